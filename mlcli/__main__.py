@@ -1,0 +1,35 @@
+"""The `mlcli` process. Small runs are mostly start-up, so it does as little of that as it can."""
+
+import gc
+import io
+import os
+import sys
+from contextlib import suppress
+
+
+def main() -> None:
+    # Imports make many objects and no garbage.
+    gc.set_threshold(2_000_000)
+    # Numba and pandas import these where they are installed, and mlcli uses neither.
+    for unused in ("scipy", "pyarrow"):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    # OpenBLAS threads would otherwise spin for a long time after a product, on our threads' cores.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        from mlcli.cli.app import run
+
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(BrokenPipeError):
+            stream.flush()
+    # Every file is closed by now. This skips unloading modules, and waiting for a busy worker.
+    os._exit(status)
+
+
+if __name__ == "__main__":
+    main()

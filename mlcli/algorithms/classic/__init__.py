@@ -1,0 +1,1 @@
+"""Single models from the textbooks."""

@@ -1,0 +1,116 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Learner, Model
+from mlcli.core.settings import setting
+from mlcli.core.threads import parallel_map
+from mlcli.engines.cart import Cart
+from mlcli.engines.pruning import Branches
+from mlcli.engines.trees import Trees
+
+_FIRST_WINDOW = 0.1
+_MOST_WINDOWS = 50
+
+
+@dataclass(frozen=True)
+class TreeLearner(Learner[Model]):
+    """The settings of one tree, for the algorithms that grow one or many."""
+
+    criterion: str = setting(
+        "gini",
+        "How a split of classes is scored. Numbers use variance.",
+        choices=("gini", "entropy"),
+    )
+    max_depth: int | None = setting(
+        None, "Most questions on a path. auto has no limit.", low=1, tune=(2, 3, 5, 8, 12, 20)
+    )
+    min_leaf: int = setting(1, "Fewest rows in a leaf.", low=1, tune=(50, 20, 10, 5, 2, 1))
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    def _grow(self, cart: Cart, weights: Array, seed: int, tries: int | None = None) -> Trees:
+        entropy = self.criterion == "entropy"
+        return cart.grow(weights, seed, self.max_depth, self.min_leaf, tries, entropy)
+
+    def _looser(self) -> list[dict[str, object]]:
+        looser: dict[str, object] = {}
+        if self.max_depth is not None:
+            looser["max_depth"] = max(2 * self.max_depth, 6)
+        if self.min_leaf > 10:
+            looser["min_leaf"] = max(5, min(self.min_leaf // 4, 20))
+        return [looser] if looser else []
+
+
+@dataclass(frozen=True)
+class DecisionTree(TreeLearner):
+    """Yes-or-no questions about one feature at a time."""
+
+    prune: float | None = setting(
+        0.0,
+        "Cut each branch that lowers the error by less than this share per leaf. auto picks on dev.",
+        low=0,
+        high=1,
+        tune=(0.03, 0.01, 3e-3, 1e-3, 3e-4, 0.0),
+    )
+    windowing: bool = setting(
+        False, "Grow on a tenth of the rows, add those it gets wrong, and repeat (ID3)."
+    )
+
+    @property
+    def needs_dev(self) -> bool:
+        return self.prune is None
+
+    def fit(self, data: Dataset, context: FitContext) -> Trees:
+        cart, seed = Cart(data), int(context.rng.integers(2**31))
+
+        def grow(weights: Array) -> Trees:
+            return parallel_map(lambda rows: self._grow(cart, rows, seed), [weights])[0]
+
+        weights = data.weights
+        if self.windowing:
+            weights = weights * _window(grow, data, context)
+        tree = grow(weights)
+        branches = Branches(tree, data, weights)
+        strength = self.prune
+        if strength is None:
+            strength = 0.0 if context.dev is None else branches.best_strength(context.dev)
+            context.choose(prune=strength)
+        tree = branches.pruned(strength)
+        levels = tree.levels()
+        context.details.update(depth=len(levels) - 1, leaves=(sum(map(len, levels)) + 1) // 2)
+        return tree
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if verdict == "overfitting":
+            larger = max(2 * self.min_leaf, round(len(data) ** 0.35))
+            return [{"prune": None}, {"min_leaf": larger}]
+        if verdict == "underfitting":
+            unpruned = [{"prune": None}] if self.prune else []
+            return [change | {"prune": None} for change in self._looser()] or list(unpruned)
+        return []
+
+
+def _window(grow: Callable[[Array], Trees], data: Dataset, context: FitContext) -> Array:
+    """The rows from which a tree gets every other row right, or to within a tenth of the spread."""
+    order = context.rng.permutation(np.flatnonzero(data.weights))
+    size = max(2, int(_FIRST_WINDOW * len(order)))
+    window = np.zeros(len(data), bool)
+    window[order[:size]] = True
+    for rounds in range(1, _MOST_WINDOWS + 1):
+        outputs = grow(data.weights * window).predict(data.x)
+        if data.classes:
+            wrong = outputs.argmax(axis=1) != data.labels
+        else:
+            wrong = np.abs(outputs[:, 0] - data.y) > 0.1 * data.y.std()
+        missed = order[(wrong & ~window)[order]]
+        context.details.update(window_rounds=rounds, window_rows=int(window.sum()))
+        if not len(missed) or not context.advance(rounds, _MOST_WINDOWS):
+            break
+        window[missed[:size]] = True
+    return window

@@ -1,0 +1,99 @@
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from mlcli.algorithms import registry
+from mlcli.algorithms.fitting import fit
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.learner import Learner, Model
+from mlcli.core.settings import setting
+from mlcli.engines.blending import Mixture, fit_mixture, held_out_blend
+from mlcli.engines.composition import SideBySide, chained
+
+# A member that was not asked for by name is left out if it would take longer than this.
+_PATIENCE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Ensemble(Learner[Model]):
+    """A weighted blend of different algorithms, each at its defaults."""
+
+    most_scored: ClassVar = 3000
+
+    members: tuple[str, ...] = setting((), "The algorithms. Default: those that `compare` runs.")
+    weights: tuple[float, ...] = setting((), "A weight per member. Default: chosen on dev.", low=0)
+    sharpness: float = setting(1.0, "With given weights, the power on the probabilities.", above=0)
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    @property
+    def needs_dev(self) -> bool:
+        return not self.weights
+
+    def adapted(self, data: Dataset) -> "Ensemble":
+        task = "classification" if data.classes else "regression"
+        members = tuple(map(registry.canonical, self.members))
+        for name in members:
+            if task not in registry.learner_type(name).tasks or name == registry.name_of(self):
+                raise UserError(f"{name} cannot be a member of an ensemble for {task}.")
+        if self.weights and (len(self.weights) != len(members) or not sum(self.weights)):
+            raise UserError("weights must have one value per name in members, not all of them 0.")
+        usual = {
+            name: registry.create(name)
+            for name, entry in registry.ALGORITHMS.items()
+            if entry.compared
+        }
+        suited = (
+            name
+            for name, learner in usual.items()
+            if task in learner.tasks
+            and not learner.needs_order
+            and (name == registry.DEFAULT or learner.seconds(data) < _PATIENCE_SECONDS)
+        )
+        return replace(self, members=members or tuple(suited))
+
+    def fit(self, data: Dataset, context: FitContext) -> Model:
+        dev, models = context.dev, {}
+        weights = dict(zip(self.members, self.weights or [1.0] * len(self.members), strict=True))
+        for name in filter(weights.get, self.members):
+            # Each member draws what it would draw if it were trained alone.
+            own = FitContext(copy.deepcopy(context.rng), dev, context.deadline)
+            models[name] = fit(registry.create(name), data, own)
+            if not context.advance(len(models), len(self.members)):
+                break
+        if self.weights or dev is None:
+            shares = np.array([weights[name] for name in models])
+            mixture = Mixture(shares / shares.sum(), self.sharpness if data.classes else None)
+            return chained(SideBySide(tuple(models.values())), mixture)
+        outputs = np.stack([model.predict(dev.x) for model in models.values()], axis=1)
+        return blend(models, outputs, dev, context)
+
+    def seconds(self, data: Dataset) -> float:
+        return sum(registry.create(name).seconds(data) for name in self.adapted(data).members)
+
+
+def blend(
+    models: Mapping[str, Model], outputs: Array, truth: Dataset, context: FitContext
+) -> Model:
+    """`outputs` is the rows of `truth` × models × outputs."""
+    mixture = fit_mixture(outputs, truth)
+    context.held_out = held_out_blend(outputs, truth, context.rng)
+    used = {
+        name: weight
+        for name, weight in zip(models, mixture.weights.tolist(), strict=True)
+        if weight
+    }
+    context.choose(
+        members=tuple(used), weights=tuple(used.values()), sharpness=mixture.sharpness or 1.0
+    )
+    ranked = sorted(used, key=lambda name: -used[name])
+    context.details["blend"] = ", ".join(f"{used[name]:.0%} {name}" for name in ranked)
+    members = SideBySide(tuple(models[name] for name in used))
+    return chained(members, replace(mixture, weights=np.array(list(used.values()))))

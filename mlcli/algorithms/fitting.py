@@ -1,0 +1,92 @@
+"""Fitting any learner to features as they come from the file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.core.learner import SUPERVISED, Learner, Model, MultitaskLearner
+from mlcli.engines.composition import NeverCertain, Pipeline, chained
+from mlcli.engines.design import fit_design
+
+_HELD_OUT = 0.2
+_MOST_HELD_OUT = 20_000
+
+
+def fit(
+    learner: Learner[Model], data: Dataset, context: FitContext, scaling: str | None = None
+) -> Pipeline:
+    """A model that takes rows like those of `data`, with the encoding that `learner` needs."""
+    learner = learner.adapted(data)
+    if learner.needs_dev and context.dev is None:
+        learner = _settled(learner, data, context, scaling)
+    steps: list[Model] = []
+    dev = context.dev
+    if learner.scaling is not None:
+        steps.append(design := fit_design(data, scaling or learner.scaling))
+        data, context.dev = transformed(design, design.describe(data.features), data, dev)
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps.append(learner.fit(data, context))
+    finally:
+        context.dev = dev
+    if data.classes and set(learner.tasks) & set(SUPERVISED):
+        steps.append(NeverCertain((data.classes,)))
+    return chained(*steps)
+
+
+def fit_tasks(
+    learner: Learner[Model],
+    tasks: Sequence[Dataset],
+    dev: Sequence[Dataset],
+    context: FitContext,
+    scaling: str | None = None,
+) -> Pipeline:
+    """As `fit`, for several targets in one model."""
+    learner = learner.adapted(tasks[0])
+    assert isinstance(learner, MultitaskLearner)
+    design = fit_design(tasks[0], scaling or learner.scaling or "none")
+    features = design.describe(tasks[0].features)
+
+    def encoded(parts: Sequence[Dataset]) -> list[Dataset]:
+        x = design.predict(parts[0].x) if parts else None
+        return [replace(part, x=x, features=features) for part in parts if x is not None]
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        model = learner.fit_tasks(encoded(tasks), encoded(dev), context)
+    return chained(design, model, NeverCertain(tuple(task.classes for task in tasks)))
+
+
+def transformed(
+    step: Model, features: tuple[Feature, ...], data: Dataset, dev: Dataset | None
+) -> tuple[Dataset, Dataset | None]:
+    def apply(rows: Dataset) -> Dataset:
+        return replace(rows, x=step.predict(rows.x), features=features)
+
+    return apply(data), None if dev is None else apply(dev)
+
+
+def _settled(
+    learner: Learner[Model], data: Dataset, context: FitContext, scaling: str | None
+) -> Learner[Model]:
+    """Without dev rows, make the learner's choices on a share of train, then hand that back."""
+    share = min(_HELD_OUT, _MOST_HELD_OUT / len(data))
+    held = np.zeros(len(data), bool)
+    for rows in class_rows(data):
+        held[context.rng.choice(rows, int(share * len(rows) + 0.5), replace=False)] = True
+    if not held.any():
+        return learner
+    trial = context.child(data.take(np.flatnonzero(held)))
+    trial.on_progress = context.on_progress
+    fit(learner, data.take(np.flatnonzero(~held)), trial, scaling)
+    context.choose(**trial.chosen)
+    return replace(learner, **trial.chosen)
+
+
+def class_rows(data: Dataset) -> list[Array]:
+    """The labelled rows, by class where there are classes."""
+    if not data.classes:
+        return [np.flatnonzero(~np.isnan(data.y))]
+    return [np.flatnonzero(data.y == label) for label in range(data.classes)]

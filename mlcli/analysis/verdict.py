@@ -1,0 +1,192 @@
+"""Whether a model overfits or underfits, judged against what its data allows.
+
+Errors are squared errors, which for classes is the Brier score: unlike the error rate it sees
+through imbalance, and unlike log loss no single row can decide it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlcli.analysis.audit import SMALL_DEV
+from mlcli.analysis.metrics import COSTS, Scored
+from mlcli.analysis.uncertainty import Estimate
+from mlcli.core.context import Curve
+from mlcli.core.errors import listing, quoted
+from mlcli.core.result import Advice, figure
+
+# A model falls short when its dev error exceeds the attainable by this share of the signal (the
+# baseline's error less the attainable), or by this share of the attainable error itself.
+_OF_SIGNAL = 0.25
+_OF_ATTAINABLE = 0.5
+# Less than this share of the signal never matters.
+_NEGLIGIBLE = 0.03
+
+
+@dataclass(frozen=True)
+class Evidence:
+    train: Scored
+    dev: Scored
+    baseline: Scored
+    # Other models' outputs on the same dev rows, by algorithm.
+    references: dict[str, Scored]
+    curve: Curve
+    leaks: Sequence[str] = ()
+    goal: tuple[str, float] | None = None
+
+    def closest_reference(self) -> str | None:
+        errors = {name: _mean_error(scored) for name, scored in self.references.items()}
+        return min(errors, key=errors.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class _Errors:
+    baseline: float
+    attainable: float
+    train: float
+    dev: float
+    # The standard error of dev − attainable.
+    noise: float
+
+    @property
+    def signal(self) -> float:
+        return self.baseline - self.attainable
+
+    @property
+    def excess(self) -> float:
+        return self.dev - self.attainable
+
+    @property
+    def bias(self) -> float:
+        return max(self.train - self.attainable, 0)
+
+    @property
+    def variance(self) -> float:
+        return max(self.dev - self.train, 0)
+
+    @property
+    def is_large(self) -> bool:
+        beyond_signal = (
+            self.excess > _OF_SIGNAL * self.signal and self.excess > 0.05 * self.attainable
+        )
+        beyond_noise = self.excess > _OF_ATTAINABLE * self.attainable
+        return beyond_signal or (beyond_noise and self.excess > _NEGLIGIBLE * self.signal)
+
+
+def _mean_error(scored: Scored) -> float:
+    return Estimate.of(scored.squared_errors(), scored.weights).mean
+
+
+def _difference(worse: Scored, better: Scored) -> Estimate:
+    return Estimate.of(worse.squared_errors() - better.squared_errors(), worse.weights)
+
+
+def judge(evidence: Evidence) -> Advice:
+    dev = evidence.dev
+    best = min([dev, *evidence.references.values()], key=_mean_error)
+    measure = "Brier score" if dev.target.classes else "rmse"
+    # Train rows have a scale of their own, so their error passes through the user's units.
+    train = evidence.train.in_units(_mean_error(evidence.train)) / dev.in_units(1.0)
+    errors = _Errors(
+        *(_mean_error(evidence.baseline), _mean_error(best)),
+        *(
+            train if dev.target.classes else train**2,
+            _mean_error(dev),
+            _difference(dev, best).error,
+        ),
+    )
+    shown = _Errors(
+        *map(dev.in_units, (errors.baseline, errors.attainable, errors.train, errors.dev, 0))
+    )
+    gain = _difference(evidence.baseline, best)
+    has_signal = gain.exceeds(2.5) and gain.mean > 0.004 * errors.baseline
+    has_signal |= gain.exceeds(1) and gain.mean > 0.25 * errors.baseline
+    falls_short = errors.is_large
+    if evidence.goal is not None:
+        measure, errors = _against_goal(evidence, *evidence.goal)
+        shown = errors
+        falls_short = errors.excess > _NEGLIGIBLE * errors.signal
+    verdict, sentence = _decide(evidence, errors, shown, has_signal, falls_short)
+    if len(dev) < SMALL_DEV and "too small" not in sentence:
+        sentence += f" With {len(dev)} rows, dev is too small to be sure."
+    names = ("baseline", "attainable", "train", "dev", "bias", "variance")
+    return Advice(verdict, sentence, (), {name: getattr(shown, name) for name in names}, measure)
+
+
+def _against_goal(evidence: Evidence, metric: str, goal: float) -> tuple[str, _Errors]:
+    def error(value: float) -> float:
+        return value if metric in COSTS else 1 - value
+
+    dev = evidence.dev
+    baseline, train, on_dev = (
+        error(part.metrics()[metric]) for part in (evidence.baseline, evidence.train, dev)
+    )
+    costs = dev.row_costs(metric)
+    spread = Estimate.of(dev.squared_errors() if costs is None else costs, dev.weights)
+    noise = on_dev * spread.error / (spread.mean or 1) / (2 if metric == "rmse" else 1)
+    measure = metric if metric in COSTS else f"1 - {metric}"
+    return measure, _Errors(baseline, error(goal), train, on_dev, noise)
+
+
+def _decide(
+    evidence: Evidence, errors: _Errors, shown: _Errors, has_signal: bool, falls_short: bool
+) -> tuple[str, str]:
+    dev, train, attainable = figure(shown.dev), figure(shown.train), figure(shown.attainable)
+    if evidence.leaks and errors.dev < 0.25 * errors.baseline:
+        names = listing([quoted(name) for name in evidence.leaks])
+        return "too_good", f"Dev error is only {dev}, because the target can be read from {names}."
+    if not has_signal:
+        return "no_signal", (
+            f"Neither this model ({dev}) nor a reference fit beats the baseline's dev error "
+            f"({figure(shown.baseline)}) by more than chance."
+        )
+    is_clear = errors.excess > errors.noise
+    lags = (
+        is_clear
+        and errors.excess > 2 * _NEGLIGIBLE * errors.signal
+        and errors.bias > errors.variance
+    )
+    curve = evidence.curve
+    if _is_falling(curve, lags):
+        return "not_converged", (
+            f"The cost was still falling when training stopped at {curve.unit} {curve.step[-1]:,}."
+        )
+    if falls_short and is_clear and errors.variance > errors.bias:
+        return "overfitting", (
+            f"Error is {train} on train but {dev} on dev, where {attainable} is attainable."
+        )
+    if falls_short and is_clear:
+        return (
+            "underfitting",
+            f"Even on train the error is {train}, where {attainable} is attainable.",
+        )
+    sentence = f"Dev error ({dev}) is near the attainable ({attainable})."
+    if falls_short:
+        sentence = (
+            f"Dev error is {dev} and {attainable} may be attainable, but dev is too small to tell."
+        )
+    elif errors.excess <= 0:
+        rival = "meets the goal" if evidence.goal else "is as low as any reference fit's"
+        sentence = f"Dev error ({dev}) {rival}."
+    if not falls_short and errors.variance > max(0.4 * errors.dev, _NEGLIGIBLE * errors.signal):
+        sentence += " The gap to train is harmless: it costs little on dev."
+    return "good_fit", sentence
+
+
+def _is_falling(curve: Curve, lags: bool) -> bool:
+    """Whether more steps would help: the end of the curve still descends, on dev too."""
+    if curve.converged or len(curve.step) < 2:
+        return False
+
+    def drop(costs: list[float], share: float) -> float:
+        return float(np.interp((1 - share) * curve.step[-1], curve.step, costs)) - costs[-1]
+
+    dev = curve.dev or curve.train
+    if lags:
+        return drop(curve.train, 0.5) > 0.1 * (curve.train[0] - curve.train[-1]) >= 0
+    return drop(dev, 0.25) > 0.04 * dev[0] and dev[-1] > 0.1 * dev[0]
+
+
+def with_next(advice: Advice, commands: Sequence[str]) -> Advice:
+    return replace(advice, next=list(dict.fromkeys(commands))[:3])

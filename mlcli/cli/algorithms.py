@@ -1,0 +1,20 @@
+from typing import Annotated
+
+import typer
+
+from mlcli.cli.options import Json, present
+
+Name = Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this one's settings.")]
+
+
+def command(name: Name = None, as_json: Json = False) -> None:
+    """What can I run, and with which settings?
+
+    \b
+    Examples:
+      mlcli algorithms
+      mlcli algorithms knn
+    """
+    from mlcli.workflows.catalogue import catalogue
+
+    present(lambda _: catalogue(name), as_json)

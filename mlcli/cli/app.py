@@ -1,0 +1,81 @@
+"""The command line: its commands, and the one place where errors become messages."""
+
+import logging
+from collections.abc import Sequence
+
+import typer
+
+from mlcli import __version__
+from mlcli.cli import algorithms, compare, evaluate, init, inspect, predict, train
+from mlcli.core.errors import RunFailed, UserError
+
+COMMANDS = {
+    module.__name__.rpartition(".")[2]: module.command
+    for module in (train, evaluate, compare, predict, inspect, init, algorithms)
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mlcli {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Train, judge and use machine-learning models on CSV files.
+
+    \b
+    Start with:
+      mlcli train penguins.csv --target species
+    """
+
+
+def build(arguments: Sequence[str] = ()) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    # Building every command's options takes longer than some fits.
+    asked = [name for name in arguments[:1] if name in COMMANDS]
+    for name in asked or COMMANDS:
+        app.command(name)(COMMANDS[name])
+    return app
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say("note:", record.getMessage(), "yellow")
+
+
+def _say(label: str, message: str, style: str) -> None:
+    from mlcli.render.terminal import show_message
+
+    show_message(label, message, style)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Carry out one command, and return its exit status."""
+    logger = logging.getLogger("mlcli")
+    logger.handlers, logger.propagate = [_Notes()], False
+    logger.setLevel(logging.INFO)
+    try:
+        build(arguments)(list(arguments), prog_name="mlcli")
+    except SystemExit as end:
+        return int(end.code or 0)
+    except MemoryError:
+        error: UserError = RunFailed(
+            "Out of memory.", "Use fewer rows or columns, or a smaller model."
+        )
+    except UserError as refusal:
+        error = refusal
+    else:
+        return 0
+    _say("error:", str(error), "bold red")
+    return error.exit_status

@@ -1,0 +1,21 @@
+from mlcli.cli.options import TRAINING, Json, configured, present
+from mlcli.storage.config import Config
+
+
+@configured(
+    *("data", "target", "algorithms", "params", "cv", *TRAINING),
+    from_file=True,
+    params="A setting for every algorithm that has it, or for one: knn.k=9.",
+    out="Where the winner goes. Default: runs/ID.mlcli.",
+)
+def command(config: Config, as_json: Json = False) -> None:
+    """Which algorithm is best on one shared split, and which are tied with it?
+
+    \b
+    Examples:
+      mlcli compare penguins.csv -t species
+      mlcli compare penguins.csv -t sex -a knn -a random-forest --cv 5 --metric f1
+    """
+    from mlcli.workflows.compare import compare
+
+    present(lambda session: compare(config, session), as_json)

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from mlcli.cli.options import READING, Json, ModelName, configured, present
+from mlcli.storage.config import Config
+
+On = Annotated[
+    str | None, typer.Option(metavar="dev|test|train", help="The part to score. Default: dev.")
+]
+Floors = Annotated[
+    list[str] | None, typer.Option(metavar="METRIC=VALUE", help="Exit 1 if this score is lower.")
+]
+Ceilings = Annotated[
+    list[str] | None, typer.Option(metavar="METRIC=VALUE", help="Exit 1 if this cost is higher.")
+]
+
+
+@configured(
+    *("data", "threshold", "positive", *READING, "threads", "runs_dir"),
+    data="A labelled file to score; with --on, the training file where it is now.",
+    threshold="Probability from which the positive class is predicted.",
+)
+def command(
+    model: ModelName = None,
+    *,
+    config: Config,
+    on: On = None,
+    fail_under: Floors = None,
+    fail_over: Ceilings = None,
+    as_json: Json = False,
+) -> None:
+    """How good is this model on its dev rows, its test rows, or another file?
+
+    \b
+    Examples:
+      mlcli evaluate
+      mlcli evaluate model.mlcli --on test --fail-under accuracy=0.9
+      mlcli evaluate model.mlcli later.csv --threshold 0.3
+    """
+    from mlcli.workflows.evaluate import evaluate
+
+    present(lambda _: evaluate(model, config, on, fail_under or [], fail_over or []), as_json)

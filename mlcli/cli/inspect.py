@@ -1,0 +1,16 @@
+from mlcli.cli.options import COLUMNS, READING, Json, configured, present
+from mlcli.storage.config import Config
+
+
+@configured("data", *COLUMNS, "task", *READING, from_file=True)
+def command(config: Config, as_json: Json = False) -> None:
+    """What is in this file, and what is wrong with it?
+
+    \b
+    Examples:
+      mlcli inspect penguins.csv
+      mlcli inspect penguins.csv -t species
+    """
+    from mlcli.workflows.inspect import inspect
+
+    present(lambda _: inspect(config), as_json)

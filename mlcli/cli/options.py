@@ -1,0 +1,131 @@
+"""Flags made from the fields of Config, and what every command does with its result."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any, get_origin
+
+import typer
+
+from mlcli.core.errors import UserError, quoted
+from mlcli.core.result import Result
+from mlcli.core.settings import declared
+from mlcli.storage.config import Config, flags_of
+
+if TYPE_CHECKING:
+    from mlcli.workflows.session import Session
+
+READING = ("header", "sep", "encoding", "decimal", "dates")
+COLUMNS = ("target", "drop", "types")
+TRAINING = (
+    *("task", "positive", "order", "split", "dev", "test", "group", "order_by", "drop", "types"),
+    *READING,
+    *("scale", "select", "pca", "remove_outliers", "detector", "log_target", "weight"),
+    *("class_weight", "threshold", "refit", "goal", "env", "metric"),
+    *("seed", "threads", "time_limit", "out", "runs_dir"),
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of tables.")]
+ModelName = Annotated[
+    str | None,
+    typer.Argument(metavar="[MODEL]", help="A .mlcli file or a run's id. Default: the newest run."),
+]
+_ConfigFile = Annotated[
+    str | None,
+    typer.Option("-c", "--config", metavar="FILE", help="A YAML config; flags override it."),
+]
+
+
+def configured(
+    *keys: str, from_file: bool = False, **helps: str
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command a flag for each key, gathered into its `config` argument.
+
+    `helps` rewords the keys that mean something else to this command.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_config(config_file: str | None = None, **arguments: Any) -> None:
+            given = {key: _value(key, arguments.pop(key)) for key in keys}
+            config = Config()
+            if config_file is not None:
+                from mlcli.storage.yaml_file import load_config
+
+                config = load_config(config_file)
+            given = {key: value for key, value in given.items() if value is not None}
+            command(config=config.updated(given), **arguments)
+
+        annotations: dict[str, Any] = {}
+        defaults: dict[str, Any] = {}
+        for name, parameter in inspect.signature(command).parameters.items():
+            if name == "config":
+                annotations |= {key: _annotation(key, helps.get(key)) for key in keys}
+                annotations |= {"config_file": _ConfigFile} if from_file else {}
+            else:
+                annotations[name], defaults[name] = parameter.annotation, parameter.default
+        parameters = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=kind
+            )
+            for name, kind in annotations.items()
+        ]
+        vars(with_config)["__signature__"] = inspect.Signature(parameters)
+        with_config.__annotations__ = annotations
+        return with_config
+
+    return decorate
+
+
+def _annotation(key: str, own_help: str | None) -> Any:
+    rule = declared(Config)[key]
+    text = own_help or rule.setting.help
+    if key == "data":
+        return Annotated[str | None, typer.Argument(metavar="[DATA]", help=text)]
+    flags = flags_of(key)
+    if rule.kind is bool:
+        return Annotated[bool | None, typer.Option(f"{flags[0]}/--no-{flags[0][2:]}", help=text)]
+    metavar = rule.setting.metavar or "|".join(rule.setting.choices) or "NAME"
+    option = typer.Option(*flags, metavar=metavar, help=text)
+    return (
+        Annotated[list[str] | None, option]
+        if get_origin(rule.kind)
+        else Annotated[str | None, option]
+    )
+
+
+def _value(key: str, given: Any) -> Any:
+    rule = declared(Config)[key]
+    if not isinstance(given, list):
+        return given
+    if get_origin(rule.kind) is not dict:
+        return given[0] if len(given) == 1 else given or None
+    for pair in given:
+        if "=" not in pair:
+            raise UserError(
+                f"{flags_of(key)[-1]} takes {rule.setting.metavar}, not {quoted(pair)}."
+            )
+    # A column's name may hold =, and so may a setting's value.
+    return dict(
+        pair.rsplit("=", 1) if rule.setting.choices else pair.split("=", 1) for pair in given
+    )
+
+
+def present(work: Callable[["Session"], Result], as_json: bool) -> None:
+    """Do `work` under a progress bar, show its result, and exit with its status."""
+    from mlcli.render.progress import live_progress
+    from mlcli.workflows.session import Session
+
+    status = 0
+    # A reader that has seen enough, such as head, is no error.
+    with suppress(BrokenPipeError):
+        with live_progress() as progress:
+            result = work(Session(progress))
+        status = result.exit_status
+        from mlcli.render.terminal import show
+
+        show(result, as_json)
+        sys.stdout.flush()
+    raise typer.Exit(status)

@@ -1,0 +1,79 @@
+"""Learners hold settings; fitting one returns a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.stored import Stored
+
+SUPERVISED = ("classification", "regression")
+
+
+class Model(Stored, ABC):
+    @abstractmethod
+    def predict(self, x: Array) -> Array:
+        """One row of outputs per row of `x`.
+
+        For classes that is a probability per class, and for numbers a single column.
+        """
+
+
+ModelT = TypeVar("ModelT", bound=Model, covariant=True)
+
+
+@dataclass(frozen=True)
+class Learner(ABC, Generic[ModelT]):
+    """An algorithm. Its fields, declared with `setting`, are its settings."""
+
+    tasks: ClassVar[tuple[str, ...]] = SUPERVISED
+    # Whether rows with a blank target reach `fit`.
+    uses_unlabelled: ClassVar[bool] = False
+    # Whether the classes must come in a meaningful order.
+    needs_order: ClassVar[bool] = False
+    # Train scores are measured on a sample of at most this many rows.
+    most_scored: ClassVar[int] = 100_000
+
+    @abstractmethod
+    def fit(self, data: Dataset, context: FitContext) -> ModelT: ...
+
+    @property
+    def scaling(self) -> str | None:
+        """How numbers are scaled by default, with blanks filled and categories as flags.
+
+        None leaves the features as they are.
+        """
+        return "standard"
+
+    @property
+    def needs_dev(self) -> bool:
+        """Whether `fit` makes a choice on dev rows, which it then gives to `context.choose`."""
+        return False
+
+    def for_task(self, task: str) -> "Learner[Model]":
+        """The learner that serves `task`, for an algorithm whose outputs depend on it."""
+        return self
+
+    def adapted(self, data: Dataset) -> "Learner[ModelT]":
+        """This learner with the automatic settings that follow from the data filled in."""
+        return self
+
+    def seconds(self, data: Dataset) -> float:
+        """A rough forecast of the time to fit and score, by which `compare` skips slow work."""
+        return 1e-7 * data.x.size
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        """Changes of settings likely to cure `verdict`, the most promising first."""
+        return []
+
+
+class MultitaskLearner(ABC):
+    """A learner that can fit several targets in one model."""
+
+    @abstractmethod
+    def fit_tasks(
+        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
+    ) -> Model:
+        """`tasks` share their rows. The model's outputs are theirs, side by side."""

@@ -1,0 +1,143 @@
+"""Settings declared once, as dataclass fields, and converted from text by their declared type."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+from mlcli.core.errors import UserError, quoted, unknown
+
+T = TypeVar("T")
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Setting:
+    help: str
+    low: float = -math.inf
+    high: float = math.inf
+    above: float = -math.inf
+    choices: tuple[str, ...] = ()
+    # Values worth trying, from the simplest model to the richest.
+    tune: tuple[Any, ...] = ()
+    flags: tuple[str, ...] = ()
+    metavar: str = ""
+
+    @property
+    def bounds(self) -> str:
+        limits = (("above", self.above), ("at least", self.low), ("at most", self.high))
+        return " and ".join(f"{word} {at:,.10g}" for word, at in limits if math.isfinite(at))
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A setting with the type and default of its field. A default of None means automatic."""
+
+    kind: Any
+    optional: bool
+    default: Any
+    setting: Setting
+
+
+def setting(default: T, help: str, **rules: Any) -> T:
+    metadata = {"setting": Setting(help, **rules)}
+    return field(default_factory=lambda: default, metadata=metadata)
+
+
+@cache
+def declared(owner: Any) -> dict[str, Declared]:
+    found = {}
+    for item in fields(owner):
+        optional = isinstance(item.type, UnionType)
+        kind = next(t for t in get_args(item.type) if t is not NoneType) if optional else item.type
+        assert callable(item.default_factory)
+        found[item.name] = Declared(
+            kind, optional, item.default_factory(), item.metadata["setting"]
+        )
+    return found
+
+
+def identifier(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def checked(owner: Any, values: Mapping[str, Any], what: str, where: str = "") -> dict[str, Any]:
+    """`values` under their declared names and types; refuses anything else."""
+    known = declared(owner)
+    result = {}
+    for given, value in values.items():
+        name = identifier(given)
+        if name not in known:
+            raise unknown(what, given, known, where)
+        rule = known[name]
+        automatic = rule.optional and rule.kind is not str and spelled(value).lower() in _AUTOMATIC
+        if value is None or automatic:
+            result[name] = rule.default if not rule.optional else None
+        else:
+            result[name] = _convert(value, rule.kind, rule.setting, f"{name}{where}")
+    return result
+
+
+_AUTOMATIC = ("auto", "none", "null")
+
+
+def spelled(value: Any) -> str:
+    """A value as it is typed after `--set KEY=`."""
+    if isinstance(value, tuple | list):
+        return f"[{','.join(map(spelled, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "auto" if value is None else str(value)
+
+
+def _convert(value: Any, kind: Any, rule: Setting, name: str) -> Any:
+    if get_origin(kind) is tuple:
+        item_kind = get_args(kind)[0]
+        if isinstance(value, str) and (item_kind is not str or not rule.metavar):
+            # Lists of the user's own names, which may hold commas, are never split.
+            value = [part for part in value.strip("[]() ").split(",") if part.strip()]
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_convert(item, item_kind, rule, name) for item in items)
+    if get_origin(kind) is dict:
+        if not isinstance(value, Mapping):
+            raise UserError(f"{name} must be a mapping, such as {{name: value}}.")
+        item_kind = get_args(kind)[1]
+        if item_kind is Any:
+            return dict(value)
+        return {key: _convert(item, item_kind, rule, name) for key, item in value.items()}
+    if value is None or isinstance(value, Mapping | list | tuple):
+        raise UserError(f"{name} takes a single value.")
+    text = str(value)
+    if kind is str:
+        return _choice(text, rule, name) if rule.choices else text
+    if kind is bool:
+        if text.strip().lower() not in _TRUTH:
+            raise UserError(f"{name} must be true or false, not {quoted(text)}.")
+        return _TRUTH[text.strip().lower()]
+    return _number(text, kind, rule, name)
+
+
+def _choice(text: str, rule: Setting, name: str) -> str:
+    for choice in rule.choices:
+        if identifier(choice) == identifier(text):
+            return choice
+    raise unknown("value", text, rule.choices, f" for {name}")
+
+
+def _number(text: str, kind: type, rule: Setting, name: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number) or (kind is int and not number.is_integer()):
+        expected = "a whole number" if kind is int else "a number"
+        raise UserError(f"{name} must be {expected}, not {quoted(text)}.")
+    if not (rule.low <= number <= rule.high and number > rule.above):
+        raise UserError(f"{name} must be {rule.bounds}, not {text}.")
+    return int(number) if kind is int else number

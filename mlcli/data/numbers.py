@@ -1,0 +1,91 @@
+"""Numbers as people write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+
+# These mean "missing" among numbers and dates. Among categories they are ordinary values.
+_MARKERS = frozenset(
+    "na n/a n.a. nan -nan <na> nat null none nil missing unknown ? - -- . – — \\n #n/a #na #null! "
+    "#div/0! #value! #ref! #num! #name?".split()
+) | {""}
+_INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
+_PLAIN = {
+    mark: re.compile(rf"[+-]?(?:[0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
+    for mark in ".,"
+}
+# Groups of three, or the Indian groups of two and then three.
+_GROUPED = {
+    mark: re.compile(
+        rf"[1-9][0-9]{{0,2}}([{other} '’])(?:(?:[0-9]{{3}}\1)*|(?:[0-9]{{2}}\1)+)[0-9]{{3}}"
+        rf"(?:[{mark}][0-9]*)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_UNIT = r"[%$€£¥₹₩₽₺₪฿]|(?:US|[ACR])\$|USD|EUR|GBP|CHF|JPY|INR|kr\.?|zł|Kč"
+_DRESSED = re.compile(
+    rf"(\()?([+-])? ?({_UNIT})? ?([+-])?([0-9.,][0-9.,'’ ]*?) ?({_UNIT})?(?(1)\))"
+)
+_ZERO_PADDED = re.compile(r"0[0-9]+")
+
+
+def is_marker(text: str) -> bool:
+    return text.lower() in _MARKERS
+
+
+def is_plain(text: str, decimal: str = ".") -> bool:
+    """Whether pandas' own parser reads this as we do."""
+    return bool(_PLAIN[decimal].fullmatch(text)) and not is_zero_padded(text)
+
+
+def is_zero_padded(text: str) -> bool:
+    return bool(_ZERO_PADDED.fullmatch(text))
+
+
+def to_number(text: str, decimal: str = ".") -> float | None:
+    """The number, NaN for a marker of a missing one, or None for other text. 12% is 12."""
+    if _PLAIN[decimal].fullmatch(text):
+        return float(text.replace(",", "."))
+    if is_marker(text):
+        return math.nan
+    if _INFINITE.fullmatch(text):
+        return math.inf
+    match = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).replace("−", "-"))
+    if not match:
+        return None
+    brackets, sign, _, later_sign, digits, _ = match.groups()
+    if grouped := _GROUPED[decimal].fullmatch(digits):
+        digits = digits.replace(grouped[1], "")
+    if not _PLAIN[decimal].fullmatch(digits):
+        return None
+    negative = brackets or "-" in (sign, later_sign)
+    return float(digits.replace(",", ".")) * (-1 if negative else 1)
+
+
+def is_number(text: str) -> bool:
+    return not is_marker(text) and any(to_number(text, mark) is not None for mark in ".,")
+
+
+def to_numbers(texts: Sequence[str], decimal: str) -> tuple[Array, Array]:
+    """The numbers, with NaN for the rest, and which of the texts are neither numbers nor markers."""
+    parsed = [to_number(text, decimal) for text in texts]
+    return np.array(parsed, float), np.array([number is None for number in parsed], bool)
+
+
+def units_in(texts: Iterable[str]) -> set[str]:
+    matches = (_DRESSED.fullmatch(text) for text in texts if not _PLAIN["."].fullmatch(text))
+    return {match[3] or match[6] for match in matches if match and (match[3] or match[6])}
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that most of the telling values need. 1,234 and 1.234 tell nothing."""
+    lean = 0
+    for text in texts:
+        if "," in text or "." in text:
+            lean += (to_number(text, ".") is not None) - (to_number(text, ",") is not None)
+    return None if not lean else "." if lean > 0 else ","

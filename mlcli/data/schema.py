@@ -1,0 +1,197 @@
+"""What kind of values each column holds, decided over the whole column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.core.errors import UserError, counted, listing, quoted
+from mlcli.core.result import Finding
+from mlcli.data import dates, numbers
+from mlcli.data.table import Cells, Column, RawTable, as_cells, blanks_in
+from mlcli.data.words import words_of
+
+# A column is numbers or dates if at least this share of its filled cells are.
+_MOSTLY = 0.9
+_PROBES = 200
+
+
+@dataclass(frozen=True)
+class Typed:
+    """Numbers and dates (in seconds) are floats; categories and text are cells."""
+
+    kind: str
+    values: Column
+    date_order: str | None = None
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column read as numbers or dates, and which rows held something else."""
+
+    values: Array
+    stray: Array
+    date_order: str | None = None
+
+    def example(self, table: RawTable, name: str) -> str:
+        row = int(self.stray.argmax())
+        cells = as_cells(table.columns[name])
+        return f"{quoted(cells.values[cells.codes[row]])} on {table.locate(row)}"
+
+    @property
+    def is_mostly_read(self) -> bool:
+        read = np.count_nonzero(~np.isnan(self.values))
+        return bool(read >= _MOSTLY * (read + np.count_nonzero(self.stray)))
+
+
+def parse_numbers(table: RawTable, name: str) -> Parsed:
+    column = table.columns[name]
+    if not isinstance(column, Cells):
+        return Parsed(column, np.zeros(len(column), bool))
+    decimal = numbers.decimal_mark(column.values) or table.decimal
+    values, stray = numbers.to_numbers(column.values, decimal or ".")
+    parsed = Parsed(column.mapped(values), column.mapped(stray, 0) > 0)
+    if decimal is None and table.separator != "," and parsed.is_mostly_read:
+        doubtful = next((t for t in column.values if "," in t and numbers.is_number(t)), None)
+        if doubtful:
+            raise UserError(
+                f"In column {quoted(name)} of {table.source}, {quoted(doubtful)} may hold a decimal "
+                "comma or a thousands separator.",
+                "Say which mark is the decimal one: --decimal , or --decimal .",
+            )
+    return parsed
+
+
+def parse_dates(table: RawTable, name: str, order: str | None = None) -> Parsed:
+    cells = as_cells(table.columns[name])
+    order = table.dates or order
+    seconds = dates.to_seconds(cells.values, order or dates.ORDERS[0])
+    if order is None and any(text[4:5] != "-" for text in cells.values):
+        other = dates.to_seconds(cells.values, dates.ORDERS[1])
+        failures = [int(np.isnan(times).sum()) for times in (seconds, other)]
+        differing = np.flatnonzero(np.abs(seconds - other) > 0)
+        if failures[0] != failures[1]:
+            order = dates.ORDERS[int(np.argmin(failures))]
+            seconds = other if failures[1] < failures[0] else seconds
+        elif len(differing):
+            row = int(np.argmax(cells.codes == differing[0]))
+            raise UserError(
+                f"In column {quoted(name)}, {quoted(cells.values[differing[0]])} on "
+                f"{table.locate(row)} is ambiguous: no date there shows if the day or month is first.",
+                "Add --dates day-first or --dates month-first.",
+            )
+    stray = np.isnan(seconds) & ~np.array([numbers.is_marker(text) for text in cells.values], bool)
+    return Parsed(cells.mapped(seconds), cells.mapped(stray, 0) > 0, order)
+
+
+def accept(parsed: Parsed, table: RawTable, name: str, kind: str) -> Array:
+    """The values, with anything unreadable or infinite as missing, and said to be."""
+    if not parsed.is_mostly_read:
+        raise UserError(
+            f"Column {quoted(name)} of {table.source} must hold {kind}s, but has "
+            f"{parsed.example(table, name)}."
+        )
+    if parsed.stray.any():
+        count = counted(int(parsed.stray.sum()), "cell")
+        message = f"{quoted(name)} has {count} of other text among its {kind}s, taken as missing: "
+        table.findings.append(
+            Finding("stray_text", f"{message}{parsed.example(table, name)}.", name)
+        )
+    infinite = np.isinf(parsed.values)
+    if not infinite.any():
+        return parsed.values
+    count = counted(int(infinite.sum()), "infinite value")
+    table.findings.append(
+        Finding("infinite", f"{quoted(name)} has {count}, taken as missing.", name)
+    )
+    return np.where(infinite, np.nan, parsed.values)
+
+
+def type_column(table: RawTable, name: str, kind: str | None = None) -> Typed:
+    """The column as `kind`, or as the kind that its values show."""
+    column = table.columns[name]
+    if kind in ("category", "text"):
+        return Typed(kind, as_cells(column))
+    if kind == "number" or (kind is None and may_be_numbers(column)):
+        parsed = parse_numbers(table, name)
+        if kind or _is_convincing(parsed):
+            return Typed("number", accept(parsed, table, name, "number"))
+    cells = as_cells(column)
+    probes = _probes(cells)
+    if kind == "date" or 2 * sum(map(dates.looks_like_date, probes)) > len(probes):
+        parsed = parse_dates(table, name)
+        if kind or parsed.is_mostly_read:
+            return Typed("date", accept(parsed, table, name, "date"), parsed.date_order)
+    is_prose = probes and np.mean([len(words_of(text)) for text in probes]) >= 2.5
+    is_varied = len(cells.values) > max(10, min(0.3 * cells.counts.sum(), 2000))
+    return Typed("text" if is_prose and is_varied else "category", cells)
+
+
+def _probes(cells: Cells) -> list[str]:
+    values = cells.values[:: 1 + len(cells.values) // _PROBES]
+    return [text for text in values if not numbers.is_marker(text)]
+
+
+def may_be_numbers(column: Column) -> bool:
+    """False for words, for codes with leading zeros, and for amounts in several currencies."""
+    if not isinstance(column, Cells):
+        return True
+    probes = _probes(column)
+    if 2 * sum(map(numbers.is_number, probes)) < len(probes):
+        return False
+    if not probes and len(column.values) > 1:
+        return False
+    return not any(map(numbers.is_zero_padded, column.values)) and len(numbers.units_in(probes)) < 2
+
+
+def _is_convincing(parsed: Parsed) -> bool:
+    """Among a few distinct numbers, as in 2, 3, 4, 5more, a word that recurs is one more category."""
+    if not parsed.is_mostly_read:
+        return False
+    return bool(parsed.stray.mean() < 0.02 or len(np.unique(parsed.values)) > 10)
+
+
+def refuse_units_row(table: RawTable) -> None:
+    """A second header row, of units or descriptions, would otherwise be trained on."""
+    stray = read = 0
+    for column in table.columns.values():
+        if not isinstance(column, Cells):
+            read += not np.isnan(column[0])
+        elif column.codes[0] >= 0 and len(column.values) > 2 and may_be_numbers(column):
+            first = column.values[column.codes[0]]
+            read += numbers.is_number(first)
+            stray += not (numbers.is_number(first) or numbers.is_marker(first))
+    if stray > 1 and not read:
+        raise UserError(
+            f"The first row of {table.source}, on {table.locate(0)}, has text where the other rows "
+            "have numbers, as a row of units or a second header does.",
+            "Remove that row, or join it with the header.",
+        )
+
+
+def missing_numbers(columns: dict[str, Typed]) -> list[Finding]:
+    counts = {
+        name: int(blanks_in(typed.values).sum())
+        for name, typed in columns.items()
+        if typed.kind == "number"
+    }
+    names = [name for name, count in counts.items() if count]
+    if not names:
+        return []
+    each = listing([f"{quoted(name)} ({counts[name]:,})" for name in names], 4)
+    column = names[0] if len(names) == 1 else None
+    return [Finding("missing_values", f"Blank or marked as missing among numbers: {each}.", column)]
+
+
+def in_fixed_order(names: Sequence[str]) -> list[str]:
+    """An order that is the same whatever the order and letter case of the file's header."""
+
+    def key(name: str) -> tuple[list[str], str]:
+        return [
+            part.zfill(12) if part.isdigit() else part
+            for part in re.split(r"(\d+)", name.casefold())
+        ], name
+
+    return sorted(names, key=key)

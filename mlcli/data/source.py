@@ -1,0 +1,112 @@
+"""A file or standard input as UTF-8 bytes."""
+
+import codecs
+import gzip
+import hashlib
+import io
+import mmap
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from mlcli.core.errors import UserError, no_such_file, quoted
+
+Content: TypeAlias = bytes | mmap.mmap
+
+STANDARD_INPUT = "-"
+_MAPPED_FROM = 5 << 20
+_NOT_TABLES = {
+    b"PK\x03\x04": "an Excel workbook or another zip archive",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"PAR1": "a Parquet file",
+    b"ARROW1": "an Arrow file",
+    b"%PDF-": "a PDF",
+    b"SQLite format 3": "an SQLite database",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\x93NUMPY": "a NumPy array",
+    b"BZh91AY": "a bzip2 archive",
+    b"\xfd7zXZ": "an xz archive",
+    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
+}
+
+
+def display_name(source: str) -> str:
+    return "standard input" if source == STANDARD_INPUT else source
+
+
+def read_content(source: str, encoding: str | None) -> Content:
+    """All of the text. A large file that needs no conversion is mapped, not copied."""
+    with _opened(source) as stream:
+        plain = source != STANDARD_INPUT and isinstance(stream, io.BufferedReader) and not encoding
+        if plain and Path(source).is_file() and Path(source).stat().st_size >= _MAPPED_FROM:
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        return b"".join(_as_utf8(stream, source, encoding, -1))
+
+
+def read_blocks(source: str, encoding: str | None, size: int) -> Iterator[bytes]:
+    with _opened(source) as stream:
+        yield from _as_utf8(stream, source, encoding, size)
+
+
+def digest_of(content: Content) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def decoded(content: bytes, source: str, first_line: int = 1) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + content.count(b"\n", 0, error.start)
+        raise not_text(source, "UTF-8", f" (line {line})") from None
+
+
+def not_text(source: str, encoding: str, where: str = "") -> UserError:
+    return UserError(
+        f"{display_name(source)} is not {encoding} text{where}.",
+        "Save it as UTF-8 CSV, or name its encoding: --encoding cp1252, --encoding utf-16.",
+    )
+
+
+def _as_utf8(
+    stream: io.BufferedIOBase, source: str, encoding: str | None, size: int
+) -> Iterator[bytes]:
+    blocks = iter(lambda: stream.read(size), b"")
+    try:
+        if encoding:
+            "".encode(encoding)
+            blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
+        yield from blocks
+    except LookupError:
+        raise UserError(f"Unknown encoding {quoted(encoding or '')}.", "Try cp1252.") from None
+    except UnicodeError:
+        raise not_text(source, encoding or "") from None
+
+
+@contextmanager
+def _opened(source: str) -> Iterator[io.BufferedIOBase]:
+    name = display_name(source)
+    try:
+        with ExitStack() as stack:
+            if source == STANDARD_INPUT and sys.stdin.isatty():
+                raise UserError("Nothing is piped to standard input.", "Name a file instead of -.")
+            file = (
+                sys.stdin.buffer
+                if source == STANDARD_INPUT
+                else stack.enter_context(Path(source).open("rb"))
+            )
+            assert isinstance(file, io.BufferedReader)
+            start = file.peek(16)
+            for signature, kind in _NOT_TABLES.items():
+                if start.startswith(signature):
+                    raise UserError(f"{name} is {kind}, not a CSV file.", "Save it as CSV first.")
+            yield gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+    except FileNotFoundError:
+        raise no_such_file(source) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UserError(f"{name} is a damaged or incomplete gzip file.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {error.strerror}.") from None

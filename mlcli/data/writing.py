@@ -1,0 +1,51 @@
+"""Columns as CSV text, or as a DataFrame."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlcli.data.numbers import is_number
+from mlcli.data.table import Cells, Column
+
+
+def cell_text(text: str) -> str:
+    """Quoted where needed, and never something that a spreadsheet would run as a formula."""
+    if text[:1] in tuple("=+-@\t\r") and text.strip("+-=@") and not is_number(text):
+        text = "'" + text
+    if not text.isprintable():
+        text = "".join(
+            c if c >= " " and c != "\x7f" or c in "\t\n\r" else repr(c)[1:-1] for c in text
+        )
+    return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',"\r\n') else text
+
+
+def header_line(names: Iterable[str]) -> str:
+    return ",".join(map(cell_text, names)) + "\n"
+
+
+def csv_rows(columns: Mapping[str, Column], digits: Mapping[str, int]) -> str:
+    """`digits` limits the significant digits of some columns; the rest are exact."""
+    formats, values = [], []
+    for name, column in columns.items():
+        if isinstance(column, Cells):
+            blank = '""' if len(columns) == 1 else ""
+            column = np.array([*map(cell_text, column.values), blank], object)[column.codes]
+        formats.append(f"%.{digits[name]}g" if name in digits else "%s")
+        values.append(column.tolist())
+    line = ",".join(formats) + "\n"
+    return "".join([line % row for row in zip(*values, strict=True)])
+
+
+def _plain(columns: Mapping[str, Column]) -> dict[str, Any]:
+    return {name: c.texts() if isinstance(c, Cells) else c for name, c in columns.items()}
+
+
+def records_of(columns: Mapping[str, Column]) -> list[dict[str, Any]]:
+    values = [column.tolist() for column in _plain(columns).values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def frame_of(columns: Mapping[str, Column], like: Any) -> pd.DataFrame:
+    return pd.DataFrame(_plain(columns), index=like.index)

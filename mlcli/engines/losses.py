@@ -1,0 +1,144 @@
+"""Costs of raw scores, shared by linear models, boosting and networks.
+
+Scores have a column per output. Results keep the scores' precision.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.stored import Stored
+
+# exp() of this still fits in float32, with room for a sum.
+_SAFE_EXPONENT = 60.0
+
+
+class Loss(Stored, ABC):
+    name: ClassVar[str]
+    # No second derivative is larger, so 1/(this × spread of the features) is a safe step.
+    largest_curvature: ClassVar[float] = 1.0
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @abstractmethod
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's cost, and its gradient in the scores."""
+
+    def curvature(self, gradients: Array) -> Array:
+        """The diagonal of the Hessian, which for these losses follows from the gradient."""
+        return np.ones_like(gradients)
+
+    def start(self, prior: Array) -> Array:
+        """The scores that predict `prior`."""
+        return prior
+
+    def outputs(self, scores: Array) -> Array:
+        return scores
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    name = "half squared error"
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        residuals = scores - y[:, None]
+        return 0.5 * residuals[:, 0] ** 2, residuals
+
+
+@dataclass(frozen=True)
+class Absolute(Loss):
+    """√(r² + δ²): the absolute error, with its corner rounded over a width δ."""
+
+    name = "absolute error"
+    rounding: float
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        residuals = scores - y[:, None]
+        size = np.hypot(residuals, self.rounding)
+        return size[:, 0], residuals / size
+
+
+class _LogLoss(Loss):
+    name = "log loss"
+
+    def curvature(self, gradients: Array) -> Array:
+        # The gradient is p or p − 1, and the Hessian is p(1 − p).
+        size = np.abs(gradients)
+        return np.asarray(size * (1 - size))
+
+
+@dataclass(frozen=True)
+class Logistic(_LogLoss):
+    """Two classes from one score, the log odds of the second."""
+
+    largest_curvature = 0.25
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        sign = 1 - 2 * y
+        against = sign * scores[:, 0]
+        capped = np.minimum(against, _SAFE_EXPONENT)
+        odds = np.exp(capped)
+        total = 1 + odds
+        return np.log(total) + (against - capped), (sign * odds / total)[:, None]
+
+    def start(self, prior: Array) -> Array:
+        return np.diff(log_of(prior))
+
+    def outputs(self, scores: Array) -> Array:
+        odds = np.exp(np.clip(scores, -_SAFE_EXPONENT, _SAFE_EXPONENT))
+        return np.hstack([1 / (1 + odds), odds / (1 + odds)])
+
+
+@dataclass(frozen=True)
+class Softmax(_LogLoss):
+    largest_curvature = 0.5
+    classes: int
+
+    @property
+    def width(self) -> int:
+        return self.classes
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        if not -_SAFE_EXPONENT < scores.min() <= scores.max() < _SAFE_EXPONENT:
+            scores = scores - scores.max(axis=1, keepdims=True)
+        gradients = np.exp(scores)
+        totals = np.einsum("ij->i", gradients)
+        gradients *= (1 / totals)[:, None]
+        actual = np.arange(len(y)), y.astype(np.intp)
+        gradients[actual] -= 1
+        return np.log(totals) - scores[actual], gradients
+
+    def start(self, prior: Array) -> Array:
+        return log_of(prior)
+
+    def outputs(self, scores: Array) -> Array:
+        return softmax(scores)
+
+
+def softmax(scores: Array) -> Array:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+def log_of(probabilities: Array) -> Array:
+    return np.asarray(np.log(np.maximum(probabilities, 1e-15)))
+
+
+def usual_loss(data: Dataset) -> Loss:
+    if not data.classes:
+        return Squared()
+    return Logistic() if data.classes == 2 else Softmax(data.classes)
+
+
+def target_scale(data: Dataset) -> tuple[float, float]:
+    """The centre and spread that bring a numeric target to order 1. Classes stay as they are."""
+    if data.classes:
+        return 0.0, 1.0
+    centre = float(data.prior[0])
+    size = float(np.abs(data.y - centre).max()) or 1.0
+    return centre, size * float(np.std((data.y - centre) / size)) or 1.0

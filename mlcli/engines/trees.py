@@ -1,0 +1,98 @@
+"""Any number of trees in flat arrays, whose leaf values are summed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.core.errors import UserError
+from mlcli.core.learner import Model
+from mlcli.core.threads import map_blocks
+from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE, add_leaf_values, walk_space
+
+
+@dataclass(frozen=True)
+class Trees(Model):
+    """See kernels.trees for the layout. A number goes right when it is above its node's cut."""
+
+    roots: Array
+    nodes: Array
+    cuts: Array
+    subsets: Array
+    values: Array
+
+    @staticmethod
+    def single(nodes: Array, cuts: Array, subsets: Array, values: Array) -> "Trees":
+        return Trees(np.zeros(1, np.int32), nodes, cuts, subsets, values)
+
+    @staticmethod
+    def joined(parts: Sequence["Trees"]) -> "Trees":
+        sizes = np.array([(len(t.nodes), len(t.subsets), len(t.values)) for t in parts])
+        starts = (np.cumsum(sizes, axis=0) - sizes).astype(np.int32)
+        node_start, subset_start, value_start = np.repeat(starts, sizes[:, 0], axis=0).T
+        nodes = np.concatenate([part.nodes for part in parts])
+        nodes[:, CHILD] += np.where(nodes[:, FEATURE] == LEAF, value_start, node_start)
+        nodes[:, RULE] -= np.where(nodes[:, RULE] < 0, subset_start, 0)
+        return Trees(
+            np.concatenate([t.roots + at for t, at in zip(parts, starts[:, 0], strict=True)]),
+            nodes,
+            np.concatenate([part.cuts for part in parts]),
+            np.concatenate([part.subsets for part in parts]),
+            np.concatenate([part.values for part in parts]),
+        )
+
+    def compacted(self) -> "Trees":
+        """The same trees without the subsets and values that no node uses, or uses twice."""
+        nodes = self.nodes.copy()
+        leaves = nodes[:, FEATURE] == LEAF
+        nodes[leaves, RULE] = 0
+        by_subset = nodes[:, RULE] < 0
+        kept_subsets, subset_rows = np.unique(~nodes[by_subset, RULE], return_inverse=True)
+        kept_values, nodes[leaves, CHILD] = np.unique(nodes[leaves, CHILD], return_inverse=True)
+        nodes[by_subset, RULE] = ~subset_rows
+        subsets, values = self.subsets[kept_subsets], self.values[kept_values]
+        return replace(self, nodes=nodes, subsets=subsets, values=values)
+
+    def predict(self, x: Array) -> Array:
+        if self.nodes[:, FEATURE].max() >= x.shape[1]:
+            raise UserError("The model is damaged: a tree uses a feature that does not exist.")
+        columns = np.require(x.T, np.float64, "CW")
+        totals = np.zeros((len(x), self.values.shape[1]))
+        arrays = (self.roots, self.nodes, self.cuts, self.subsets, self.values)
+
+        def walk(rows: slice) -> None:
+            add_leaf_values(columns, rows.start, rows.stop, *arrays, totals, walk_space())
+
+        map_blocks(walk, len(x), max(256, 200_000 // len(self.roots)))
+        return totals
+
+    def leaves_of(self, x: Array) -> Array:
+        """For a single tree, the node in which each row ends."""
+        nodes, numbers = self.nodes.copy(), np.arange(len(self.nodes))
+        nodes[:, CHILD] = np.where(nodes[:, FEATURE] == LEAF, numbers, nodes[:, CHILD])
+        numbered = replace(self, nodes=nodes, values=numbers[:, None].astype(float))
+        return numbered.predict(x)[:, 0].astype(np.intp)
+
+    def levels(self) -> list[Array]:
+        """The nodes at each depth, from the roots down."""
+        found = [self.roots]
+        while len(inner := found[-1][self.nodes[found[-1], FEATURE] != LEAF]):
+            found.append(np.concatenate([self.nodes[inner, CHILD], self.nodes[inner, CHILD] + 1]))
+        return found
+
+    def check(self) -> None:
+        """The compiled walk trusts every index, and that children come after their parent."""
+        arrays = (self.roots, self.nodes, self.cuts, self.subsets, self.values)
+        layout = [(array.dtype.name, array.ndim, array.flags.c_contiguous) for array in arrays]
+        kinds = [("int32", 1), ("int32", 2), ("float64", 1), ("int64", 2), ("float64", 2)]
+        count = len(self.cuts)
+        if layout != [(*kind, True) for kind in kinds] or self.nodes.shape != (count, 3):
+            raise ValueError("the arrays of a tree have the wrong shape")
+        feature, child, rule = self.nodes.T.astype(np.int64)
+        leaf = (feature == LEAF) & (child >= 0) & (child < len(self.values))
+        inner = (feature >= 0) & (child > np.arange(count)) & (child + 1 < count) & (rule <= 1)
+        inner &= (rule >= 0) | ((~rule < len(self.subsets)) & (self.cuts < BINS))
+        rooted = len(self.roots) and self.roots.min() >= 0 and self.roots.max() < count
+        if not (rooted and (leaf | inner).all() and self.subsets.shape[1] == BINS // 64):
+            raise ValueError("a tree points outside itself")

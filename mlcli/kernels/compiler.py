@@ -1,0 +1,129 @@
+"""How kernels are compiled, and the few machine instructions that Numba does not offer.
+
+Numba's cache does not notice edits to a helper in another file: after one, delete __pycache__.
+"""
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, event
+from numba.extending import intrinsic as _intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they do without reference counting and compile faster for it.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    message = "Compiling the fast loops. This takes a few seconds and happens only once."
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not self.announced:
+            self.announced = True
+            logging.getLogger("mlcli").info(self.message)
+
+    def on_end(self, _: object) -> None:
+        """Numba requires the method; only the start is announced."""
+
+
+_announcer = _Announcer()
+event.register("numba:compile", _announcer)
+
+
+def kernel(function: F) -> F:
+    """A loop that Python calls. Call it with one set of array types, so that it compiles once."""
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        _announcer.message = "Compiling the fast loops. Set NUMBA_CACHE_DIR to do so only once."
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """A function that only kernels call."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def vector_helper(function: F) -> F:
+    """A helper whose floating-point sums may be reordered, which lets them use SIMD."""
+    reordering = {"reassoc", "nsz", "contract"}
+    return cast(F, numba.njit(no_cpython_wrapper=True, fastmath=reordering, **_OPTIONS)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], _intrinsic(definition))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of `array.flat[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        address = _address(context, builder, signature, arguments)
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)]
+        )
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def atomic_add(typing: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 that other threads use, and return its value from before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
+
+    return types.int64(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def atomic_load(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
+
+    return types.int64(array, types.int64), generate
+
+
+@intrinsic
+def yield_processor(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(ir.IntType(32), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, _YIELD), [])
+
+    return types.void(), generate
+
+
+@intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def index(typing: Any, value: Any) -> Any:
+    """An integer as an unsigned index, which spares the test for a negative one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.cast(builder, arguments[0], signature.args[0], types.uint64)
+
+    return types.uint64(value), generate

@@ -1,0 +1,129 @@
+"""Binning, the layout of a tree, and walking rows down trees."""
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.kernels.compiler import helper, index, kernel
+
+# A tree is an int32 array with a row per node. A node's children are CHILD and CHILD + 1.
+# In a leaf, FEATURE is LEAF and CHILD is the row of its value.
+FEATURE, CHILD, RULE = 0, 1, 2
+LEAF = -1
+# RULE for a number: 0 or 1, whether a missing value goes right. For a category: ~(row of the
+# subset), where a subset is four words with a bit per bin that goes right.
+BINS = 256
+MISSING_BIN = 0
+_BLOCK = 256
+
+
+@kernel
+def assign_bins(values: Array, edges: Array, bins: Array) -> None:
+    """Bin 1 + (edges below the value). `edges` is padded with infinity to BINS."""
+    for row in range(len(values)):
+        value = values[row]
+        at = 0
+        # Written out, so that the search has no branches and rows overlap in the processor.
+        at += 128 * (edges[index(at + 127)] < value)
+        at += 64 * (edges[index(at + 63)] < value)
+        at += 32 * (edges[index(at + 31)] < value)
+        at += 16 * (edges[index(at + 15)] < value)
+        at += 8 * (edges[index(at + 7)] < value)
+        at += 4 * (edges[index(at + 3)] < value)
+        at += 2 * (edges[index(at + 1)] < value)
+        at += edges[index(at)] < value
+        bins[row] = (at + 1) * (value == value)
+
+
+@helper
+def mix(value: int) -> int:
+    """A 31-bit hash. Random choices made with it don't depend on which thread makes them."""
+    value = (value ^ (value >> 31)) * 0x2545F4914F6CDD1D
+    value = (value ^ (value >> 29)) * 0x1B873593CC9E2D51
+    return (value >> 32) & 0x7FFFFFFF
+
+
+@helper
+def sort_by_key(order: Array, keys: Array, count: int) -> None:
+    """Insertion sort of order[:count] by keys[order]; there are at most BINS items."""
+    for position in range(1, count):
+        item = order[position]
+        while position > 0 and keys[order[position - 1]] > keys[item]:
+            order[position] = order[position - 1]
+            position -= 1
+        order[position] = item
+
+
+@helper
+def partition(
+    rows: Array, start: int, end: int, column: Array, goes_right: Array, spare: Array
+) -> int:
+    """Move the rows that go left to the front, keeping order, and return where the rest start."""
+    left, right = start, start
+    for at in range(start, end):
+        row = rows[index(at)]
+        side = goes_right[column[row]]
+        rows[index(left)] = row
+        spare[index(right)] = row
+        left += 1 - side
+        right += side
+    for at in range(end - left):
+        rows[index(left + at)] = spare[index(start + at)]
+    return left
+
+
+@kernel
+def add_leaf_values(
+    columns: Array,
+    start: int,
+    end: int,
+    roots: Array,
+    nodes: Array,
+    cuts: Array,
+    subsets: Array,
+    values: Array,
+    totals: Array,
+    work: Array,
+) -> None:
+    """Add to totals[start:end] the value of the leaf that each row reaches in each tree.
+
+    A block of rows descends a level at a time, so that their loads overlap and no branch
+    depends on the data.
+    """
+    rows, places, reached = work[0], work[1], work[2]
+    for first in range(start, end, _BLOCK):
+        size = end - first if end - first < _BLOCK else _BLOCK
+        for root in roots:
+            for at in range(size):
+                rows[at] = at
+                places[at] = root
+                reached[at] = root
+            active = size if nodes[root, FEATURE] != LEAF else 0
+            while active:
+                kept = 0
+                for at in range(active):
+                    row, node = rows[index(at)], places[index(at)]
+                    value = columns[index(nodes[node, FEATURE]), index(first + row)]
+                    rule = nodes[node, RULE]
+                    if rule >= 0:
+                        right = (value > cuts[node]) | ((value != value) & rule)
+                    else:
+                        bit = np.int64(value) + 1 if 0 <= value < cuts[node] else MISSING_BIN
+                        right = (subsets[index(~rule), index(bit >> 6)] >> (bit & 63)) & 1
+                    child = index(nodes[node, CHILD] + right)
+                    reached[row] = child
+                    rows[index(kept)] = row
+                    places[index(kept)] = child
+                    kept += nodes[child, FEATURE] != LEAF
+                active = kept
+            if values.shape[1] == 1:
+                for at in range(size):
+                    totals[index(first + at), 0] += values[index(nodes[reached[at], CHILD]), 0]
+            else:
+                for at in range(size):
+                    leaf = index(nodes[reached[at], CHILD])
+                    for output in range(values.shape[1]):
+                        totals[index(first + at), output] += values[leaf, output]
+
+
+def walk_space() -> Array:
+    return np.empty((3, _BLOCK), np.uint32)

@@ -1,0 +1,1 @@
+"""Configs, model files and the record of runs."""

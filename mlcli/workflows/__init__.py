@@ -1,0 +1,1 @@
+"""What each command does. Workflows return results and never print."""

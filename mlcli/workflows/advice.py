@@ -1,0 +1,156 @@
+"""The verdict on a supervised run, from reference fits, and the commands that follow from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlcli.algorithms import registry
+from mlcli.algorithms.fitting import fit
+from mlcli.analysis.metrics import Scored, metric_names
+from mlcli.analysis.verdict import Evidence, judge, with_next
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError, quoted, unknown
+from mlcli.core.result import Advice
+from mlcli.data.numbers import to_number
+from mlcli.data.target import Target
+from mlcli.engines.information import feature_gains
+from mlcli.storage.config import Config
+from mlcli.workflows.commands import command, data_command, train_command
+from mlcli.workflows.experiment import Experiment
+from mlcli.workflows.run import Run
+from mlcli.workflows.scoring import baseline_of
+from mlcli.workflows.weights import unweighted
+
+# A reference fit is bounded in rows, in features, and in rows × features × classes.
+_REFERENCE_ROWS = 10_000
+_REFERENCE_FEATURES = 300
+_REFERENCE_CELLS = 1_500_000
+_JUDGED_ROWS = 10_000
+# With several targets, the one with the gravest verdict speaks for the run.
+_GRAVEST_FIRST = (
+    "too_good",
+    "not_converged",
+    "overfitting",
+    "underfitting",
+    "no_signal",
+    "good_fit",
+)
+
+
+def parse_goal(config: Config, target: Target) -> tuple[str, float] | None:
+    """A bare number is an accuracy or an RMSE."""
+    if config.goal is None:
+        return None
+    metric, _, text = config.goal.rpartition("=")
+    metric = metric.strip() or metric_names(target)[0]
+    if metric not in metric_names(target):
+        raise unknown("metric", metric, metric_names(target))
+    value = to_number(text.strip())
+    if value is not None and text.strip().endswith("%"):
+        value /= 100
+    if value is None or not 0 <= value <= (np.inf if metric in ("rmse", "mae", "log_loss") else 1):
+        raise UserError(f"--goal must be a score such as accuracy=0.97, not {quoted(config.goal)}.")
+    return metric, value
+
+
+def advise(experiment: Experiment, run: Run, rivals: Sequence[Run], model_path: str) -> Advice:
+    if not experiment.dev:
+        again = train_command(replace(experiment.config, split="auto"), run.algorithm, {})
+        return Advice(None, "Without dev rows, overfitting cannot be seen.", [again])
+    each = [evidence_of(experiment, run, rivals, at) for at in range(len(experiment.targets))]
+    verdicts = [judge(evidence) for evidence in each]
+    worst = min(range(len(each)), key=lambda at: _GRAVEST_FIRST.index(verdicts[at].verdict))
+    advice, evidence = verdicts[worst], each[worst]
+    if len(each) > 1:
+        advice = replace(
+            advice, evidence=f"For {quoted(evidence.dev.target.column)}: {advice.evidence}"
+        )
+    config = experiment.config
+    if advice.verdict == "too_good":
+        commands = [
+            train_command(replace(config, drop=(*config.drop, *evidence.leaks)), run.algorithm, {})
+        ]
+    elif advice.verdict == "no_signal":
+        commands = [data_command("compare", replace(config, cv=5))]
+    elif advice.verdict == "good_fit":
+        commands = [data_command("compare", config)] if not rivals else []
+        if experiment.rows["test"] or rivals:
+            commands.append(
+                command("evaluate", model_path, *["--on", "test"] * bool(experiment.rows["test"]))
+            )
+    else:
+        tries = remedies(experiment, run, advice.verdict or "", evidence)
+        commands = [train_command(config, algorithm, changes) for algorithm, changes in tries]
+    return with_next(advice, commands or [data_command("compare", config)])
+
+
+def remedies(
+    experiment: Experiment, run: Run, verdict: str, evidence: Evidence
+) -> list[tuple[str, Mapping[str, object]]]:
+    """Algorithms and changes of their settings, the most promising first."""
+    changes = run.learner.remedies(verdict, experiment.train[0])
+    tries: list[tuple[str, Mapping[str, object]]] = [
+        (run.algorithm, change) for change in changes[:2]
+    ]
+    closest = evidence.closest_reference() or registry.DEFAULT
+    if closest != run.algorithm:
+        tries.append((closest, {}))
+    elif experiment.config.params:
+        defaults = vars(registry.create(closest))
+        tries.append((closest, defaults))
+    return tries
+
+
+def evidence_of(experiment: Experiment, run: Run, rivals: Sequence[Run], at: int) -> Evidence:
+    """About the target in place `at`."""
+    config, target, train = experiment.config, experiment.targets[at], experiment.train[at]
+    goal = parse_goal(config, target) if at == 0 else None
+    count = len(run.scored["dev"][at])
+    rows = np.arange(count)[:: -(-count // _JUDGED_ROWS)]
+
+    def judged(scored: Scored) -> Scored:
+        # Class weights tilt the probabilities on purpose, which is no fault of the fit.
+        return scored if goal else unweighted(scored, config, train)
+
+    dev = judged(run.scored["dev"][at].take(rows))
+    fitted = {other.algorithm: other for other in (run, *rivals) if other.model is not None}
+    references = {
+        name: judged(other.scored["dev"][at].take(rows))
+        for name, other in fitted.items()
+        if other is not run
+    }
+    at_defaults = not (config.params or config.select or config.pca or config.log_target)
+    for name, params in registry.REFERENCES.items():
+        if target.task in registry.learner_type(name).tasks and not (
+            name in fitted and at_defaults
+        ):
+            key = f"reference {name} {at}"
+            if key not in experiment.cache:
+                shown = experiment.dev[at].take(
+                    np.flatnonzero(~np.isnan(experiment.dev[at].y))[rows]
+                )
+                experiment.cache[key] = _reference_outputs(name, params, train, shown, config.seed)
+            references[name] = replace(dev, outputs=experiment.cache[key])
+    leaks = [finding.column or "" for finding in experiment.findings if finding.code == "leak"]
+    on_train, curve = judged(run.scored["train"][at]), run.context.curve
+    return Evidence(on_train, dev, baseline_of(dev, train), references, curve, leaks, goal)
+
+
+def _reference_outputs(
+    name: str, params: Mapping[str, object], train: Dataset, dev: Dataset, seed: int
+) -> Array:
+    rng = np.random.default_rng([seed, 2])
+    width = min(train.x.shape[1], _REFERENCE_FEATURES) * max(1, train.classes // 3)
+    sample = train.labelled().sample(
+        int(np.clip(_REFERENCE_CELLS // width, 1000, _REFERENCE_ROWS)), rng
+    )
+    if sample.x.shape[1] > _REFERENCE_FEATURES:
+        kept = np.sort(np.argsort(-feature_gains(sample.sample(1000, rng)))[:_REFERENCE_FEATURES])
+        features = tuple(sample.features[at] for at in kept)
+        sample, dev = (
+            replace(part, x=part.x[:, kept], features=features) for part in (sample, dev)
+        )
+    context = FitContext(rng, dev.labelled().sample(2000, rng) or None)
+    return fit(registry.create(name, params), sample, context).predict(dev.x)

@@ -1,0 +1,161 @@
+"""What the commands need from a family of algorithms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.learner import Learner, Model
+from mlcli.core.result import Advice, Finding, Result
+from mlcli.data.split import PARTS
+from mlcli.data.table import Column, RawTable
+from mlcli.storage.config import Config
+from mlcli.storage.modelfile import SavedModel, Schema
+from mlcli.workflows.experiment import Experiment, prepare_table
+from mlcli.workflows.loading import NewData
+from mlcli.workflows.run import Prepared, Run
+
+P = TypeVar("P", bound=Prepared)
+
+_STEP_CELLS = 8_000_000
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A saved model, with the options of the command that opened it."""
+
+    saved: SavedModel
+    path: str
+    # Its training config, and the options given now; `options.data` is a file to use.
+    config: Config
+    options: Config
+
+    @property
+    def schema(self) -> Schema:
+        assert self.saved.schema is not None
+        return self.saved.schema
+
+    def new_file_config(self) -> Config:
+        """A new file is read as it is, except that no header and an odd separator carry over."""
+        trained, now = self.config, self.options
+        header = False if now.header is None and trained.header is False else now.header
+        usual = trained.sep in (None, ",", ";", "|", "\t", "\\t", "tab")
+        sep = now.sep or (None if usual else trained.sep)
+        return replace(now, header=header, sep=sep, weight=trained.weight)
+
+
+class Family(ABC, Generic[P]):
+    @abstractmethod
+    def prepare(
+        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
+    ) -> P: ...
+
+    @abstractmethod
+    def fit(self, prepared: P, learner: Learner[Model], context: FitContext) -> Run:
+        """Fit and score, timing each in `Run.seconds`. May raise Diverged."""
+
+    @abstractmethod
+    def advise(self, prepared: P, run: Run, rivals: Sequence[Run], model_path: str) -> Advice:
+        """`rivals` are other fits to the same rows."""
+
+    @abstractmethod
+    def metrics(self, prepared: P) -> Sequence[str]:
+        """What runs can be ranked by, the default first."""
+
+    @abstractmethod
+    def evaluate(self, opened: Opened, on: str | None) -> Result:
+        """Its document has `on`, `rows` and `metrics`."""
+
+    @abstractmethod
+    def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
+        """The output columns for the rows of `table`."""
+
+    def batches(self, opened: Opened, source: str, kept: Sequence[str]) -> Iterator[RawTable]:
+        """A file to predict, a piece at a time, with the columns `kept` as they are spelled."""
+        return NewData(opened.schema, opened.new_file_config(), kept).batches(source)
+
+    def suits(self, prepared: P, learner: Learner[Model]) -> bool:
+        """Whether `compare` should run `learner` unasked."""
+        return prepared.task in learner.tasks
+
+    def forecast(self, prepared: P, learner: Learner[Model]) -> float:
+        """Roughly how many seconds `fit` will take."""
+        return 0.0
+
+    def finish(self, prepared: P, run: Run, context: FitContext) -> Model:
+        """The model to save, of the run that was chosen."""
+        assert run.model is not None
+        return run.model
+
+
+class TableFamily(Family[Experiment]):
+    """A family that learns from the features of an ordinary table."""
+
+    def prepare(
+        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
+    ) -> Experiment:
+        return prepare_table(config, learners, task)
+
+    def forecast(self, prepared: Experiment, learner: Learner[Model]) -> float:
+        return sum(learner.seconds(task) for task in prepared.train)
+
+    def outputs(self, opened: Opened, table: RawTable) -> Array:
+        """The model's outputs for a new table, which is encoded a bounded piece at a time."""
+        encoder = opened.schema.encoder
+        columns, step = encoder.parse(table), max(1, _STEP_CELLS // len(encoder.features))
+        pieces = [slice(at, at + step) for at in range(0, table.rows, step)]
+        return np.vstack(
+            [opened.saved.model.predict(encoder.encode(columns, rows)) for rows in pieces]
+        )
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows that a saved model is asked about, as a dataset per target."""
+
+    name: str
+    tasks: list[Dataset]
+    table: RawTable
+    # Where they are in `table`.
+    rows: Array
+    findings: list[Finding]
+
+
+def load_part(opened: Opened, on: str | None) -> Part:
+    """A new file, or a part of the training data. With `on`, a file stands in for a moved one."""
+    saved, config, given = opened.saved, opened.config, opened.options.data
+    if given and on is None:
+        reader = NewData(opened.schema, opened.new_file_config())
+        table, digest = reader.table(given)
+        if digest == saved.digests["data"]:
+            message = f"{table.source} is the training file, so these scores include train rows."
+            table.findings.append(Finding("training_rows", message))
+        return Part(given, reader.tasks(table), table, np.arange(table.rows), table.findings)
+    on = on or ("dev" if saved.training["rows"]["dev"] else None)
+    if on is None or not saved.training["rows"][on]:
+        raise UserError(
+            f"This model was trained without a {on or 'dev'} part.",
+            "Name another file to score, or use --on train.",
+        )
+    key = on if on in saved.digests else "data"
+    source = given or getattr(config.with_short_paths(), key)
+    if source == "-" and not given:
+        raise UserError(
+            "This model was trained from standard input.",
+            f"Pipe the same data again: mlcli evaluate MODEL - --on {on}",
+        )
+    reader = NewData(opened.schema, replace(config, threads=opened.options.threads))
+    table = reader.table(source, must_be=saved.digests[key])[0]
+    if key != "data":
+        return Part(on, reader.tasks(table), table, np.arange(table.rows), table.findings)
+    assert saved.parts is not None
+    rows = np.flatnonzero(saved.parts == PARTS.index(on))
+    tasks = reader.tasks(table, rows)
+    # The file's own findings were given at training.
+    findings = [finding for finding in table.findings if finding.code == "unseen_label"]
+    return Part(on, tasks, table, rows, findings)

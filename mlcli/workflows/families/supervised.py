@@ -1,0 +1,212 @@
+"""Classes and numbers, for one target or several."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlcli.algorithms.preparation import Preparation
+from mlcli.analysis.metrics import THRESHOLD_METRICS, best_threshold, decide, metric_names
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError, quoted
+from mlcli.core.learner import Learner, Model
+from mlcli.core.result import Advice, Block, Finding, Result
+from mlcli.data.table import Cells, Column, RawTable
+from mlcli.storage.config import Config
+from mlcli.workflows.advice import advise, parse_goal
+from mlcli.workflows.blocks import metrics_table
+from mlcli.workflows.experiment import Experiment
+from mlcli.workflows.families.base import Opened, TableFamily
+from mlcli.workflows.run import Run
+from mlcli.workflows.scoring import (
+    baseline_of,
+    chosen_threshold,
+    headline_metrics,
+    merged_metrics,
+    score,
+)
+from mlcli.workflows.session import timed
+from mlcli.workflows.weights import class_weights, weighted
+
+
+class Supervised(TableFamily):
+    def prepare(
+        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
+    ) -> Experiment:
+        experiment = super().prepare(config, learners, task)
+        targets = experiment.targets
+        on_dev = config.threshold in THRESHOLD_METRICS
+        chosen_threshold(experiment.table_schema, "0.5" if on_dev else config.threshold)
+        if on_dev and not experiment.dev:
+            raise UserError("A threshold is chosen on dev, and there is no dev part.")
+        if config.log_target and all(target.classes for target in targets):
+            raise UserError(
+                "--log-target needs a numeric target.", "Add --task regression if it is one."
+            )
+        if config.class_weight and not any(target.classes for target in targets):
+            raise UserError("--class-weight needs a target with classes.")
+        parse_goal(config, targets[0])
+        return experiment
+
+    def suits(self, prepared: Experiment, learner: Learner[Model]) -> bool:
+        return all(target.task in learner.tasks for target in prepared.targets) and (
+            not learner.needs_order
+            or all(target.ordered and len(target.classes) > 2 for target in prepared.targets)
+        )
+
+    def fit(self, prepared: Experiment, learner: Learner[Model], context: FitContext) -> Run:
+        run = Run(
+            learner.adapted(prepared.train[0]) if len(prepared.train) == 1 else learner, context
+        )
+        with timed(run.seconds, "fit"):
+            run.model = fit_model(prepared, learner, prepared.train, prepared.dev, context)
+        with timed(run.seconds, "score"):
+            self.score(prepared, run)
+        return run
+
+    def score(self, prepared: Experiment, run: Run) -> None:
+        assert run.model is not None
+        schema, context = prepared.table_schema, run.context
+        train = scored_train_rows(prepared, run.learner.most_scored)
+        run.scored["train"] = score(schema, run.model.predict(train[0].x), train)
+        if prepared.dev:
+            outputs = run.model.predict(prepared.dev[0].x)
+            if context.held_out is not None:
+                outputs[prepared.dev[0].y < (prepared.dev[0].classes or np.inf)] = context.held_out
+                context.held_out = outputs
+            run.scored["dev"] = score(schema, outputs, prepared.dev)
+        if (wanted := prepared.config.threshold) is not None:
+            if wanted in THRESHOLD_METRICS:
+                dev = run.scored["dev"][0]
+                run.threshold = best_threshold(dev.rankings[0], dev.weights, wanted)
+            else:
+                run.threshold = chosen_threshold(schema, wanted)
+            run.extra["threshold"] = context.details["threshold"] = run.threshold or 0.0
+            run.scored = {
+                p: [replace(s[0], threshold=run.threshold)] for p, s in run.scored.items()
+            }
+        baselines = {
+            part: [baseline_of(s, task) for s, task in zip(scored, prepared.train, strict=True)]
+            for part, scored in run.scored.items()
+        }
+        run.metrics = {
+            part: merged_metrics(run.scored[part], baselines[part]) for part in run.scored
+        }
+        last = list(baselines.values())[-1]
+        run.baseline = merged_metrics(last, last)
+        run.extra["priors"] = [task.labelled().prior for task in prepared.train]
+        run.extra["train_rows_scored"] = len(train[0])
+        sampled = len(train[0]) == run.learner.most_scored < len(prepared.train[0])
+        run.blocks = _score_tables(
+            prepared, run, f"train ({len(train[0]):,} rows)" if sampled else "train"
+        )
+
+    def advise(
+        self, prepared: Experiment, run: Run, rivals: Sequence[Run], model_path: str
+    ) -> Advice:
+        return advise(prepared, run, rivals, model_path)
+
+    def metrics(self, prepared: Experiment) -> Sequence[str]:
+        if len(prepared.targets) > 1:
+            return ["relative_cost"]
+        names = metric_names(prepared.targets[0])
+        return sorted(names, key=lambda name: name != "log_loss")
+
+    def finish(self, prepared: Experiment, run: Run, context: FitContext) -> Model:
+        assert run.model is not None
+        if not (prepared.config.refit and prepared.dev):
+            return run.model
+        learner = replace(run.learner, **run.context.chosen)
+        pairs = list(zip(prepared.train, prepared.dev, strict=True))
+        x = pairs[0][0].joined(pairs[0][1])
+        both = [replace(x, y=np.concatenate([a.y, _known(b)]), classes=a.classes) for a, b in pairs]
+        message = "The saved model was refitted on train+dev; the scores are from before that."
+        run.context.findings.append(Finding("refitted", message))
+        if run.context.held_out is None:
+            run.context.held_out = run.model.predict(prepared.dev[0].x)
+        return fit_model(prepared, learner, both, [], context)
+
+    def evaluate(self, opened: Opened, on: str | None) -> Result:
+        from mlcli.workflows.evaluation import evaluate_supervised
+
+        return evaluate_supervised(opened, on)
+
+    def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
+        schema, columns = opened.schema, dict[str, Column]()
+        outputs = schema.by_target(self.outputs(opened, table))
+        threshold = chosen_threshold(schema, opened.options.threshold, opened.saved.threshold)
+        for target, values in zip(schema.targets, outputs, strict=True):
+            own = f"_{target.column}" if len(schema.targets) > 1 else ""
+            if not target.classes:
+                columns[f"prediction{own}"] = values[:, 0]
+                continue
+            columns[f"prediction{own}"] = Cells(
+                decide(values, target, threshold), list(target.classes)
+            )
+            columns |= {f"p{own}_{label}": values[:, at] for at, label in enumerate(target.classes)}
+        return columns
+
+
+def fit_model(
+    prepared: Experiment,
+    learner: Learner[Model],
+    train: Sequence[Dataset],
+    dev: Sequence[Dataset],
+    context: FitContext,
+) -> Model:
+    """With the class weights and the preparation that the config asks for."""
+    config = prepared.config
+    for target in prepared.targets:
+        if target.task not in learner.tasks:
+            raise UserError(
+                f"This algorithm does not do {target.task}, which {quoted(target.column)} needs."
+            )
+        if learner.needs_order and not target.ordered:
+            raise UserError(
+                f"The classes of {quoted(target.column)} have no known order.",
+                "List them from lowest to highest: --order low,medium,high",
+            )
+    weights = [class_weights(config, *pair) for pair in zip(prepared.targets, train, strict=True)]
+    train, dev = ([*map(weighted, tasks, weights)] for tasks in (train, dev))
+    return preparation_of(config).fit_tasks(learner, train, dev, context)
+
+
+def preparation_of(config: Config) -> Preparation:
+    return Preparation(
+        config.scale,
+        config.select,
+        config.pca,
+        config.remove_outliers,
+        config.detector,
+        config.log_target,
+    )
+
+
+def _known(data: Dataset) -> Array:
+    return np.where(data.y < (data.classes or np.inf), data.y, np.nan)
+
+
+def scored_train_rows(prepared: Experiment, most: int) -> list[Dataset]:
+    tasks = prepared.train
+    rows = np.flatnonzero(~np.all([np.isnan(task.y) for task in tasks], axis=0))
+    if len(rows) == len(tasks[0]) <= most:
+        return tasks
+    if len(rows) > most:
+        rows = np.sort(
+            np.random.default_rng(prepared.config.seed).choice(rows, most, replace=False)
+        )
+    first = tasks[0].take(rows)
+    return [replace(first, y=task.y[rows], classes=task.classes) for task in tasks]
+
+
+def _score_tables(prepared: Experiment, run: Run, train_label: str) -> list[Block]:
+    several, blocks = len(prepared.targets) > 1, list[Block]()
+    for target in prepared.targets:
+        rows: dict[str, Any] = {"baseline": run.baseline, train_label: run.metrics["train"]}
+        rows |= {"dev": run.metrics["dev"]} if "dev" in run.metrics else {}
+        rows = {label: found[target.column] if several else found for label, found in rows.items()}
+        names = headline_metrics(target, run.learner.needs_order or bool(prepared.config.order))
+        blocks.append(metrics_table(rows, names, target.column * several))
+    return blocks

@@ -1,0 +1,71 @@
+"""A commented config to start from."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from mlcli.algorithms import registry
+from mlcli.core.errors import UserError, listing
+from mlcli.core.learner import SUPERVISED
+from mlcli.core.result import Facts, Finding, Result, Verbatim
+from mlcli.core.settings import declared, spelled
+from mlcli.data.target import infer_task, likely_targets
+from mlcli.storage.config import Config
+from mlcli.storage.files import replacing
+from mlcli.storage.yaml_file import yaml_value
+from mlcli.workflows.loading import read_training_table
+from mlcli.workflows.rows import typed_features
+
+_MOST_COLUMNS = 40
+
+
+def init(config: Config) -> Result:
+    out, algorithm = config.out, config.algorithm or registry.DEFAULT
+    if out and Path(out).exists():
+        raise UserError(f"{out} already exists.", "Name another file, or remove it.")
+    kind, table = registry.learner_type(algorithm), read_training_table(config)[0]
+    targets, notes = [table.require(name) for name in config.target], {}
+    if not targets and kind.tasks[0] in SUPERVISED:
+        first, *others = likely_targets(table)
+        targets, notes["target"] = (
+            [first],
+            f"A guess. Others: {listing([*map(yaml_value, others)], 4)}.",
+        )
+        table.findings.append(
+            Finding("guessed_target", f"The target {yaml_value(first)} is a guess.")
+        )
+    config = replace(config, target=tuple(targets), algorithm=algorithm, out=None)
+    if out and config.data != "-":
+        config = replace(config, data=os.path.relpath(config.data or "", Path(out).parent))
+    values = config.given() | {"split": config.split, "seed": config.seed}
+    if len(targets) == 1:
+        values["target"] = targets[0]
+        if len(kind.tasks) > 1 and kind.tasks[0] in SUPERVISED:
+            values["task"] = config.task or infer_task(table, targets[0])
+    notes["data"] = "Paths are relative to this file."
+
+    lines = ["# Run with: mlcli train -c THIS_FILE. Flags override what is written here."]
+    for key, rule in declared(Config).items():
+        if key in values:
+            lines += [
+                "",
+                f"# {notes.get(key, rule.setting.help)}",
+                f"{key}: {yaml_value(values[key])}",
+            ]
+    lines += [
+        "",
+        f"# The settings of {algorithm}, at their defaults. Uncomment one to change it.",
+        "params:",
+    ]
+    for key, rule in declared(kind).items():
+        lines.append(f"  # {key}: {spelled(rule.default)}  # {rule.setting.help}")
+    if not config.types:
+        lines += ["", "# How each column was read. Uncomment one to force its kind.", "types:"]
+        columns = list(typed_features(table, config).items())[:_MOST_COLUMNS]
+        lines += [f"  # {yaml_value(name)}: {typed.kind}" for name, typed in columns]
+    text = "\n".join(lines)
+    if not out:
+        return Result({"config": values, "yaml": text}, [Verbatim(text)], table.findings)
+    with replacing(out) as file:
+        file.write(f"{text}\n".encode())
+    return Result({"config": values, "yaml": text}, [Facts([("Wrote", out)])], table.findings)

@@ -1,0 +1,16 @@
+"""Finding and opening a saved model."""
+
+from mlcli.core.errors import UserError
+from mlcli.storage import modelfile
+from mlcli.storage.config import Config
+from mlcli.storage.runs import RunStore
+from mlcli.workflows.families.base import Opened
+
+
+def open_model(name: str | None, options: Config) -> Opened:
+    """`name` is a file, a run's id, or None for the newest run."""
+    path, run_id = RunStore(options.runs_folder).find_model(name)
+    saved = modelfile.load(path)
+    if run_id not in (None, saved.training.get("id")):
+        raise UserError(f"The model of run {run_id}, {path}, has been replaced by a later run's.")
+    return Opened(saved, path, Config().updated(saved.config, f" in {path}"), options)

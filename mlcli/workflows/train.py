@@ -1,0 +1,181 @@
+"""Fit one algorithm, judge it, and save it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from mlcli import __version__
+from mlcli.algorithms import registry
+from mlcli.core.errors import Diverged, UserError, unknown
+from mlcli.core.learner import SUPERVISED, Learner, Model
+from mlcli.core.result import Advice, Block, Facts, Finding, Result, figure, plain_json
+from mlcli.core.settings import spelled
+from mlcli.storage import modelfile
+from mlcli.storage.config import Config
+from mlcli.storage.files import check_output
+from mlcli.storage.runs import RunStore, new_id
+from mlcli.workflows.blocks import curve_chart
+from mlcli.workflows.commands import train_command, with_settings
+from mlcli.workflows.families import family_of
+from mlcli.workflows.families.base import Family
+from mlcli.workflows.run import Prepared, Run
+from mlcli.workflows.session import Session, timed
+
+
+class Destination:
+    """Where a run will be kept, checked before any work is done."""
+
+    def __init__(self, config: Config) -> None:
+        self.store, self.id = RunStore(config.runs_folder), new_id()
+        self.path = config.out or str(self.store.model_path(self.id))
+        check_output(self.path, [config.data, config.dev, config.test])
+        if config.out and Path(config.out).is_file() and not modelfile.is_replaceable(config.out):
+            raise UserError(f"{config.out} exists and is not a model.", "Name another file.")
+
+
+def train(config: Config, session: Session) -> Result:
+    config = replace(config, algorithm=config.algorithm or registry.DEFAULT, algorithms=(), cv=None)
+    learner = registry.create(config.algorithm or "", config.params)
+    destination = Destination(config)
+    family, prepared = prepare(config, [learner], session)
+    run = fit_run(family, prepared, learner, session)
+    judge_run(family, prepared, run, [], destination.path, session)
+    document = keep(family, prepared, run, destination, session)
+    blocks: list[Block] = [Facts([*prepared.facts, *model_facts(run, config)]), *run.blocks]
+    if len(run.context.curve.step) > 1:
+        blocks.append(curve_chart(run.context.curve))
+    blocks.append(run.advice)
+    if run.model is not None:
+        blocks.append(Facts([("Saved", destination.path)]))
+    findings = prepared.findings + run.context.findings
+    return Result(document, blocks, findings, exit_status=int(run.model is None))
+
+
+def choose_task(config: Config, learners: Sequence[Learner[Model]]) -> str | None:
+    """The task that all of `learners` serve, or None if the target is to decide."""
+    shared = [task for task in SUPERVISED if not learners] or [
+        task for task in learners[0].tasks if all(task in other.tasks for other in learners)
+    ]
+    names = ", ".join(registry.name_of(learner) for learner in learners)
+    if config.task is not None:
+        if learners and not any(config.task in learner.tasks for learner in learners):
+            raise UserError(
+                f"{names} cannot do {config.task}.", "`mlcli algorithms` lists what can."
+            )
+        return config.task
+    if all(set(learner.tasks) <= set(SUPERVISED) for learner in learners):
+        return shared[0] if len(shared) == 1 else None
+    if not shared:
+        raise UserError(f"These do different tasks, and cannot be compared: {names}.")
+    return shared[0]
+
+
+def prepare(
+    config: Config, learners: Sequence[Learner[Model]], session: Session
+) -> tuple[Family[Any], Prepared]:
+    task = choose_task(config, learners)
+    family = family_of(task or SUPERVISED[0])
+    session.progress("Reading", 0, 0)
+    prepared = family.prepare(config, learners, task)
+    if config.metric is not None and config.metric not in family.metrics(prepared):
+        raise unknown("metric", config.metric, family.metrics(prepared))
+    return family, prepared
+
+
+def fit_run(
+    family: Family[Any],
+    prepared: Prepared,
+    learner: Learner[Model],
+    session: Session,
+    deadline: float = math.inf,
+) -> Run:
+    """A fit that diverges comes back without a model, and with its advice."""
+    name = registry.name_of(learner)
+    context = session.context(prepared.config, name, deadline)
+    try:
+        run = family.fit(prepared, learner.for_task(prepared.task), context)
+    except Diverged as error:
+        safe = context.safe_settings
+        sentence = error.problem + "".join(f" Try {key} {spelled(to)}." for key, to in safe.items())
+        advice = Advice("diverged", sentence, [train_command(prepared.config, name, safe)])
+        return Run(learner, context, advice=advice)
+    if context.timed_out:
+        context.findings.append(Finding("time_limit", f"{name} was stopped by the time limit."))
+    return run
+
+
+def judge_run(
+    family: Family[Any],
+    prepared: Prepared,
+    run: Run,
+    rivals: Sequence[Run],
+    path: str,
+    session: Session,
+) -> None:
+    if run.model is not None:
+        session.progress("Diagnosing", 0, 0)
+        with timed(run.seconds, "diagnose"):
+            run.advice = family.advise(prepared, run, rivals, path)
+
+
+def keep(
+    family: Family[Any], prepared: Prepared, run: Run, destination: Destination, session: Session
+) -> dict[str, Any]:
+    """Save the model and the record of its run, and return the run's JSON document."""
+    config = replace(with_settings(prepared.config, run.algorithm, {}), params=run.params)
+    config = replace(config, task=prepared.task if prepared.task != "multitask" else config.task)
+    recorded = plain_json(asdict(replace(config.with_absolute_paths(), out=None, runs_dir=None)))
+    model = None
+    if run.model is not None:
+        model = family.finish(prepared, run, session.context(config, "Refitting"))
+    document = describe(prepared, run) | {"id": destination.id, "config": recorded}
+    if model is not None:
+        saved = modelfile.SavedModel(
+            *(run.algorithm, prepared.task, model, recorded, document, prepared.digests),
+            *(prepared.schema, prepared.parts, run.threshold, run.context.held_out),
+        )
+        modelfile.save(saved, destination.path)
+    brief = ("id", "task", "algorithm", "params", "rows", "metrics", "seconds", "config")
+    record = {key: document[key] for key in brief} | {
+        "verdict": run.advice.verdict,
+        "status": "failed" if model is None else "ok",
+        "seed": config.seed,
+        "data_sha256": prepared.digests.get("data"),
+        "version": __version__,
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "model": None if model is None else str(Path(destination.path).absolute()),
+    }
+    destination.store.add(record, required=prepared.config.out is None)
+    return document | {"model": None if model is None else destination.path}
+
+
+def describe(prepared: Prepared, run: Run) -> dict[str, Any]:
+    document = {
+        "task": prepared.task,
+        "algorithm": run.algorithm,
+        "params": run.params,
+        "rows": prepared.rows,
+        "metrics": run.metrics,
+        "baseline": run.baseline,
+        "curve": vars(run.context.curve),
+        "diagnosis": vars(run.advice),
+        "details": run.context.details | run.context.chosen,
+        "findings": [vars(finding) for finding in prepared.findings + run.context.findings],
+        "seconds": prepared.seconds | run.seconds,
+    }
+    found: dict[str, Any] = plain_json(document | run.extra)
+    return found
+
+
+def model_facts(run: Run, config: Config) -> list[tuple[str, str]]:
+    given = [f"{name}={spelled(run.params[name])}" for name in config.params if name in run.params]
+    details = [
+        f"{name.replace('_', ' ')} {figure(value) if isinstance(value, float) else value}"
+        for name, value in run.context.details.items()
+    ]
+    took = f", fitted in {run.seconds['fit']:.2f} s" if "fit" in run.seconds else ""
+    line = " ".join([run.algorithm, *given]) + took
+    return [("Model", line)] + [("", ", ".join(details))] * bool(details)
