@@ -25,9 +25,7 @@ def audit_sizes(rows: dict[str, int]) -> list[Finding]:
         message = "There is no dev part, so nothing shows how the model does on new rows."
         findings.append(Finding("no_dev", message))
     elif rows["dev"] < SMALL_DEV:
-        message = (
-            f"Dev has only {counted(rows['dev'], 'row')}, too small for its scores to be trusted."
-        )
+        message = f"Dev is too small to trust: {counted(rows['dev'], 'row')}."
         findings.append(Finding("small_dev", f"{message} `mlcli compare --cv 5` uses more."))
     if not rows["test"]:
         message = (
@@ -175,5 +173,7 @@ def audit_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
     shared = int(np.isin(given, distinct).sum())
     if shared <= (2 * counts[counts > 1].sum() / len(train) + 0.01) * len(other):
         return []
-    message = f"The {part} file has {counted(shared, 'duplicate')} of train rows, which inflate its scores."
+    message = (
+        f"{part.capitalize()} has {counted(shared, 'duplicate')} of train rows: its scores flatter."
+    )
     return [Finding("duplicate_rows", message)]

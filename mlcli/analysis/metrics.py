@@ -159,7 +159,7 @@ class Scored:
         return {name: float(found[name]) for name in metric_names(self.target)}
 
     def _of_numbers(self, shares: Array) -> dict[str, float]:
-        error = shares @ self.squared_errors()
+        error = float(shares @ self.squared_errors())
         spread = shares @ ((self.y - shares @ self.y) / self._size) ** 2
         return {
             "rmse": self.in_units(error),

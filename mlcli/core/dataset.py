@@ -43,6 +43,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
+    @property
+    def width(self) -> int:
+        return len(self.features)
+
     @cached_property
     def labels(self) -> Array:
         return self.y.astype(np.intp)
@@ -65,6 +69,10 @@ class Dataset:
             return np.array([np.average(self.y, weights=self.weight)])
         totals = np.bincount(self.labels, self.weight, self.classes)
         return np.asarray(totals / totals.sum())
+
+    @property
+    def is_category(self) -> Array:
+        return np.array([feature.kind == "category" for feature in self.features], bool)
 
     def columns_of(self, *kinds: str) -> Array:
         return np.flatnonzero([feature.kind in kinds for feature in self.features])

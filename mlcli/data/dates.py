@@ -18,8 +18,8 @@ _SHAPE = re.compile(
 # 1.2.3 is a version: with points, a date has a year of four digits, or two digits throughout.
 _VERSION = re.compile(r"(?!\d\d\.\d\d\.\d\d$)\d{1,3}\.\d{1,3}\.\d{1,3}")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECASE)
-_SEPARATORS = re.compile(r"(?:(?<=\d)(?:st|nd|rd|th))?[-/., ]+|(?<=\d)T(?=\d)")
-_DATE_AND_TIME = re.compile(r"(.*?)[ T,]*(\d{1,2}:.*)?", re.DOTALL)
+_SEPARATORS = re.compile(r"(?:(?<=\d)(?:st|nd|rd|th))?[-/., ]+")
+_TIME = re.compile(r"(?:^|[ T,]+)(\d{1,2}:.*)")
 _NAMED = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
 _NUMBERED = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
 _TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
@@ -37,13 +37,18 @@ def to_seconds(texts: Sequence[str], order: str) -> Array:
     iso = np.array([text[4:5] == "-" and text[:4].isdigit() for text in texts], bool)
     seconds[iso] = _parse(values[iso], ("ISO8601",))
     rest = np.flatnonzero(np.isnan(seconds))
-    pairs = [_DATE_AND_TIME.split(_WEEKDAY.sub("", text))[1:3] for text in values[rest]]
+    pairs = [_split_off_time(_WEEKDAY.sub("", text)) for text in values[rest]]
     if pairs:
         days = np.array([_SEPARATORS.sub(" ", day) or "1970 01 01" for day, _ in pairs], object)
         times = np.array([(time or "0:00").removesuffix(" UTC") for _, time in pairs], object)
         midnight = (datetime(1900, 1, 1) - datetime(1970, 1, 1)).total_seconds()
         seconds[rest] = _parse(days, _NAMED + _NUMBERED[order]) + _parse(times, _TIMES) - midnight
     return seconds
+
+
+def _split_off_time(text: str) -> tuple[str, str]:
+    time = _TIME.search(text)
+    return (text[: time.start()], time[1]) if time else (text, "")
 
 
 def _parse(texts: Array, formats: Sequence[str]) -> Array:
@@ -60,7 +65,7 @@ def _parse(texts: Array, formats: Sequence[str]) -> Array:
 
 def _month_start(seconds: Array) -> Array:
     days = np.nan_to_num(seconds // _DAY).astype(np.int64).astype("datetime64[D]")
-    return days.astype("datetime64[M]")
+    return np.asarray(days, "datetime64[M]")
 
 
 PARTS: dict[str, Callable[[Array], Array]] = {

@@ -144,7 +144,10 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
     names: tuple[str | None, ...] = (None,) * usual_width
     if has_header:
         names = tuple(" ".join(tidy(name).splitlines()) or None for name in first)
-        if options.header is None and _looks_like_data(names, cells, options.expected):
+        # A header that recurs, as in files joined end to end, is refused later by its line.
+        recurs = first in body and not any(map(is_number, first)) and any(map(is_number, body[0]))
+        is_data = not recurs and _looks_like_data(names, cells, options.expected)
+        if options.header is None and is_data:
             raise UserError(
                 f"Line {first_line} of {display_name(source)} looks like data, not column names.",
                 "Add --no-header to name the columns c1, c2, ...; or --header if these are names.",
@@ -160,9 +163,17 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
         numeric = (texts for texts in samples if all(is_number(t) or is_marker(t) for t in texts))
         decimal = decimal_mark(text for texts in numeric for text in texts)
     return Layout(
-        *(separator, quoting, names, has_header),
-        *(start + len("".join(lines[:skipped]).encode()), skipped + 1, titles),
-        *(usual_width, width, decimal, samples),
+        separator=separator,
+        quoted=quoting,
+        names=names,
+        has_header=has_header,
+        body=start + len("".join(lines[:skipped]).encode()),
+        first_line=skipped + 1,
+        titles=titles,
+        usual_width=usual_width,
+        width=width,
+        decimal=decimal,
+        samples=samples,
     )
 
 

@@ -11,9 +11,10 @@ from mlcli.core.dataset import Array
 
 # These mean "missing" among numbers and dates. Among categories they are ordinary values.
 _MARKERS = frozenset(
-    "na n/a n.a. nan -nan <na> nat null none nil missing unknown ? - -- . – — \\n #n/a #na #null! "
-    "#div/0! #value! #ref! #num! #name?".split()
-) | {""}
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "\\n"}
+    | {"missing", "unknown", "?", "-", "--", ".", "–", "—"}
+    | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+)
 _INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _PLAIN = {
     mark: re.compile(rf"[+-]?(?:[0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -72,7 +73,7 @@ def is_number(text: str) -> bool:
 
 
 def to_numbers(texts: Sequence[str], decimal: str) -> tuple[Array, Array]:
-    """The numbers, with NaN for the rest, and which of the texts are neither numbers nor markers."""
+    """The numbers, with NaN for the rest, and which texts are neither numbers nor markers."""
     parsed = [to_number(text, decimal) for text in texts]
     return np.array(parsed, float), np.array([number is None for number in parsed], bool)
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import mmap
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -26,6 +27,7 @@ from mlcli.data.table import Cells, Column, RawTable, blanks_in, column_of
 # Given a column's name and first values, whether its spelling must be kept even if it is numbers.
 KeepsText: TypeAlias = Callable[[str, frozenset[str]], bool]
 
+_ANY_TEXT = re.compile(rb"\S")
 _BATCH_BYTES = 32 << 20
 _SCAN_BYTES = 1 << 18
 _USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
@@ -69,10 +71,11 @@ def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> It
 def _last_record_end(content: bytes, layout: Layout) -> int:
     """Just past the last line that holds a value and ends outside quotes."""
     filler = b' \r\n"' + layout.separator.encode()
-    end = content.find(b"\n", len(content[: content.rfind(b"\n") + 1].rstrip(filler))) + 1
-    if not layout.quoted or content.find(b'"', layout.body, end) < 0:
+    filled = len(content[: content.rfind(b"\n") + 1].rstrip(filler))
+    end = filled and content.find(b"\n", filled) + 1
+    if not layout.quoted or content.count(b'"', layout.body, end) % 2 == 0:
         return end
-    # A quote inside a cell is an ordinary character, so quotes cannot just be counted.
+    # An odd count may also come from a quote inside a cell, which is an ordinary character.
     text = content[layout.body : end].decode(errors="surrogateescape")
     start = max((first for first, _, _ in rows_with_lines(text, layout)), default=1)
     kept = "".join(islice(io.StringIO(text, newline=""), start - 1))
@@ -196,6 +199,8 @@ class _Body:
 
     def _frame(self, only: list[int] | None = None) -> pd.DataFrame:
         layout = self.layout
+        if not _ANY_TEXT.search(self._content, layout.body):
+            return pd.DataFrame(columns=range(layout.width), dtype=float)
         file: Any = None
         # pandas reads on several threads only from a path.
         if isinstance(self._content, mmap.mmap) and layout.first_line <= 1 + layout.has_header:
@@ -208,7 +213,8 @@ class _Body:
             if at in self._numeric:
                 markers[at] = list({*_USUAL_MARKERS, *filter(is_marker, sample)})
             else:
-                kinds[at] = "category" if len(sample) < 100 and only is None else object
+                # Not "category", for which pandas turns 01 into 1.
+                kinds[at] = object
         with warnings.catch_warnings(action="ignore"):
             frame: pd.DataFrame = pd.read_csv(
                 file or io.BytesIO(self._content[layout.body :]),

@@ -57,8 +57,8 @@ def parse_numbers(table: RawTable, name: str) -> Parsed:
         doubtful = next((t for t in column.values if "," in t and numbers.is_number(t)), None)
         if doubtful:
             raise UserError(
-                f"In column {quoted(name)} of {table.source}, {quoted(doubtful)} may hold a decimal "
-                "comma or a thousands separator.",
+                f"In column {quoted(name)} of {table.source}, {quoted(doubtful)} may hold a "
+                "decimal comma or a thousands separator.",
                 "Say which mark is the decimal one: --decimal , or --decimal .",
             )
     return parsed
@@ -79,7 +79,7 @@ def parse_dates(table: RawTable, name: str, order: str | None = None) -> Parsed:
             row = int(np.argmax(cells.codes == differing[0]))
             raise UserError(
                 f"In column {quoted(name)}, {quoted(cells.values[differing[0]])} on "
-                f"{table.locate(row)} is ambiguous: no date there shows if the day or month is first.",
+                f"{table.locate(row)} is ambiguous: day first, or month first?",
                 "Add --dates day-first or --dates month-first.",
             )
     stray = np.isnan(seconds) & ~np.array([numbers.is_marker(text) for text in cells.values], bool)
@@ -147,7 +147,7 @@ def may_be_numbers(column: Column) -> bool:
 
 
 def _is_convincing(parsed: Parsed) -> bool:
-    """Among a few distinct numbers, as in 2, 3, 4, 5more, a word that recurs is one more category."""
+    """Among a few distinct numbers, as in 2, 3, 4, 5more, a recurring word is a category."""
     if not parsed.is_mostly_read:
         return False
     return bool(parsed.stray.mean() < 0.02 or len(np.unique(parsed.values)) > 10)

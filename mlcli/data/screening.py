@@ -104,7 +104,7 @@ def row_hashes(columns: Sequence[Column], rows: Array) -> Array:
 
 
 def copy_groups(columns: Mapping[str, Column], rows: Array) -> Array | None:
-    """A number for each of `rows` that exact copies share, or None if copies are absent or natural."""
+    """A number per row that exact copies share, or None if copies are absent or natural."""
     listed = list(columns.values())
     # A few columns nearly always tell all rows apart, which spares hashing the others.
     for some in [listed[:3], listed] if len(listed) > 6 else [listed]:

@@ -61,7 +61,7 @@ def shuffled_order(
 
 
 def time_order(times: Array, units: Array | None) -> tuple[Array, Array, Array]:
-    """Units from the earliest to the latest, their sizes, and each row's. Equal times are one unit."""
+    """Units from earliest to latest, their sizes, and each row's. Equal times are one unit."""
     if units is None:
         units = np.unique(times, return_inverse=True)[1]
     latest = np.full(units.max() + 1, -np.inf)

@@ -105,8 +105,6 @@ class RawTable:
 def column_of(series: "pd.Series[Any]") -> Column:
     if series.dtype.kind in "iuf":
         return series.to_numpy(float, na_value=np.nan)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return Cells.of(series.cat.codes.to_numpy(), map(str, series.cat.categories))
     codes, values = pd.factorize(series.to_numpy(object))
     return Cells.of(codes, map(str, values))
 
@@ -120,7 +118,7 @@ def table_of_frame(frame: Any) -> RawTable:
     if len(set(names)) < len(names):
         raise UserError("The DataFrame has two columns with one name.")
     columns = {name: column_of(frame.iloc[:, at]) for at, name in enumerate(names)}
-    unnamed = list(frame.columns) == list(range(len(names)))
+    unnamed = frame.columns.equals(pd.RangeIndex(len(names)))
     return RawTable(
         "the DataFrame", columns, len(frame), lambda row: f"row {row}", has_header=not unnamed
     )

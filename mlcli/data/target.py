@@ -109,7 +109,8 @@ def target_values(table: RawTable, name: str, task: str) -> Column:
         parsed = schema.parse_numbers(table, name)
         if parsed.stray.any():
             raise UserError(
-                f"The target {quoted(name)} must hold numbers, but has {parsed.example(table, name)}.",
+                f"The target {quoted(name)} must hold numbers, "
+                f"but has {parsed.example(table, name)}.",
                 "Mend or empty that cell. To predict classes, use an algorithm for classification.",
             )
         return schema.accept(parsed, table, name, "number")
@@ -127,21 +128,19 @@ def fit_target(
     """`values` are the train rows'."""
     if not isinstance(values, Cells):
         if not np.fmin.reduce(values) < np.fmax.reduce(values):
-            raise UserError(
-                f"The target {quoted(name)} has only one value, so there is nothing to learn."
-            )
+            raise UserError(f"The target {quoted(name)} has only one value: nothing to learn.")
         return Target(name)
     levels = fit_levels(values, name, findings)
     count, rows = len(levels.names), int(values.counts.sum())
     if count < 2:
         raise UserError(
-            f"The target {quoted(name)} has only one class, {listing([*map(quoted, levels.names)])}, "
-            "so there is nothing to learn."
+            f"The target {quoted(name)} has only one class, and so nothing to learn: "
+            f"{listing([*map(quoted, levels.names)])}."
         )
     if count > MOST_CLASSES or (count > MOST_NUMBERED_CLASSES and count > 0.7 * rows):
         raise UserError(
             f"The target {quoted(name)} has {count:,} classes in {rows:,} training rows.",
-            f"Classes must recur, and the limit is {MOST_CLASSES:,}. For amounts use --task regression.",
+            f"Classes must recur, and the limit is {MOST_CLASSES:,}. Amounts need regression.",
         )
     are_numbers = all(numbers.to_number(text) is not None for text in levels.names)
     names = sorted(
@@ -151,9 +150,7 @@ def fit_target(
         places = levels.match(Cells.of(np.arange(len(order)), order))
         names = list(dict.fromkeys(levels.names[at] for at in places if at >= 0))
         if missing := [quoted(text) for text in levels.names if text not in names]:
-            raise UserError(
-                f"--order must list every class of {quoted(name)}; it lacks {listing(missing)}."
-            )
+            raise UserError(f"--order lacks these classes of {quoted(name)}: {listing(missing)}.")
     target = Target(name, replace(levels, names=tuple(names)), None, bool(order) or are_numbers)
     if count == 2:
         affirmative = [text for text in names if text.casefold() in _AFFIRMATIVE]

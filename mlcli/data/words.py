@@ -25,7 +25,7 @@ def words_of(text: str) -> list[str]:
 
 
 def choose_words(texts: Sequence[str], strata: Array, least: int, most: int) -> list[str]:
-    """Up to `most` words that `least` texts hold: the most telling of `strata`, else the commonest."""
+    """Up to `most` words that `least` texts hold: those that tell most about `strata`."""
     by_stratum: dict[int, Counter[str]] = {}
     for text, stratum in zip(texts, strata.tolist(), strict=True):
         by_stratum.setdefault(stratum, Counter()).update(set(words_of(text)))

@@ -16,7 +16,7 @@ def cell_text(text: str) -> str:
         text = "'" + text
     if not text.isprintable():
         text = "".join(
-            c if c >= " " and c != "\x7f" or c in "\t\n\r" else repr(c)[1:-1] for c in text
+            c if (c >= " " and c != "\x7f") or c in "\t\n\r" else repr(c)[1:-1] for c in text
         )
     return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',"\r\n') else text
 

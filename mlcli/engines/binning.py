@@ -9,6 +9,8 @@ from mlcli.core.threads import map_blocks
 from mlcli.kernels.trees import BINS, MISSING_BIN, assign_bins
 
 _SAMPLE = 100_000
+_FEW_LEVELS = 60
+_COMMON = 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def bin_features(x: Array, is_category: Array, most: int = BINS, also: Array | N
     def bin_some(features: slice) -> None:
         for feature in range(features.start, features.stop):
             if is_category[feature]:
-                levels = min(int(np.fmax.reduce(x[:, feature], initial=0)) + 1, BINS - 1)
+                levels = _binned_levels(x[:, feature])
                 upper[feature], counts[feature] = levels, levels + 1
                 values = np.concatenate([part[:, feature] for part in parts])
                 codes[feature] = np.where(values < levels, values + 1, MISSING_BIN)
@@ -42,11 +44,19 @@ def bin_features(x: Array, is_category: Array, most: int = BINS, also: Array | N
             upper[feature, 0], upper[feature, 1 : len(edges) + 1] = -np.inf, edges
             counts[feature] = len(edges) + 2
             for part, start in zip(parts, (0, len(x)), strict=False):
-                values = np.require(part[:, feature], np.float64, "CW")
+                values = np.require(part[:, feature], np.float64, ("C", "W"))
                 assign_bins(values, upper[feature, 1:], codes[feature, start : start + len(part)])
 
     map_blocks(bin_some, x.shape[1], max(1, 500_000 // len(x)))
     return Bins(codes, upper, counts, is_category)
+
+
+def _binned_levels(codes: Array) -> int:
+    """Among many levels, the rare ones would only let a tree memorise their rows."""
+    counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=1)
+    if len(counts) > _FEW_LEVELS:
+        counts = counts[: 1 + np.flatnonzero(counts >= _COMMON).max(initial=0)]
+    return min(len(counts), BINS - 1)
 
 
 def _spread_sample(rows: int) -> Array:

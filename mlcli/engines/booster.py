@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -83,7 +84,7 @@ class Booster:
             np.zeros((leaves, threads, 2 * boosting.SPLIT_FIELDS)),
             np.zeros((threads, leaves, boosting.LEAF_FIELDS), np.int64),
         )
-        self._own_space = [
+        self._own_space: list[tuple[Array, ...]] = [
             (
                 np.empty(rows // threads + 2, np.uint32),
                 np.empty(rows // threads + 2, np.uint32),
@@ -96,17 +97,17 @@ class Booster:
     def draw_rows(self, share: float, rng: np.random.Generator) -> None:
         self._drawn[: self._trained] = rng.random(self._trained, np.float32) < share
 
-    def measure(self) -> tuple[float, float | None]:
-        """Take the gradients of the current scores, and return the train and dev costs."""
-        sums = sum(map_blocks(self._differentiate, self._trained, self._block))
-        assert isinstance(sums, np.ndarray)
-        self._set_units(float(sums[1].max()), float(sums[2].max()))
-        train, dev = float(sums[0, 0]) / self._trained, slice(self._trained, None)
-        if len(self._y) == self._trained:
-            return train, None
-        costs = self._loss.evaluate(self.scores[dev], self._y[dev])[0]
-        weighted = costs if self._weight is None else costs * self._weight[dev]
-        return train, float(weighted.sum(dtype=float)) / len(costs)
+    def take_gradients(self) -> float:
+        """At the current scores. Returns the mean cost of the train rows."""
+        sums, *more = map_blocks(self._differentiate, self._trained, self._block)
+        sums = sum(more, sums)
+        self._set_units(*sums[1:].max(axis=1).tolist())
+        return float(sums[0, 0]) / self._trained
+
+    def mean_cost(self, scores: Array, rows: slice) -> float:
+        costs = self._loss.evaluate(scores[rows], self._y[rows])[0]
+        weighted = costs if self._weight is None else costs * self._weight[rows]
+        return float(weighted.sum(dtype=float)) / len(costs)
 
     def _differentiate(self, rows: slice) -> Array:
         costs, gradients = self._loss.evaluate(self.scores[rows], self._y[rows])
@@ -142,13 +143,13 @@ class Booster:
         )
 
     def add_tree(self, seed: int) -> None:
-        """Fit a tree to the gradients of the last `measure`."""
+        """Fit a tree to the gradients of the last `take_gradients`."""
         map_blocks(self._pack, self._trained, 2 * self._block)
         leaves = self._shape.leaves
         nodes, cuts = np.zeros((2 * leaves, 3), np.int32), np.zeros(2 * leaves)
         subsets = np.empty((2 * leaves, BINS // 64), np.int64)
         values = np.empty((leaves, self._loss.width))
-        shared = (
+        shared: tuple[Any, ...] = (
             *(seed << 24, self._rules, self._signals),
             *(self._words, self._bins.codes, self._features, self._offsets, self._bins.is_category),
             *(self._packed, self._drawn, self.scores, nodes, cuts, subsets, values, *self._space),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlcli.core.dataset import Array, Dataset
-from mlcli.engines.binning import Bins, bin_features
+from mlcli.engines.binning import bin_features
 from mlcli.engines.trees import Trees
 from mlcli.kernels import cart
 from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
@@ -13,8 +13,7 @@ class Cart:
     """Bins a table once, then grows any number of trees on it under different row weights."""
 
     def __init__(self, data: Dataset) -> None:
-        is_category = np.array([feature.kind == "category" for feature in data.features])
-        self._bins: Bins = bin_features(data.x, is_category)
+        self._bins = bin_features(data.x, data.is_category)
         self._classes = data.classes
         self._y = data.y
         self._labels = (data.y if data.classes else np.zeros(len(data))).astype(np.uint32)
@@ -46,7 +45,7 @@ class Cart:
             bins.is_category,
             self._labels,
             self._targets,
-            np.require(weights, np.float64, "CW"),
+            np.require(weights, np.float64, ("C", "W")),
             rows,
             depth,
             min_leaf,

@@ -33,9 +33,9 @@ def information_gain(first: Array, second: Array, corrected: bool = False) -> fl
 
 
 def strata_of(y: Array, are_classes: bool) -> Array:
-    """Codes for a target: its classes, or ranges of its numbers. Blanks have a code of their own."""
+    """Codes for a column: its classes, or ranges of its numbers. Blanks have their own."""
     if are_classes:
-        return np.nan_to_num(y + 1).astype(np.intp)
+        return np.asarray(np.nan_to_num(y + 1), np.intp)
     return quantile_codes(y, _bins_for(len(y)))
 
 

@@ -24,6 +24,18 @@ def scores_of(x: Array, parameters: Array) -> Array:
     return np.asarray(x @ parameters[1:] + parameters[0])
 
 
+def principal_axes(x: Array) -> tuple[Array, Array]:
+    """The eigenvalues of xᵀx that are not zero, largest first, and its eigenvectors as columns.
+
+    They come from the smaller of xᵀx and xxᵀ.
+    """
+    is_wide = x.shape[1] > len(x)
+    sums, vectors = np.linalg.eigh(x @ x.T if is_wide else x.T @ x)
+    kept = np.flatnonzero(sums > 1e-13 * sums[-1])[::-1]
+    sums, vectors = sums[kept], vectors[:, kept]
+    return sums, x.T @ vectors / np.sqrt(sums) if is_wide else vectors
+
+
 @dataclass(frozen=True)
 class LinearProblem:
     x: Array
@@ -69,9 +81,8 @@ class LinearProblem:
         weight = np.ones(len(self.x)) if self.weight is None else self.weight
         scaled = self.x if self.weight is None else self.x * np.sqrt(weight)[:, None]
         sums = (weight @ self.x)[None]
-        return np.asarray(np.block([[weight.sum(), sums], [sums.T, scaled.T @ scaled]])) / len(
-            self.x
-        )
+        totals = np.block([[weight.sum(), sums], [sums.T, scaled.T @ scaled]])
+        return np.asarray(totals / len(self.x))
 
     def safe_rate(self, batch: int | None = None) -> float:
         """1/L, where L bounds the cost's curvature on all rows or on a batch of them."""

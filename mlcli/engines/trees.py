@@ -57,7 +57,7 @@ class Trees(Model):
     def predict(self, x: Array) -> Array:
         if self.nodes[:, FEATURE].max() >= x.shape[1]:
             raise UserError("The model is damaged: a tree uses a feature that does not exist.")
-        columns = np.require(x.T, np.float64, "CW")
+        columns = np.require(x.T, np.float64, ("C", "W"))
         totals = np.zeros((len(x), self.values.shape[1]))
         arrays = (self.roots, self.nodes, self.cuts, self.subsets, self.values)
 

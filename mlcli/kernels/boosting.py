@@ -9,6 +9,9 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import (
+    add_four,
+    add_one,
+    add_two,
     atomic_add,
     atomic_load,
     helper,
@@ -73,6 +76,28 @@ def _meet(signals: Array, threads: int) -> bool:
 
 
 @helper
+def _add_outputs(target: Array, at: int, source: Array, start: int, outputs: int) -> None:
+    """The compiler's own SIMD loop takes longer to set up than a few classes take to add."""
+    done = 0
+    while done + 4 <= outputs:
+        add_four(target, at + done, source, start + done)
+        done += 4
+    if outputs & 2:
+        add_two(target, at + done, source, start + done)
+    if outputs & 1:
+        add_one(target, at + outputs - 1, source, start + outputs - 1)
+
+
+@helper
+def _sum_cells(cells: Array, total: Array) -> None:
+    """Any one feature's cells sum to their leaf's gradients and Hessians."""
+    for output in range(len(total)):
+        total[output] = 0
+    for at in range(0, len(cells), len(total)):
+        _add_outputs(total, 0, cells, at, len(total))
+
+
+@helper
 def _fill_histogram(
     words: Array, offsets: Array, packed: Array, rows: Array, start: int, end: int, cells: Array
 ) -> None:
@@ -98,9 +123,8 @@ def _fill_histogram(
         else:
             for feature in range(4 * stride):
                 code = (np.int64(words[row, feature >> 2]) >> (8 * (feature & 3))) & 255
-                cell = (offsets[feature] + code) * outputs
-                for output in range(outputs):
-                    cells[index(cell + output)] += packed[row, output]
+                cell = (offsets[index(feature)] + code) * outputs
+                _add_outputs(cells, cell, packed, row * outputs, outputs)
 
 
 @vector_helper
@@ -144,15 +168,13 @@ def _offer_split(
     keys: Array,
     split: Array,
 ) -> None:
-    """Put this feature's best cut into `split`, if it beats the one there."""
+    """Put this feature's best cut into `split`, if it beats the one there.
+
+    scratch[0] holds the leaf's totals.
+    """
     outputs = scratch.shape[1] - BINS
     total, left, order = scratch[0, :outputs], scratch[1, :outputs], scratch[2]
     bins, l2 = len(cells) // outputs, rules[L2]
-    for output in range(outputs):
-        left[output] = summed = 0
-        for code in range(bins):
-            summed += cells[index(code * outputs + output)]
-        total[output] = summed
     unsplit, hessian = _score(total, total, l2)
     # Rows are counted by their share of the Hessian, which spares a histogram of counts.
     least = (rules[MIN_LEAF] - 0.5) * hessian / rows
@@ -168,7 +190,7 @@ def _offer_split(
             ordering = mix(draw + 1) % outputs
             count = _order_categories(cells, bins, outputs, ordering, rules[SMOOTHING], order, keys)
         elif bins > rules[CUTS] + 2:
-            stride = np.int64(bins / rules[CUTS] + 0.5)
+            stride = int(bins / rules[CUTS] + 0.5)
         wait = 1 + mix(draw + 2) % stride
         best, best_cut, running = unsplit, -1, 0
         for output in range(outputs):
@@ -178,8 +200,7 @@ def _offer_split(
             if outputs == 1:
                 running += cells[index(code)]
             else:
-                for output in range(outputs):
-                    left[output] += cells[index(code * outputs + output)]
+                _add_outputs(left, 0, cells, code * outputs, outputs)
             wait -= 1
             if wait > 0 and cut > 0 and cut < count - 1:
                 continue
@@ -283,7 +304,9 @@ def grow(
 
     # Of two new leaves only `built` is summed from rows; its sibling is their parent less that.
     leaf_count, built, sibling = 1, 0, -1
-    size = offsets[len(offsets) - 1] * outputs
+    size, total = offsets[len(offsets) - 1] * outputs, scratch[0, :outputs]
+    first_place = len(features) * thread // threads
+    last_place = len(features) * (thread + 1) // threads
     while True:
         start, end = leaves[built, _START], leaves[built, _END]
         cells = partials[thread, :size] if thread else histograms[leaves[built, _SLOT], :size]
@@ -296,37 +319,27 @@ def grow(
                 for other in range(threads):
                     share = all_leaves[other, leaf]
                     leaves[leaf, _COUNT] += share[_END] - share[_START]
-        for place in range(
-            len(features) * thread // threads, len(features) * (thread + 1) // threads
-        ):
-            low, high = offsets[place] * outputs, offsets[place + 1] * outputs
-            summed = histograms[leaves[built, _SLOT], low:high]
-            for other in range(1, threads):
-                addend = partials[other, low:high]
-                for at in range(high - low):
-                    summed[at] += addend[at]
-            if sibling >= 0:
-                rest = histograms[leaves[sibling, _SLOT], low:high]
-                for at in range(high - low):
-                    rest[at] -= summed[at]
-            for leaf in (built, sibling):
-                if (
-                    leaf >= 0
-                    and leaf_count < len(leaves)
-                    and leaves[leaf, _DEPTH] < rules[MAX_DEPTH]
-                    and leaves[leaf, _COUNT] >= 2 * rules[MIN_LEAF]
-                ):
-                    _offer_split(
-                        histograms[leaves[leaf, _SLOT], low:high],
-                        place,
-                        is_category[features[place]],
-                        leaves[leaf, _COUNT],
-                        rules,
-                        seed + 3 * (leaves[leaf, _NODE] * len(features) + place),
-                        scratch,
-                        keys,
-                        splits[leaf, thread],
-                    )
+        low, high = offsets[first_place] * outputs, offsets[last_place] * outputs
+        summed = histograms[leaves[built, _SLOT], low:high]
+        for other in range(1, threads):
+            addend = partials[other, low:high]
+            for at in range(high - low):
+                summed[at] += addend[at]
+        if sibling >= 0:
+            rest = histograms[leaves[sibling, _SLOT], low:high]
+            for at in range(high - low):
+                rest[at] -= summed[at]
+        for leaf in (built, sibling):
+            if leaf < 0 or leaf_count == len(leaves) or leaves[leaf, _DEPTH] >= rules[MAX_DEPTH]:
+                continue
+            count, slot = leaves[leaf, _COUNT], leaves[leaf, _SLOT]
+            for place in range(first_place, last_place if count >= 2 * rules[MIN_LEAF] else 0):
+                cells = histograms[slot, offsets[place] * outputs : offsets[place + 1] * outputs]
+                if place == first_place:
+                    _sum_cells(cells, total)
+                draw = seed + 3 * (leaves[leaf, _NODE] * len(features) + place)
+                unordered, split = is_category[features[place]], splits[leaf, thread]
+                _offer_split(cells, place, unordered, count, rules, draw, scratch, keys, split)
         if not _meet(signals, threads):
             return 0
 
@@ -366,14 +379,12 @@ def grow(
         leaves[built, _SLOT], leaves[sibling, _SLOT] = leaf_count, slot
         leaf_count += 1
 
-    # A leaf's value is the Newton step −G/(H + λ). Any one feature's cells sum to the leaf's.
+    # A leaf's value is the Newton step −G/(H + λ).
     step = rules[RATE] * rules[GRADIENT_UNIT] / rules[HESSIAN_UNIT]
     for leaf in range(leaf_count):
+        _sum_cells(histograms[leaves[leaf, _SLOT], : offsets[1] * outputs], total)
         for output in range(outputs):
-            total = 0
-            for code in range(offsets[1]):
-                total += histograms[leaves[leaf, _SLOT], code * outputs + output]
-            keys[output] = -step * (total >> 32) / ((total & _HESSIAN) + rules[L2])
+            keys[output] = -step * (total[output] >> 32) / ((total[output] & _HESSIAN) + rules[L2])
             values[leaf, output] = keys[output]
         for bound in (_START, _REST_START):
             for at in range(leaves[leaf, bound], leaves[leaf, bound + 1]):

@@ -62,9 +62,10 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], _intrinsic(definition))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(array.data, [arguments[1]])
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, first: int = 0) -> Any:
+    """Of the item that two arguments name: an array and a flat index."""
+    array = context.make_array(signature.args[first])(context, builder, arguments[first])
+    return builder.gep(array.data, [arguments[first + 1]])
 
 
 @intrinsic
@@ -81,6 +82,29 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         )
 
     return types.void(array, index), generate
+
+
+def _lane_adder(lanes: int) -> Callable[..., Any]:
+    """target.flat[at:at + lanes] += source.flat[start:start + lanes] for int64, as one SIMD add."""
+
+    def add(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            vector = ir.VectorType(ir.IntType(64), lanes)
+            into, out_of = (
+                builder.bitcast(
+                    _address(context, builder, signature, arguments, first), vector.as_pointer()
+                )
+                for first in (0, 2)
+            )
+            total = builder.add(builder.load(into, align=8), builder.load(out_of, align=8))
+            builder.store(total, into, align=8)
+
+        return types.void(target, types.int64, source, types.int64), generate
+
+    return intrinsic(add)
+
+
+add_four, add_two, add_one = map(_lane_adder, (4, 2, 1))
 
 
 @intrinsic

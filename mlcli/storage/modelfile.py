@@ -81,7 +81,7 @@ def save(saved: SavedModel, path: str | Path) -> None:
 
 
 def is_replaceable(path: str) -> bool:
-    """Whether the file at `path` is a model or empty, so that saving over it loses no other work."""
+    """Whether the file at `path` is a model or empty, so that no other work would be lost."""
     if Path(path).suffix == ".mlcli" or not Path(path).stat().st_size:
         return True
     return zipfile.is_zipfile(path) and zipfile.Path(path, _DOCUMENT).exists()

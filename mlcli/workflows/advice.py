@@ -17,7 +17,7 @@ from mlcli.data.numbers import to_number
 from mlcli.data.target import Target
 from mlcli.engines.information import feature_gains
 from mlcli.storage.config import Config
-from mlcli.workflows.commands import command, data_command, train_command
+from mlcli.workflows.commands import command, data_command, train_command, with_settings
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.run import Run
 from mlcli.workflows.scoring import baseline_of
@@ -90,14 +90,18 @@ def remedies(
     experiment: Experiment, run: Run, verdict: str, evidence: Evidence
 ) -> list[tuple[str, Mapping[str, object]]]:
     """Algorithms and changes of their settings, the most promising first."""
+    config = experiment.config
+    now = with_settings(config, run.algorithm, {})
     changes = run.learner.remedies(verdict, experiment.train[0])
     tries: list[tuple[str, Mapping[str, object]]] = [
-        (run.algorithm, change) for change in changes[:2]
+        (run.algorithm, change)
+        for change in changes[:2]
+        if with_settings(config, run.algorithm, change) != now
     ]
     closest = evidence.closest_reference() or registry.DEFAULT
     if closest != run.algorithm:
         tries.append((closest, {}))
-    elif experiment.config.params:
+    elif config.params:
         defaults = vars(registry.create(closest))
         tries.append((closest, defaults))
     return tries
@@ -142,11 +146,11 @@ def _reference_outputs(
     name: str, params: Mapping[str, object], train: Dataset, dev: Dataset, seed: int
 ) -> Array:
     rng = np.random.default_rng([seed, 2])
-    width = min(train.x.shape[1], _REFERENCE_FEATURES) * max(1, train.classes // 3)
+    width = min(train.width, _REFERENCE_FEATURES) * max(1, train.classes // 3)
     sample = train.labelled().sample(
         int(np.clip(_REFERENCE_CELLS // width, 1000, _REFERENCE_ROWS)), rng
     )
-    if sample.x.shape[1] > _REFERENCE_FEATURES:
+    if sample.width > _REFERENCE_FEATURES:
         kept = np.sort(np.argsort(-feature_gains(sample.sample(1000, rng)))[:_REFERENCE_FEATURES])
         features = tuple(sample.features[at] for at in kept)
         sample, dev = (

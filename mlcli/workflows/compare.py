@@ -85,7 +85,7 @@ def compare(config: Config, session: Session) -> Result:
         ]
         judge_run(family, _as_trained(prepared, entry), run, rivals, destination.path, session)
         assert best.ranked is not None and entry.ranked is not None
-        if len(scored := entry.ranked.scored.get("dev", ())) == 1:
+        if len(scored := entry.ranked.scored.get("dev", [])) == 1:
             entry.tied = is_tied(best.ranked.scored["dev"][0], scored[0], metric)
     saved = keep(family, _as_trained(prepared, best), runs[0], destination, session)
     entries = done + [entry for entry in entries if entry.ranked is None]

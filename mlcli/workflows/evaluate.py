@@ -55,7 +55,7 @@ def _parse_limit(text: str) -> tuple[str, float]:
 
 def _flattened(metrics: Mapping[str, Any]) -> dict[str, float]:
     """With several targets, a metric is called TARGET.METRIC."""
-    flat = {}
+    flat: dict[str, float] = {}
     for name, value in metrics.items():
         flat |= (
             {f"{name}.{k}": v for k, v in value.items()}

@@ -26,7 +26,7 @@ def evaluate_supervised(opened: Opened, on: str | None) -> Result:
         and not (opened.options.data and on is None)
     ):
         outputs = saved.held_out
-        message = "The saved model has learned from dev rows, so these predictions were made without them."
+        message = "The saved model learned from dev rows; these predictions were made without them."
         findings.append(Finding("held_out", message))
     else:
         outputs = saved.model.predict(part.tasks[0].x)
@@ -79,7 +79,8 @@ def _report(scored: Scored, baseline: Scored) -> tuple[dict[str, Any], list[Bloc
     if target.positive is not None:
         report["positive"] = target.classes[target.positive]
         report["threshold"] = 0.5 if scored.threshold is None else scored.threshold
-        note = f"The positive class is {quoted(report['positive'])}, from probability {report['threshold']:.4g}."
+        note = f"The positive class is {quoted(report['positive'])}, "
+        note += f"predicted from probability {report['threshold']:.4g}."
     table = Table("", [target.column, "score", "95% interval", "baseline"], rows, note)
     details, blocks = _classes(scored) if target.classes else _residuals(scored)
     return report | details, [table, *blocks]

@@ -92,7 +92,7 @@ def prepare_table(
         targets = {name: target_values(table, name, kind or "") for name, kind in kinds.items()}
         keeps_unlabelled = not supervised or any(learner.uses_unlabelled for learner in learners)
         rows, parts = divide(table, targets, config, supervised, keeps_unlabelled)
-        experiment = _encode(rows, parts, config, supervised)
+        experiment = _encode(rows, parts, config, supervised, seconds)
         experiment.digests["data"], experiment.seconds = digest, seconds
         experiment.task = task or experiment.targets[0].task
         if supervised and len(kinds) > 1:
@@ -108,7 +108,7 @@ def _task_of(table: RawTable, name: str, config: Config) -> str:
     return infer_task(table, name)
 
 
-def _encode(rows: Rows, parts: Array, config: Config, supervised: bool) -> Experiment:
+def _encode(rows: Rows, parts: Array, config: Config, supervised: bool, seconds: dict[str, float]) -> Experiment:
     findings = rows.table.findings
     train, dev, test = (np.flatnonzero(parts == part) for part in range(3))
     if rows.weight is not None and not rows.weight[train].any():
@@ -144,15 +144,13 @@ def _encode(rows: Rows, parts: Array, config: Config, supervised: bool) -> Exper
         experiment.dev = _ready_part(experiment, "dev", config.dev)
     if config.test:
         tested = _ready_part(experiment, "test", config.test)
-    if config.dev or config.test or config.order_by or config.group:
-        _audit_drift(
-            experiment,
-            tested,
-            [name for name, typed in used.items() if typed.kind == "date" and config.order_by],
-        )
-    findings += audit.audit_sizes(counts)
-    for target, data in zip(targets * supervised, experiment.train, strict=False):
-        findings += audit.audit_classes(data, target) + audit.audit_leaks(data, target)
+    with timed(seconds, "audit"):
+        if config.dev or config.test or config.order_by or config.group:
+            dates = [name for name, typed in used.items() if typed.kind == "date"]
+            _audit_drift(experiment, tested, dates if config.order_by else [])
+        findings += audit.audit_sizes(counts)
+        for target, data in zip(targets * supervised, experiment.train, strict=False):
+            findings += audit.audit_classes(data, target) + audit.audit_leaks(data, target)
     return experiment
 
 

@@ -56,7 +56,7 @@ def predict(
     as_json: bool,
     write: Callable[[bytes], object],
 ) -> Result:
-    """CSV goes to `options.out`, or else to `write`; with `as_json` and no file, to the document."""
+    """CSV goes to `options.out`, else to `write`; with `as_json` and no file, to the document."""
     opened, source, out = open_model(model, options), data_source(options), options.out
     findings: dict[tuple[str, str | None], Finding] = {}
     batches = _predictions(opened, source, kept, findings)

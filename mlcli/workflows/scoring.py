@@ -71,6 +71,6 @@ def chosen_threshold(
     if value is None or not 0 <= value <= 1:
         raise UserError(
             f"--threshold must be from 0 to 1, not {quoted(text)}.",
-            f"When training, it may also be one of {', '.join(THRESHOLD_METRICS)}, to choose it on dev.",
+            f"`train` can also choose it on dev, by {', '.join(THRESHOLD_METRICS)}.",
         )
     return value

@@ -53,7 +53,7 @@ class DecisionTree(TreeLearner):
 
     prune: float | None = setting(
         0.0,
-        "Cut each branch that lowers the error by less than this share per leaf. auto picks on dev.",
+        "Cut branches that lower the error by less than this share a leaf. auto picks on dev.",
         low=0,
         high=1,
         tune=(0.03, 0.01, 3e-3, 1e-3, 3e-4, 0.0),
@@ -91,8 +91,8 @@ class DecisionTree(TreeLearner):
             larger = max(2 * self.min_leaf, round(len(data) ** 0.35))
             return [{"prune": None}, {"min_leaf": larger}]
         if verdict == "underfitting":
-            unpruned = [{"prune": None}] if self.prune else []
-            return [change | {"prune": None} for change in self._looser()] or list(unpruned)
+            unpruned: list[dict[str, object]] = [{"prune": None}] if self.prune else []
+            return [change | {"prune": None} for change in self._looser()] or unpruned
         return []
 
 

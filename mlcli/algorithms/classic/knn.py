@@ -42,9 +42,9 @@ class NeighboursModel(Model):
             return np.asarray(np.sum(votes * self.y[found], axis=1, keepdims=True))
         votes += _TIE_BREAK * 0.5 ** np.arange(self.k)
         cells = np.arange(len(x))[:, None] * self.classes + self.y[found].astype(np.intp)
-        shares = np.bincount(cells.ravel(), votes.ravel(), len(x) * self.classes)
+        tally = np.bincount(cells.ravel(), votes.ravel(), len(x) * self.classes)
         # A quarter of a vote is spread over all classes, so that none is called impossible.
-        shares = shares.reshape(len(x), -1) + 0.25 / (self.k * self.classes)
+        shares = tally.reshape(len(x), -1) + 0.25 / (self.k * self.classes)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
@@ -71,7 +71,7 @@ class NearestNeighbours(Learner[NeighboursModel]):
         return NeighboursModel(data.x, data.y, data.weights, data.classes, self.k, by_distance)
 
     def seconds(self, data: Dataset) -> float:
-        return len(data) * min(len(data), 30_000) * (4e-10 + 2e-11 * data.x.shape[1])
+        return len(data) * min(len(data), 30_000) * (4e-10 + 2e-11 * data.width)
 
     def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         usual = max(3, round(len(data) ** 0.4))

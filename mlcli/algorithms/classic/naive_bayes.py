@@ -67,7 +67,7 @@ def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) 
         values, present = _standardised(data.x[rows, numbers], centre, size)
         return np.array([part.T @ memberships[rows] for part in (present, values, values * values)])
 
-    block = max(256, _BLOCK_CELLS // data.x.shape[1])
+    block = max(256, _BLOCK_CELLS // data.width)
     counts, sums, squares = np.sum(map_blocks(moments, len(data), block), axis=0)
     total = np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
     overall_mean = sums.sum(axis=1, keepdims=True) / total

@@ -32,12 +32,12 @@ class RandomForest(TreeLearner):
     )
 
     def adapted(self, data: Dataset) -> "RandomForest":
-        share = 1 / math.sqrt(data.x.shape[1]) if data.classes else 0.5
+        share = 1 / math.sqrt(data.width) if data.classes else 0.5
         return replace(self, features=self.features or round(share, 4))
 
     def fit(self, data: Dataset, context: FitContext) -> Model:
         cart, rows = Cart(data), len(data)
-        tries = max(1, round((self.features or 1) * data.x.shape[1]))
+        tries = max(1, round((self.features or 1) * data.width))
         weighted = np.flatnonzero(data.weights)
         watched_rows = np.sort(context.rng.permutation(rows)[:_WATCHED])
         watched = data.take(watched_rows)
@@ -84,7 +84,7 @@ class RandomForest(TreeLearner):
         return chained(forest, fit_sharpened(out_of_bag, truth, 1 / (len(grown) * data.classes)))
 
     def seconds(self, data: Dataset) -> float:
-        tried = (self.adapted(data).features or 1) * data.x.shape[1]
+        tried = (self.adapted(data).features or 1) * data.width
         return 4e-8 * self.trees * len(data) * (2 + tried)
 
     def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:

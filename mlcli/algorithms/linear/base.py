@@ -45,7 +45,7 @@ class Terms(Model):
 
 def term_count(data: Dataset, degree: int) -> int:
     numbers = len(data.columns_of("number"))
-    return math.comb(numbers + degree, degree) - 1 - numbers + data.x.shape[1]
+    return math.comb(numbers + degree, degree) - 1 - numbers + data.width
 
 
 def fit_terms(data: Dataset, degree: int) -> Terms:
@@ -63,7 +63,7 @@ def fit_terms(data: Dataset, degree: int) -> Terms:
     ]
     factors = np.array(products, np.intp).reshape(-1, degree)
     raw = Terms(factors, np.zeros(len(factors)), np.ones(len(factors)))
-    values = raw.predict(data.x)[:, data.x.shape[1] :]
+    values = raw.predict(data.x)[:, data.width :]
     spread = values.std(axis=0)
     return Terms(factors, values.mean(axis=0), np.where(spread > 1e-12, spread, 1.0))
 
@@ -125,7 +125,7 @@ class LinearLearner(Learner[LinearModel]):
         if l2 > 0.05 or self.l1 > 0.01:
             return [{"l1": 0.0, "l2": None}]
         richer = term_count(data, self.degree + 1)
-        if data.x.shape[1] < richer < min(len(data) / 5, 1000):
+        if data.width < richer < min(len(data) / 5, 1000):
             return [{"degree": self.degree + 1}]
         return []
 

@@ -30,7 +30,7 @@ class LinearRegression(LinearLearner):
         if not squared:
             centre = float(np.median(data.y))
             spread = float(np.median(np.abs(data.y - centre))) or spread
-        # The target is fitted at order 1. The penalties are scaled to mean the same as in its units.
+        # The target is fitted at order 1. The penalties keep the meaning they have in its units.
         l1, l2, unit = self.l1, (self.l2 or 0.0) * spread, spread
         if squared:
             l1, l2, unit = self.l1 / spread, self.l2 or 0.0, spread * spread

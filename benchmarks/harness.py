@@ -1,0 +1,88 @@
+"""What the benchmarks share: real tables, timed processes and Markdown output."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+MLCLI = [sys.executable, "-m", "mlcli"]
+
+
+@dataclass(frozen=True)
+class RealTable:
+    name: str
+    path: Path
+    target: str
+    header: bool
+    task: str
+
+    @property
+    def arguments(self):
+        header = [] if self.header else ["--no-header"]
+        return [str(self.path), "-t", self.target, "--task", self.task, *header]
+
+
+def real_tables(folder):
+    """The tables with one target in FOLDER/manifest.yaml, by name.
+
+    An entry has name, file, target, header and task (regression, or any kind of classification).
+    """
+    entries = yaml.safe_load((Path(folder) / "manifest.yaml").read_text())
+    return [
+        RealTable(
+            entry["name"],
+            Path(folder).resolve() / entry["file"],
+            entry["target"],
+            entry["header"],
+            "regression" if entry["task"] == "regression" else "classification",
+        )
+        for entry in sorted(entries, key=lambda entry: entry["name"])
+        if isinstance(entry["target"], str) and entry["task"] != "text"
+    ]
+
+
+@dataclass(frozen=True)
+class Finished:
+    seconds: float
+    megabytes: float
+    output: str
+
+    @property
+    def document(self):
+        return json.loads(self.output)
+
+
+def timed_process(command, folder):
+    """Wall time and peak memory of one whole process."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen([*map(str, command)], cwd=folder, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, status
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            raise RuntimeError(f"{command} failed: {errors.read()}")
+        return Finished(seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def print_row(*cells):
+    texts = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def print_header(*names):
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))

@@ -1,0 +1,78 @@
+"""Bundled and synthetic tables, and fits on plain arrays."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mlcli.algorithms import fitting, registry
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Dataset, Feature
+
+ROOT = Path(__file__).parent.parent
+PENGUINS = ROOT / "datasets" / "penguins.csv"
+ELECTION = ROOT / "datasets" / "election.csv"
+
+
+def mixed_frame(rows=400, seed=0):
+    """Numbers, a category and blanks, with targets `amount`, `pair` and the ordered `grade`."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.normal(size=(3, rows))
+    colour = rng.choice(["red", "green", "blue"], rows)
+    signal = 2 * a - b + 0.5 * a * b + 1.5 * (colour == "red") + 0.4 * rng.normal(size=rows)
+    return pd.DataFrame(
+        {
+            "a": (100 + 10 * a).round(3),
+            "b": np.where(rng.random(rows) < 0.05, np.nan, b).round(4),
+            "c": c.round(4),
+            "colour": colour,
+            "amount": (50 + 5 * signal).round(3),
+            "pair": np.where(signal > 0.5, "yes", "no"),
+            "grade": np.digitize(signal, [-0.5, 1.5]) + 1,
+        }
+    )
+
+
+def write_mixed(target, rows=400, seed=0, name="data.csv"):
+    """The mixed table with one of its targets, or with none."""
+    frame = mixed_frame(rows, seed)
+    frame = frame.drop(columns=[other for other in ("amount", "pair", "grade") if other != target])
+    return write(frame, name)
+
+
+def write(table, name="data.csv"):
+    if isinstance(table, pd.DataFrame):
+        table = table.to_csv(index=False, lineterminator="\n")
+    Path(name).write_bytes(table if isinstance(table, bytes) else table.encode())
+    return name
+
+
+def read_output(outcome, **options):
+    assert outcome.status == 0, outcome.err
+    return pd.read_csv(io.StringIO(outcome.out), keep_default_na=False, **options)
+
+
+def codes_of(document):
+    return {finding["code"] for finding in document["findings"]}
+
+
+def dataset(x, y=None, classes=0, weight=None):
+    features = tuple(Feature(f"x{at}", f"x{at}") for at in range(x.shape[1]))
+    y = np.full(len(x), np.nan) if y is None else np.asarray(y, float)
+    return Dataset(np.asfortranarray(x, float), features, y, classes).weighted(weight)
+
+
+def fitted(algorithm, data, dev=None, scale=None, seed=0, **params):
+    """The model, and the context that its fit filled in."""
+    context = FitContext(np.random.default_rng(seed), dev)
+    return fitting.fit(registry.create(algorithm, params), data, context, scale), context
+
+
+def numeric_gradient(function, point, step=1e-6):
+    gradient = np.zeros_like(point)
+    for at in np.ndindex(point.shape):
+        nudge = np.zeros_like(point)
+        nudge[at] = step
+        gradient[at] = (function(point + nudge) - function(point - nudge)) / (2 * step)
+    return gradient
