@@ -1,5 +1,6 @@
 """What the benchmarks share: real tables, timed processes and Markdown output."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -12,6 +13,10 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+import mlcli
+
+# As after `pip install .`; a checkout may have no bytecode, while the peers always have.
+compileall.compile_dir(Path(mlcli.__file__).parent, quiet=1)
 MLCLI = [sys.executable, "-m", "mlcli"]
 
 

@@ -17,14 +17,38 @@ PEERS = {
     "linear-regression": (None, "sklearn.linear_model.LinearRegression", True),
     "logistic-regression": ("sklearn.linear_model.LogisticRegression", None, True),
     "naive-bayes": ("sklearn.naive_bayes.GaussianNB", None, True),
-    "knn": ("sklearn.neighbors.KNeighborsClassifier", "sklearn.neighbors.KNeighborsRegressor", True),
+    "knn": (
+        "sklearn.neighbors.KNeighborsClassifier",
+        "sklearn.neighbors.KNeighborsRegressor",
+        True,
+    ),
     "svm": ("sklearn.svm.SVC", "sklearn.svm.SVR", True),
-    "decision-tree": ("sklearn.tree.DecisionTreeClassifier", "sklearn.tree.DecisionTreeRegressor", False),
-    "random-forest": ("sklearn.ensemble.RandomForestClassifier", "sklearn.ensemble.RandomForestRegressor", False),
+    "decision-tree": (
+        "sklearn.tree.DecisionTreeClassifier",
+        "sklearn.tree.DecisionTreeRegressor",
+        False,
+    ),
+    "random-forest": (
+        "sklearn.ensemble.RandomForestClassifier",
+        "sklearn.ensemble.RandomForestRegressor",
+        False,
+    ),
     "bagging": ("sklearn.ensemble.BaggingClassifier", "sklearn.ensemble.BaggingRegressor", False),
-    "adaboost": ("sklearn.ensemble.AdaBoostClassifier", "sklearn.ensemble.AdaBoostRegressor", False),
-    "gradient-boosting": ("sklearn.ensemble.HistGradientBoostingClassifier", "sklearn.ensemble.HistGradientBoostingRegressor", False),
-    "neural-network": ("sklearn.neural_network.MLPClassifier", "sklearn.neural_network.MLPRegressor", True),
+    "adaboost": (
+        "sklearn.ensemble.AdaBoostClassifier",
+        "sklearn.ensemble.AdaBoostRegressor",
+        False,
+    ),
+    "gradient-boosting": (
+        "sklearn.ensemble.HistGradientBoostingClassifier",
+        "sklearn.ensemble.HistGradientBoostingRegressor",
+        False,
+    ),
+    "neural-network": (
+        "sklearn.neural_network.MLPClassifier",
+        "sklearn.neural_network.MLPRegressor",
+        True,
+    ),
     "lightgbm": ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor", False),
 }
 
@@ -48,7 +72,10 @@ def encoder(frame, scaled):
     numbers = frame.select_dtypes("number").columns
     return make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler() if scaled else "passthrough"), numbers),
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), frame.columns.difference(numbers)),
+        (
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+            frame.columns.difference(numbers),
+        ),
     )
 
 
@@ -57,7 +84,9 @@ def main(algorithm, path, target):
     y = x.pop(target)
     has_classes = y.nunique() <= 20
     held = 0.4 if len(x) < 200_000 else 0.02
-    x, rest, y, rest_y = train_test_split(x, y, test_size=held, random_state=0, stratify=y if has_classes else None)
+    x, rest, y, rest_y = train_test_split(
+        x, y, test_size=held, random_state=0, stratify=y if has_classes else None
+    )
     dev, _, dev_y, _ = train_test_split(rest, rest_y, test_size=0.5, random_state=0)
     if algorithm != "lightgbm":
         fitted = encoder(x, PEERS[algorithm][2]).fit(x)

@@ -20,7 +20,11 @@ from mlcli.algorithms.registry import ALGORITHMS
 HERE = Path(__file__).resolve().parent
 DATASETS = HERE.parent / "datasets"
 PEER = [sys.executable, HERE / "peer_script.py"]
-SMALL = [("penguins.csv", "species", 0), ("election.csv", "vote", 0), ("penguins.csv", "body_mass_g", 1)]
+SMALL = [
+    ("penguins.csv", "species", 0),
+    ("election.csv", "vote", 0),
+    ("penguins.csv", "body_mass_g", 1),
+]
 
 
 def in_turn(commands, folder, repeats):
@@ -42,7 +46,9 @@ def small(folder):
                 cells.append("")
                 continue
             ours = [*MLCLI, "train", DATASETS / name, "-t", target, "-a", algorithm]
-            mine, theirs = map(seconds, in_turn([ours, [*PEER, algorithm, DATASETS / name, target]], folder, 3))
+            mine, theirs = map(
+                seconds, in_turn([ours, [*PEER, algorithm, DATASETS / name, target]], folder, 3)
+            )
             cells.append(f"{mine:.2f} s, {theirs:.2f} s: {theirs / mine:.1f}x")
         print_row(algorithm, *cells)
 
@@ -53,7 +59,12 @@ def synthetic(folder, name, rows, seed):
     if not path.exists():
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(rows, 28))
-        odds = x[:, :10] @ np.linspace(-0.6, 0.6, 10) + x[:, 10] * x[:, 11] + np.sin(2 * x[:, 12]) + abs(x[:, 13])
+        odds = (
+            x[:, :10] @ np.linspace(-0.6, 0.6, 10)
+            + x[:, 10] * x[:, 11]
+            + np.sin(2 * x[:, 12])
+            + abs(x[:, 13])
+        )
         frame = pd.DataFrame(x.round(5), columns=[f"x{at}" for at in range(28)])
         frame.assign(y=(odds + rng.logistic(size=rows) > 0.8) * 1).to_csv(path, index=False)
     return path
@@ -66,13 +77,21 @@ def boosting(folder):
 
     path = synthetic(folder, "tall.csv", 1_000_000, 0)
     settings = ["-s", "trees=100", "-s", "leaves=31", "-o", "tall.mlcli", "--json"]
-    mine, theirs = in_turn([[*MLCLI, "train", path, *settings], [*PEER, "lightgbm", path, "y"]], folder, 3)
+    mine, theirs = in_turn(
+        [[*MLCLI, "train", path, *settings], [*PEER, "lightgbm", path, "y"]], folder, 3
+    )
     # Quality is compared on the same fresh rows.
-    fresh, table = pd.read_csv(synthetic(folder, "fresh.csv", 200_000, 1)), pd.read_csv(path)[:980_000]
+    fresh, table = (
+        pd.read_csv(synthetic(folder, "fresh.csv", 200_000, 1)),
+        pd.read_csv(path)[:980_000],
+    )
     truth, y = fresh.pop("y"), table.pop("y")
     peer = lightgbm.LGBMClassifier(verbose=-1).fit(table, y).predict_proba(fresh)
     own = mlcli.load(Path(folder) / "tall.mlcli").predict(fresh)["p_1"]
-    fits = median(r.document["seconds"]["fit"] for r in mine), median(r.document["fit"] for r in theirs)
+    fits = (
+        median(r.document["seconds"]["fit"] for r in mine),
+        median(r.document["fit"] for r in theirs),
+    )
     print_header("1,000,000 × 28", "mlcli", "LightGBM", "ratio")
     for name, pair in {
         "fit, s": fits,
@@ -89,7 +108,10 @@ def reading(folder):
     ours = [*MLCLI, "train", path, "-a", "naive-bayes", "--json"]
     mine, theirs = in_turn([ours, [sys.executable, "-c", bare, path]], folder, 5)
     steps = [run.document["seconds"] for run in mine]
-    own, peer = median(s["read"] + s["prepare"] for s in steps), median(run.document for run in theirs)
+    own, peer = (
+        median(s["read"] + s["prepare"] for s in steps),
+        median(run.document for run in theirs),
+    )
     audit = median(s["audit"] / run.seconds for s, run in zip(steps, mine, strict=True))
     print_header("read and prepare, s", "pandas.read_csv, s", "ratio", "audit's share of the run")
     print_row(own, peer, f"{own / peer:.2f}", f"{audit:.1%}")
@@ -122,7 +144,10 @@ def lazypredict(folder, table):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__.replace("_", "-"): part for part in (small, boosting, reading, first_run, lazypredict)}
+    parts = {
+        part.__name__.replace("_", "-"): part
+        for part in (small, boosting, reading, first_run, lazypredict)
+    }
     with tempfile.TemporaryDirectory() as scratch:
         for asked in sys.argv[1:] or list(parts)[:-1]:
             name, *options = asked.split("=", 1)

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tables import mixed_frame, read_output, write, write_mixed
+import yaml
+from tables import ROOT, mixed_frame, read_output, write, write_mixed
 
 import mlcli as library
 from mlcli.algorithms import registry
-from mlcli.core.settings import declared, spelled
+from mlcli.core.settings import declared, flattened, spelled
 from mlcli.storage import modelfile
 
 TARGETS = {"classification": ["pair", "grade"], "regression": ["amount"]}
@@ -85,18 +86,17 @@ def test_it_fits_without_dev_rows_and_refits(mlcli, name, target):
     assert evaluated == pytest.approx(trained["metrics"]["dev"], rel=1e-5)
 
 
-# Settings that act only beside another one, and values for those that declare no range to try.
-BESIDE = {
-    "linear-regression": {"solver": "sgd", "epochs": 5},
-    "logistic-regression": {"solver": "sgd", "epochs": 5},
-    "ensemble": {"members": "knn,decision-tree", "weights": "1,1"},
-}
-OTHER = {("ensemble", "members"): "knn,naive-bayes", ("ensemble", "weights"): "3,1"}
+def hints_for(name):
+    """settings/NAME.yaml may give settings to hold `beside` each change, and `other` values to try."""
+    path = ROOT / "tests" / "settings" / f"{name}.yaml"
+    return {"beside": {}, "other": {}} | (
+        yaml.safe_load(path.read_bytes()) if path.exists() else {}
+    )
 
 
 def other_values(name, key, rule):
-    if (name, key) in OTHER:
-        return [OTHER[name, key]]
+    if key in hints_for(name)["other"]:
+        return [hints_for(name)["other"][key]]
     if rule.kind is bool:
         return [True, False]
     known = (*rule.setting.choices, *rule.setting.tune)
@@ -106,11 +106,13 @@ def other_values(name, key, rule):
 @pytest.mark.parametrize("name", sorted({name for name, _ in CASES}))
 def test_every_setting_has_an_effect(mlcli, name):
     targets = [target for case, target in CASES if case == name]
-    beside = BESIDE.get(name, {})
+    beside = hints_for(name)["beside"]
 
     def outputs(target, settings):
         flags = [
-            word for key, value in settings.items() for word in ("-s", f"{key}={spelled(value)}")
+            word
+            for key, value in flattened(settings).items()
+            for word in ("-s", f"{key}={spelled(value)}")
         ]
         train(mlcli, name, target, *flags, data=write_mixed(target, 250))
         return predictions()

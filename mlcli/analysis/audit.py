@@ -47,7 +47,7 @@ def audit_classes(train: Dataset, target: Target) -> list[Finding]:
         findings.append(Finding("rare_class", message, target.column))
     if (share := counts.max() / counts.sum()) >= 0.9:
         message = (
-            f"The classes are imbalanced: always saying {quoted(target.classes[counts.argmax()])} is "
+            f"Imbalanced classes: always saying {quoted(target.classes[counts.argmax()])} is "
             f"{share:.1%} accurate. Judge by f1 or average_precision."
         )
         findings.append(Finding("imbalanced", message, target.column))

@@ -53,15 +53,17 @@ class FitContext:
     _total: int = 0
     _patience: int = 0
     _best: float = math.inf
+    _last_gain: tuple[int, float] = (0, math.inf)
 
     def child(self, dev: Dataset | None = None) -> "FitContext":
         """A context for a fit within this fit, with a curve and random stream of its own."""
         return FitContext(self.rng.spawn(1)[0], dev, self.deadline)
 
     def begin(self, cost: str, unit: str, total: int, patience: int = 0) -> None:
-        """Start a curve. With `patience`, stop that many steps after the lowest dev cost."""
+        """Start a curve. With `patience`, stop that many steps after the last gain on dev."""
         self.curve = Curve(cost, unit)
         self._total, self._patience, self._best = total, patience, math.inf
+        self._last_gain = 0, math.inf
 
     def record(self, step: int, train: float, dev: float | None = None) -> bool:
         """Add a point to the curve, and say whether the fit should go on."""
@@ -77,10 +79,16 @@ class FitContext:
         if self._patience and dev is not None:
             if dev < self._best or curve.kept is None:
                 self._best, curve.kept = dev, step
-            elif step - curve.kept >= self._patience:
+            if dev < self._last_gain[1] - self._least_gain():
+                self._last_gain = step, dev
+            elif step - self._last_gain[0] >= self._patience:
                 curve.converged = True
                 return False
         return self.advance(step, self._total)
+
+    def _least_gain(self) -> float:
+        """Log loss can fall for ever; under a fifth of a nat over all dev rows is no gain."""
+        return 0.2 / len(self.dev) if self.dev and self.dev.classes else 0.0
 
     def advance(self, done: int, total: int) -> bool:
         """Report progress, and say whether there is time to go on."""

@@ -11,6 +11,7 @@ from mlcli.core.errors import UserError, quoted, unknown
 
 T = TypeVar("T")
 
+_AUTOMATIC = ("auto", "none", "null")
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -69,7 +70,7 @@ def checked(owner: Any, values: Mapping[str, Any], what: str, where: str = "") -
     """`values` under their declared names and types; refuses anything else."""
     known = declared(owner)
     result = {}
-    for given, value in values.items():
+    for given, value in _nested(values, known).items():
         name = identifier(given)
         if name not in known:
             raise unknown(what, given, known, where)
@@ -82,7 +83,28 @@ def checked(owner: Any, values: Mapping[str, Any], what: str, where: str = "") -
     return result
 
 
-_AUTOMATIC = ("auto", "none", "null")
+def _nested(values: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
+    """`base.k` is the entry `k` of the setting `base_params`."""
+    nested = {key: value for key, value in values.items() if "." not in key}
+    for key in values.keys() - nested.keys():
+        owner, _, inner = key.partition(".")
+        group = f"{identifier(owner)}_params"
+        if group in known and isinstance(nested.get(group) or {}, Mapping):
+            nested[group] = {**(nested.get(group) or {}), inner: values[key]}
+        else:
+            nested[key] = values[key]
+    return nested
+
+
+def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as they are typed, with `base.k` for each entry of `base_params`."""
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{key.removesuffix('_params')}.{k}": item for k, item in value.items()})
+        else:
+            flat[key] = value
+    return flat
 
 
 def spelled(value: Any) -> str:

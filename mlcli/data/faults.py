@@ -31,7 +31,7 @@ def widest_row(body: str, layout: Layout, source: str) -> int:
         is_short = count < least and any(field.strip() for field in fields)
         is_long = count > len(layout.names) and any(f.strip() for f in fields[len(layout.names) :])
         spanned = lines[first - 1 : last]
-        unclosed = (last == len(lines) and fields[-1].endswith("\n")) or _ends_open(spanned, layout)
+        unclosed = last == len(lines) and _ends_open(spanned, layout)
         if unclosed or (last > first and (is_short or is_long or _swallows_rows(spanned, layout))):
             raise UserError(
                 f"{where} opens a quote that would swallow the rows after it.",
@@ -49,9 +49,7 @@ def widest_row(body: str, layout: Layout, source: str) -> int:
 
 def _ends_open(lines: list[str], layout: Layout) -> bool:
     """Whether the file ends inside a quote, so that one more line would join this record."""
-    if not layout.quoted or lines[-1].endswith(("\n", "\r")):
-        return False
-    return len(list(records("".join([*lines, "\nx"]), layout.separator))) == 1
+    return len(list(records("".join([*lines, "\nx"]), layout.separator, layout.quoted))) == 1
 
 
 def _swallows_rows(lines: list[str], layout: Layout) -> bool:

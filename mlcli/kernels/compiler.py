@@ -12,6 +12,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic as _intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,17 +35,29 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         """Numba requires the method; only the start is announced."""
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """What `cache=True` installs, less its first step, which readies the whole compiler.
+
+    That takes a fifth of a small run, and finished code that allocates nothing has no use for it.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 _announcer = _Announcer()
 event.register("numba:compile", _announcer)
 
 
 def kernel(function: F) -> F:
     """A loop that Python calls. Call it with one set of array types, so that it compiles once."""
+    compiled = numba.njit(**_OPTIONS)(function)
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled._cache = _QuickCache(function)
     except RuntimeError:
         _announcer.message = "Compiling the fast loops. Set NUMBA_CACHE_DIR to do so only once."
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    return cast(F, compiled)
 
 
 def helper(function: F) -> F:

@@ -11,7 +11,15 @@ from mlcli.core.settings import checked, declared, identifier, setting, spelled
 
 RUNS_VARIABLE = "MLCLI_RUNS_DIR"
 PATH_KEYS = ("data", "dev", "test", "out", "runs_dir")
-_TASKS = ("classification", "regression")
+_TASKS = (
+    "classification",
+    "regression",
+    "clustering",
+    "reduction",
+    "anomaly",
+    "rules",
+    "reinforcement",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,9 @@ class Config:
     params: dict[str, Any] = setting(
         {}, "A setting of the algorithm; repeat it.", flags=("-s", "--set"), metavar="KEY=VALUE"
     )
-    task: str | None = setting(None, "Default: inferred from the target.", choices=_TASKS)
+    task: str | None = setting(
+        None, "classification or regression. Default: inferred.", choices=_TASKS, metavar="KIND"
+    )
     metric: str | None = setting(
         None, "What to rank by. Default: log_loss or rmse.", metavar="NAME"
     )

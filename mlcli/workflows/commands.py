@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mlcli.algorithms import registry
-from mlcli.core.settings import checked, declared
+from mlcli.core.settings import checked, declared, flattened
 from mlcli.storage.config import Config
 
 
@@ -18,11 +18,11 @@ def with_settings(config: Config, algorithm: str, changes: Mapping[str, Any]) ->
     """`config` for `algorithm`, keeping its settings only if they were written for it."""
     kind = registry.learner_type(algorithm)
     same = algorithm == (config.algorithm or registry.DEFAULT)
-    params = checked(kind, {**(config.params if same else {}), **changes}, "setting")
+    params = checked(kind, flattened(config.params if same else {}) | flattened(changes), "setting")
     params = {
         name: value for name, value in params.items() if value != declared(kind)[name].default
     }
-    return replace(config, algorithm=algorithm, params=params, algorithms=(), cv=None)
+    return replace(config, algorithm=algorithm, params=flattened(params), algorithms=(), cv=None)
 
 
 def train_command(config: Config, algorithm: str, changes: Mapping[str, Any]) -> str:

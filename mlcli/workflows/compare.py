@@ -108,12 +108,13 @@ def settings_by_algorithm(config: Config, names: Sequence[str]) -> dict[str, dic
     known = {name: declared(registry.learner_type(name)) for name in names}
     settings: dict[str, dict[str, Any]] = {name: {} for name in names}
     for key, value in sorted(params.items(), key=lambda item: "." in item[0]):
-        owner, _, setting = key.rpartition(".")
-        owners = (
-            [registry.canonical(owner)]
-            if owner
-            else [n for n in names if identifier(key) in known[n]]
-        )
+        owner, dot, setting = key.partition(".")
+        first = f"{owner}_params" if dot else key
+        owners = [name for name in names if identifier(first) in known[name]]
+        if dot and not owners:
+            owners = [registry.canonical(owner)]
+        else:
+            setting = key
         if not owners:
             raise unknown(
                 "setting", key, sorted({name for names in known.values() for name in names})

@@ -108,7 +108,9 @@ def _task_of(table: RawTable, name: str, config: Config) -> str:
     return infer_task(table, name)
 
 
-def _encode(rows: Rows, parts: Array, config: Config, supervised: bool, seconds: dict[str, float]) -> Experiment:
+def _encode(
+    rows: Rows, parts: Array, config: Config, supervised: bool, seconds: dict[str, float]
+) -> Experiment:
     findings = rows.table.findings
     train, dev, test = (np.flatnonzero(parts == part) for part in range(3))
     if rows.weight is not None and not rows.weight[train].any():

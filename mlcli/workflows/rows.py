@@ -18,7 +18,6 @@ from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
 from mlcli.workflows.loading import row_weights
 
-
 # Up to this share of rows, copies are kept together without a word.
 _FEW_COPIES = 0.02
 
@@ -159,7 +158,9 @@ def _copies(columns: dict[str, Column], pool: Array, table: RawTable) -> Array |
         return None
     if (copies := len(pool) - int(groups.max()) - 1) > _FEW_COPIES * len(pool):
         message = f"Kept {counted(copies, 'duplicate row')} in the same part as the original, "
-        table.findings.append(Finding("duplicate_rows", f"{message}so that dev and test stay unseen."))
+        table.findings.append(
+            Finding("duplicate_rows", f"{message}so that dev and test stay unseen.")
+        )
     units = np.full(table.rows, -1)
     units[pool] = groups
     return units

@@ -12,7 +12,7 @@ from mlcli.algorithms import registry
 from mlcli.core.errors import Diverged, UserError, unknown
 from mlcli.core.learner import SUPERVISED, Learner, Model
 from mlcli.core.result import Advice, Block, Facts, Finding, Result, figure, plain_json
-from mlcli.core.settings import spelled
+from mlcli.core.settings import flattened, spelled
 from mlcli.storage import modelfile
 from mlcli.storage.config import Config
 from mlcli.storage.files import check_output
@@ -171,7 +171,10 @@ def describe(prepared: Prepared, run: Run) -> dict[str, Any]:
 
 
 def model_facts(run: Run, config: Config) -> list[tuple[str, str]]:
-    given = [f"{name}={spelled(run.params[name])}" for name in config.params if name in run.params]
+    params = flattened(run.params)
+    given = [
+        f"{name}={spelled(params[name])}" for name in flattened(config.params) if name in params
+    ]
     details = [
         f"{name.replace('_', ' ')} {figure(value) if isinstance(value, float) else value}"
         for name, value in run.context.details.items()

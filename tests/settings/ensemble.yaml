@@ -1,0 +1,2 @@
+beside: {members: [knn, decision-tree], weights: [1, 1]}
+other: {members: [knn, naive-bayes], weights: [3, 1]}
