@@ -104,7 +104,8 @@ def boosting(folder):
 
 def reading(folder):
     path = synthetic(folder, "tall.csv", 1_000_000, 0)
-    bare = "import sys, time, pandas; t = time.time(); pandas.read_csv(sys.argv[1]); print(time.time() - t)"
+    bare = "import sys, time, pandas; start = time.time(); pandas.read_csv(sys.argv[1]); "
+    bare += "print(time.time() - start)"
     ours = [*MLCLI, "train", path, "-a", "naive-bayes", "--json"]
     mine, theirs = in_turn([ours, [sys.executable, "-c", bare, path]], folder, 5)
     steps = [run.document["seconds"] for run in mine]
@@ -130,7 +131,8 @@ import sys, pandas
 from lazypredict.Supervised import LazyClassifier
 from sklearn.model_selection import train_test_split
 x = pandas.read_csv(sys.argv[1]); y = x.pop(sys.argv[2])
-print(LazyClassifier().fit(*train_test_split(x, y, train_size=0.6, test_size=0.2, random_state=0))[0])
+parts = train_test_split(x, y, train_size=0.6, test_size=0.2, random_state=0)
+print(LazyClassifier().fit(*parts)[0])
 """
 
 

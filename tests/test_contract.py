@@ -87,7 +87,7 @@ def test_it_fits_without_dev_rows_and_refits(mlcli, name, target):
 
 
 def hints_for(name):
-    """settings/NAME.yaml may give settings to hold `beside` each change, and `other` values to try."""
+    """settings/NAME.yaml may give settings to hold `beside` a change, and `other` values."""
     path = ROOT / "tests" / "settings" / f"{name}.yaml"
     return {"beside": {}, "other": {}} | (
         yaml.safe_load(path.read_bytes()) if path.exists() else {}

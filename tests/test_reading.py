@@ -74,6 +74,8 @@ SAME = {
     "letter case": saved().replace("Malmö", "MALMÖ", 9),
     "thousands": sizes_as("{:,.2f}".format),
     "currency": sizes_as("${:,.2f}".format),
+    "units": sizes_as("{} kg".format),
+    "full-width letters": saved().replace("Malmö", "Ｍａlmö", 9),
     "percent": sizes_as("{} %".format),
     "exponents": sizes_as("{:.5e}".format),
     "european thousands": sizes_as(

@@ -6,12 +6,29 @@ from collections.abc import Sequence
 import typer
 
 from mlcli import __version__
-from mlcli.cli import algorithms, compare, evaluate, init, inspect, predict, train
+from mlcli.cli import (
+    algorithms,
+    batch,
+    compare,
+    diagnose,
+    evaluate,
+    explain,
+    init,
+    inspect,
+    predict,
+    report,
+    runs,
+    train,
+    tune,
+)
 from mlcli.core.errors import RunFailed, UserError
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module.command
-    for module in (train, evaluate, compare, predict, inspect, init, algorithms)
+    for module in (
+        *(train, evaluate, compare, predict, inspect, init, algorithms),
+        *(diagnose, explain, report, tune, batch, runs),
+    )
 }
 
 

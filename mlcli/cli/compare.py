@@ -1,14 +1,14 @@
-from mlcli.cli.options import TRAINING, Json, configured, present
+from mlcli.cli.options import TRAINING, Json, Plot, configured, present
 from mlcli.storage.config import Config
 
 
 @configured(
-    *("data", "target", "algorithms", "params", "cv", *TRAINING),
+    *("data", "target", "algorithms", "params", "cv", "scheduler", *TRAINING),
     from_file=True,
     params="A setting for every algorithm that has it, or for one: knn.k=9.",
     out="Where the winner goes. Default: runs/ID.mlcli.",
 )
-def command(config: Config, as_json: Json = False) -> None:
+def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
     """Which algorithm is best on one shared split, and which are tied with it?
 
     \b
@@ -18,4 +18,4 @@ def command(config: Config, as_json: Json = False) -> None:
     """
     from mlcli.workflows.compare import compare
 
-    present(lambda session: compare(config, session), as_json)
+    present(lambda session: compare(config, session), as_json, plot)

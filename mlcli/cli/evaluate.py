@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.options import READING, Json, ModelName, configured, present
+from mlcli.cli.options import READING, Json, ModelName, Plot, configured, present
 from mlcli.storage.config import Config
 
 On = Annotated[
@@ -28,6 +28,7 @@ def command(
     on: On = None,
     fail_under: Floors = None,
     fail_over: Ceilings = None,
+    plot: Plot = None,
     as_json: Json = False,
 ) -> None:
     """How good is this model on its dev rows, its test rows, or another file?
@@ -40,4 +41,4 @@ def command(
     """
     from mlcli.workflows.evaluate import evaluate
 
-    present(lambda _: evaluate(model, config, on, fail_under or [], fail_over or []), as_json)
+    present(lambda _: evaluate(model, config, on, fail_under or [], fail_over or []), as_json, plot)

@@ -1,9 +1,9 @@
-from mlcli.cli.options import COLUMNS, READING, Json, configured, present
+from mlcli.cli.options import COLUMNS, READING, Json, Plot, configured, present
 from mlcli.storage.config import Config
 
 
 @configured("data", *COLUMNS, "task", *READING, from_file=True)
-def command(config: Config, as_json: Json = False) -> None:
+def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
     """What is in this file, and what is wrong with it?
 
     \b
@@ -13,4 +13,4 @@ def command(config: Config, as_json: Json = False) -> None:
     """
     from mlcli.workflows.inspect import inspect
 
-    present(lambda _: inspect(config), as_json)
+    present(lambda _: inspect(config), as_json, plot)

@@ -32,6 +32,7 @@ ModelName = Annotated[
     str | None,
     typer.Argument(metavar="[MODEL]", help="A .mlcli file or a run's id. Default: the newest run."),
 ]
+Plot = Annotated[str | None, typer.Option(metavar="FILE", help="Save the charts as .png or .svg.")]
 _ConfigFile = Annotated[
     str | None,
     typer.Option("-c", "--config", metavar="FILE", help="A YAML config; flags override it."),
@@ -113,16 +114,24 @@ def _value(key: str, given: Any) -> Any:
     )
 
 
-def present(work: Callable[["Session"], Result], as_json: bool) -> None:
+def present(work: Callable[["Session"], Result], as_json: bool, plot: str | None = None) -> None:
     """Do `work` under a progress bar, show its result, and exit with its status."""
     from mlcli.render.progress import live_progress
     from mlcli.workflows.session import Session
 
+    if plot is not None:
+        from mlcli.render.images import check_image_path
+
+        check_image_path(plot)
     status = 0
     # A reader that has seen enough, such as head, is no error.
     with suppress(BrokenPipeError):
         with live_progress() as progress:
             result = work(Session(progress))
+        if plot is not None:
+            from mlcli.render.images import with_saved_charts
+
+            result = with_saved_charts(result, plot)
         status = result.exit_status
         from mlcli.render.terminal import show
 

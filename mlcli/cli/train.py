@@ -1,9 +1,9 @@
-from mlcli.cli.options import TRAINING, Json, configured, present
+from mlcli.cli.options import TRAINING, Json, Plot, configured, present
 from mlcli.storage.config import Config
 
 
-@configured("data", "target", "algorithm", "params", *TRAINING, from_file=True)
-def command(config: Config, as_json: Json = False) -> None:
+@configured("data", "target", "algorithm", "params", *TRAINING, "alone", from_file=True)
+def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
     """Fit one algorithm: how good is it, and what should I try next?
 
     \b
@@ -14,4 +14,4 @@ def command(config: Config, as_json: Json = False) -> None:
     """
     from mlcli.workflows.train import train
 
-    present(lambda session: train(config, session), as_json)
+    present(lambda session: train(config, session), as_json, plot)

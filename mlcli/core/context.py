@@ -31,6 +31,10 @@ class Curve:
     converged: bool = False
 
 
+def _unwatched(done: int, total: int) -> None:
+    """Progress that nobody displays."""
+
+
 @dataclass
 class FitContext:
     """Never holds test rows."""
@@ -38,7 +42,7 @@ class FitContext:
     rng: np.random.Generator
     dev: Dataset | None = None
     deadline: float = math.inf
-    on_progress: Callable[[int, int], None] = lambda done, total: None
+    on_progress: Callable[[int, int], None] = _unwatched
     curve: Curve = field(default_factory=Curve)
     # Settings that repeat this fit without dev rows.
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -58,6 +62,10 @@ class FitContext:
     def child(self, dev: Dataset | None = None) -> "FitContext":
         """A context for a fit within this fit, with a curve and random stream of its own."""
         return FitContext(self.rng.spawn(1)[0], dev, self.deadline)
+
+    def close(self) -> None:
+        """Let go of the dev rows and the display, so that the rest can be kept or sent."""
+        self.dev, self.on_progress = None, _unwatched
 
     def begin(self, cost: str, unit: str, total: int, patience: int = 0) -> None:
         """Start a curve. With `patience`, stop that many steps after the last gain on dev."""

@@ -24,6 +24,10 @@ class RunFailed(UserError):
     exit_status = 1
 
 
+class TimedOut(RunFailed):
+    """A run took longer than it was allowed."""
+
+
 class Diverged(RunFailed):
     """The cost blew up during a fit."""
 

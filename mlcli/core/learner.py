@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
+from mlcli.core.settings import declared
 from mlcli.core.stored import Stored
 
 SUPERVISED = ("classification", "regression")
@@ -46,6 +47,13 @@ class Learner(ABC, Generic[ModelT]):
         None leaves the features as they are.
         """
         return "standard"
+
+    @property
+    def main_setting(self) -> str | None:
+        """The one that most decides how closely it fits."""
+        return next(
+            (name for name, rule in declared(type(self)).items() if rule.setting.tune), None
+        )
 
     @property
     def needs_dev(self) -> bool:

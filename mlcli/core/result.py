@@ -39,6 +39,9 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     note: str = ""
 
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], int | float) for row in self.rows)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -52,9 +55,12 @@ class Chart:
     title: str
     x_label: str
     series: Sequence[Series]
-    kind: Literal["line", "scatter"] = "line"
+    kind: Literal["line", "scatter", "bars"] = "line"
     # A few of the figures, shown beside the chart.
     table: Table | None = None
+    # Names for the places 0, 1, 2... along x, where those are not amounts.
+    ticks: Sequence[str] = ()
+    y_label: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,10 @@ class Advice:
     # The figures behind the verdict, and what they measure.
     figures: dict[str, float] = field(default_factory=dict)
     measure: str = ""
+
+    @property
+    def table(self) -> Table:
+        return Table("", ["", *self.figures], [[self.measure, *self.figures.values()]])
 
 
 @dataclass(frozen=True)
@@ -81,11 +91,23 @@ Block: TypeAlias = Facts | Table | Chart | Advice | Verbatim
 
 
 @dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
 class Result:
     document: Any
     blocks: Sequence[Block] = ()
     findings: Sequence[Finding] = field(default_factory=list)
     exit_status: int = 0
+    # Charts for a page or an image, which a terminal does without.
+    plots: Sequence[Chart] = ()
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [block for block in (*self.blocks, *self.plots) if isinstance(block, Chart)]
 
 
 def figure(value: float) -> str:

@@ -1,6 +1,7 @@
 """Settings declared once, as dataclass fields, and converted from text by their declared type."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -114,8 +115,13 @@ def spelled(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return repr(float(value)).removesuffix(".0")
     return "auto" if value is None else str(value)
+
+
+def split_values(text: str) -> list[str]:
+    """The values of a comma-separated list, any of which may be a [list] itself."""
+    return re.findall(r"\[[^\[\]]*\]|[^,\s\[\]]+", text)
 
 
 def _convert(value: Any, kind: Any, rule: Setting, name: str) -> Any:

@@ -42,11 +42,14 @@ class Coder(Stored, ABC):
 
 @dataclass(frozen=True)
 class NumberCoder(Coder):
+    # What may follow each number, such as kg.
+    unit: str
+
     def features(self) -> list[Feature]:
         return [Feature(self.column, self.column)]
 
     def parse(self, table: RawTable, name: str) -> Column:
-        return schema.accept(schema.parse_numbers(table, name), table, name, "number")
+        return schema.accept(schema.parse_numbers(table, name, self.unit), table, name, "number")
 
     def encode(self, values: Column, out: Array) -> None:
         out[:, 0] = values
@@ -181,7 +184,7 @@ def fit_encoder(
     for name in schema.in_fixed_order(list(columns)):
         typed = columns[name]
         if typed.kind == "number":
-            coders.append(NumberCoder(name))
+            coders.append(NumberCoder(name, typed.unit))
             continue
         values = typed.values[train]
         if not isinstance(values, Cells):

@@ -94,7 +94,7 @@ def head_of(content: Content, source: str) -> tuple[int, str]:
     head = decoded(content[start : len(content) if end < 0 else end + 1], source)
     name = display_name(source)
     if "\0" in head:
-        raise not_text(source, "UTF-8")
+        raise not_text(source, "UTF-8", ": it holds zero bytes")
     if not head.strip():
         raise UserError(f"{name} is empty.")
     if structured := _STRUCTURED.match(head):

@@ -1,5 +1,6 @@
 """The values of a category or a class label, and matching other spellings to them."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ def _key(text: str, fold: bool) -> str:
         if point and not zeros.strip("0") and zeros != "000":
             return whole
     text = " ".join(text.split())
-    return text.casefold() if fold else text
+    return unicodedata.normalize("NFKC", text).casefold() if fold else text
 
 
 @dataclass(frozen=True)

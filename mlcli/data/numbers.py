@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -32,6 +33,7 @@ _UNIT = r"[%$€£¥₹₩₽₺₪฿]|(?:US|[ACR])\$|USD|EUR|GBP|CHF|JPY|INR|k
 _DRESSED = re.compile(
     rf"(\()?([+-])? ?({_UNIT})? ?([+-])?([0-9.,][0-9.,'’ ]*?) ?({_UNIT})?(?(1)\))"
 )
+_MEASURE = re.compile(r"[+-]?[0-9][0-9.,]* ?((?:[^\W\d]|°)(?:[^\W\d]|[/²³]){0,11})")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 
 
@@ -78,7 +80,15 @@ def to_numbers(texts: Sequence[str], decimal: str) -> tuple[Array, Array]:
     return np.array(parsed, float), np.array([number is None for number in parsed], bool)
 
 
-def units_in(texts: Iterable[str]) -> set[str]:
+def shared_unit(texts: Sequence[str]) -> str:
+    """The unit that follows the number in nearly all of `texts`, as in 3.5 kg; or nothing."""
+    units = Counter(match[1] for match in map(_MEASURE.fullmatch, texts) if match)
+    unit, count = max(units.items(), key=lambda item: item[1], default=("", 0))
+    # A few measures, such as 1 star to 5 stars, serve as well as categories.
+    return unit if count > 10 and count >= 0.9 * len(texts) else ""
+
+
+def currencies_in(texts: Iterable[str]) -> set[str]:
     matches = (_DRESSED.fullmatch(text) for text in texts if not _PLAIN["."].fullmatch(text))
     return {match[3] or match[6] for match in matches if match and (match[3] or match[6])}
 

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -139,6 +140,7 @@ class _Body:
 
     def table(self) -> RawTable:
         frame = self._checked_frame()
+        self._rows = len(frame)
         columns: dict[int, Column] = {at: column_of(frame[at]) for at in range(len(self._names))}
         # Text further down, or a code such as 007, means that the first rows misled.
         misread = {at for at in self._numeric if frame[at].dtype.kind not in "iuf"}
@@ -267,9 +269,21 @@ class _Body:
     def _text(self) -> str:
         return decoded(self._content[self.layout.body :], self._source, self.layout.first_line)
 
+    @cached_property
+    def _lines(self) -> list[int]:
+        return [first for first, _, _ in rows_with_lines(self._text(), self.layout)]
+
     def _locate(self, row: int) -> str:
-        lines = (first for first, _, _ in rows_with_lines(self._text(), self.layout))
-        return f"line {self.layout.first_line - 1 + next(islice(lines, row, None), row + 1)}"
+        line = row + 1
+        # Only blank lines and quoted line breaks set rows and lines apart.
+        if self._line_count != self._rows and row < len(self._lines):
+            line = self._lines[row]
+        return f"line {self.layout.first_line - 1 + line}"
+
+    @cached_property
+    def _line_count(self) -> int:
+        breaks = self._scan(lambda part: np.count_nonzero(part[:-2] == ord("\n")))
+        return breaks + (self._content[-1:] != b"\n")
 
 
 def _is_whole(values: Array) -> bool:

@@ -15,6 +15,8 @@ from mlcli.data.words import words_of
 
 # A column is numbers or dates if at least this share of its filled cells are.
 _MOSTLY = 0.9
+# A column that must be numbers or dates is refused if under this share are.
+_RETYPED = 0.7
 _PROBES = 200
 
 
@@ -25,6 +27,7 @@ class Typed:
     kind: str
     values: Column
     date_order: str | None = None
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,21 @@ class Parsed:
         return f"{quoted(cells.values[cells.codes[row]])} on {table.locate(row)}"
 
     @property
+    def share_read(self) -> float:
+        read, stray = np.count_nonzero(~np.isnan(self.values)), np.count_nonzero(self.stray)
+        return float(read / (read + stray)) if stray else 1.0
+
+    @property
     def is_mostly_read(self) -> bool:
-        read = np.count_nonzero(~np.isnan(self.values))
-        return bool(read >= _MOSTLY * (read + np.count_nonzero(self.stray)))
+        return self.share_read >= _MOSTLY
 
 
-def parse_numbers(table: RawTable, name: str) -> Parsed:
+def parse_numbers(table: RawTable, name: str, unit: str = "") -> Parsed:
     column = table.columns[name]
     if not isinstance(column, Cells):
         return Parsed(column, np.zeros(len(column), bool))
+    if unit:
+        column = Cells(column.codes, [text.removesuffix(unit).strip() for text in column.values])
     decimal = numbers.decimal_mark(column.values) or table.decimal
     values, stray = numbers.to_numbers(column.values, decimal or ".")
     parsed = Parsed(column.mapped(values), column.mapped(stray, 0) > 0)
@@ -88,7 +97,7 @@ def parse_dates(table: RawTable, name: str, order: str | None = None) -> Parsed:
 
 def accept(parsed: Parsed, table: RawTable, name: str, kind: str) -> Array:
     """The values, with anything unreadable or infinite as missing, and said to be."""
-    if not parsed.is_mostly_read:
+    if parsed.share_read < _RETYPED:
         raise UserError(
             f"Column {quoted(name)} of {table.source} must hold {kind}s, but has "
             f"{parsed.example(table, name)}."
@@ -114,10 +123,15 @@ def type_column(table: RawTable, name: str, kind: str | None = None) -> Typed:
     column = table.columns[name]
     if kind in ("category", "text"):
         return Typed(kind, as_cells(column))
-    if kind == "number" or (kind is None and may_be_numbers(column)):
-        parsed = parse_numbers(table, name)
+    unit = numbers.shared_unit(_probes(column)) if isinstance(column, Cells) else ""
+    if kind == "number" or (kind is None and (unit or may_be_numbers(column))):
+        parsed = parse_numbers(table, name, unit)
         if kind or _is_convincing(parsed):
-            return Typed("number", accept(parsed, table, name, "number"))
+            return Typed("number", accept(parsed, table, name, "number"), unit=unit)
+        if parsed.stray.mean() < 0.25 and len(np.unique(parsed.values)) > 20:
+            message = f"{quoted(name)} is mostly numbers, but is read as categories because of "
+            message += f"text such as {parsed.example(table, name)}. --type can force numbers."
+            table.findings.append(Finding("mixed_column", message, name))
     cells = as_cells(column)
     probes = _probes(cells)
     if kind == "date" or 2 * sum(map(dates.looks_like_date, probes)) > len(probes):
@@ -141,9 +155,13 @@ def may_be_numbers(column: Column) -> bool:
     probes = _probes(column)
     if 2 * sum(map(numbers.is_number, probes)) < len(probes):
         return False
+    # NA, None and null with no number among them are three categories.
     if not probes and len(column.values) > 1:
         return False
-    return not any(map(numbers.is_zero_padded, column.values)) and len(numbers.units_in(probes)) < 2
+    return (
+        not any(map(numbers.is_zero_padded, column.values))
+        and len(numbers.currencies_in(probes)) < 2
+    )
 
 
 def _is_convincing(parsed: Parsed) -> bool:

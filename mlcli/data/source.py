@@ -7,8 +7,9 @@ import io
 import mmap
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,6 +18,7 @@ from mlcli.core.errors import UserError, no_such_file, quoted
 Content: TypeAlias = bytes | mmap.mmap
 
 STANDARD_INPUT = "-"
+_supplied: ContextVar[Mapping[str, bytes]] = ContextVar("supplied")
 _MAPPED_FROM = 5 << 20
 _NOT_TABLES = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
@@ -38,10 +40,26 @@ def display_name(source: str) -> str:
     return "standard input" if source == STANDARD_INPUT else source
 
 
+@contextmanager
+def supplying(files: Mapping[str, bytes]) -> Iterator[None]:
+    """Have these bytes stand in for the files of these names."""
+    previous = _supplied.set(files)
+    try:
+        yield
+    finally:
+        _supplied.reset(previous)
+
+
+def raw_bytes(source: str) -> bytes:
+    with _opened(source) as stream:
+        return stream.read()
+
+
 def read_content(source: str, encoding: str | None) -> Content:
     """All of the text. A large file that needs no conversion is mapped, not copied."""
     with _opened(source) as stream:
-        plain = source != STANDARD_INPUT and isinstance(stream, io.BufferedReader) and not encoding
+        on_disk = source != STANDARD_INPUT and source not in _supplied.get({})
+        plain = on_disk and isinstance(stream, io.BufferedReader) and not encoding
         if plain and Path(source).is_file() and Path(source).stat().st_size >= _MAPPED_FROM:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         return b"".join(_as_utf8(stream, source, encoding, -1))
@@ -89,6 +107,9 @@ def _as_utf8(
 @contextmanager
 def _opened(source: str) -> Iterator[io.BufferedIOBase]:
     name = display_name(source)
+    if source in _supplied.get({}):
+        yield io.BytesIO(_supplied.get()[source])
+        return
     try:
         with ExitStack() as stack:
             if source == STANDARD_INPUT and sys.stdin.isatty():

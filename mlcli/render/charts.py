@@ -16,6 +16,8 @@ _MOST_POINTS = 2000
 
 
 def draw(chart: Chart, width: int, fine: bool) -> Text:
+    if chart.kind == "bars":
+        return _bars(chart, width, fine)
     is_line = chart.kind == "line"
     height, marks = (7, _LINE_MARKS) if is_line else (14, _POINT_MARKS)
     points = [_finite_points(series) for series in chart.series]
@@ -42,6 +44,7 @@ def draw(chart: Chart, width: int, fine: bool) -> Text:
         text.append(f"{labels.get(row, ''):>{margin}} {'│' if fine else '|'}", "dim")
         text.append_tokens([*cells, ("\n", "")])
     ends = [f"{end:,.0f}" if float(end).is_integer() else figure(end) for end in (left, right)]
+    ends = [safe(chart.ticks[at][:14]).plain for at in (0, -1)] if chart.ticks else ends
     room = columns - len(ends[0]) - len(ends[1])
     text.append(" " * (margin + 2) + ends[0], "dim")
     if is_line and len(legend) + 2 <= room:
@@ -50,6 +53,19 @@ def draw(chart: Chart, width: int, fine: bool) -> Text:
     axis = safe(chart.x_label, "dim")
     axis.align("center", max(room, 1))
     return text.append_text(axis).append(f"{ends[1]}\n", "dim").append_text(legend)
+
+
+def _bars(chart: Chart, width: int, fine: bool) -> Text:
+    values = chart.series[0].y
+    names, figures = [safe(name) for name in chart.ticks], [*map(figure, values)]
+    left, right = min(max(map(len, names)), width // 2), max(map(len, figures))
+    longest = max(map(abs, values)) or 1
+    for name, value, shown in zip(names, values, figures, strict=True):
+        name.truncate(left, overflow="crop", pad=True)
+        length = round(abs(value) / longest * min(40, width - left - right - 4))
+        mark = "█" if fine else "#" if value > 0 else "-"
+        name.append(f"  {shown:>{right}}  ").append(mark * length, _COLOURS[value < 0])
+    return Text("\n").join(names)
 
 
 def _finite_points(series: Series) -> list[tuple[float, float]]:

@@ -1,7 +1,6 @@
 """Blocks as text."""
 
 import json
-import math
 import os
 import re
 import sys
@@ -18,19 +17,16 @@ from rich.text import Text
 from mlcli.core.result import (
     Advice,
     Block,
-    Cell,
     Chart,
     Facts,
     Finding,
-    Histogram,
     Result,
     Table,
     Verbatim,
-    figure,
     plain_json,
 )
 from mlcli.render.charts import draw
-from mlcli.render.text import safe
+from mlcli.render.text import cell_text, safe
 
 _LABEL_WIDTH = 8
 _VERDICT_STYLES = {"good_fit": "bold green", "diverged": "bold red", "too_good": "bold red"}
@@ -49,7 +45,17 @@ def console_for(stream: TextIO) -> Console:
 def show(result: Result, as_json: bool) -> None:
     show_findings(result.findings)
     if as_json:
-        print(json.dumps(plain_json(result.document), indent=2, allow_nan=False))
+        print(
+            json.dumps(
+                plain_json(result.document),
+                indent=2 if sys.stdout.isatty() else None,
+                allow_nan=False,
+            )
+        )
+        return
+    if len(result.blocks) == 1 and isinstance(only := result.blocks[0], Verbatim):
+        # A path, a config or a CSV table, which a script may be reading.
+        print("\n".join(safe(line).plain for line in only.text.split("\n")))
         return
     console = console_for(sys.stdout)
     with console.capture() as captured:
@@ -106,8 +112,8 @@ def _print_advice(console: Console, advice: Advice) -> None:
         sentence = Text.assemble((advice.verdict.replace("_", " "), style), ". ", sentence)
     _print_lines(console, [("Verdict" if advice.verdict else "Result", sentence)])
     if advice.figures:
-        figures = Table("", ["", *advice.figures], [[advice.measure, *advice.figures.values()]])
-        console.print(Padding(_table(figures, console, ruled=False), (0, 0, 0, _LABEL_WIDTH)))
+        figures = _table(advice.table, console, ruled=False)
+        console.print(Padding(figures, (0, 0, 0, _LABEL_WIDTH)))
     if advice.next:
         labelled = [
             ("" if at else "Next", safe(line, "cyan")) for at, line in enumerate(advice.next)
@@ -117,17 +123,6 @@ def _print_advice(console: Console, advice: Advice) -> None:
 
 def _titled(title: str, body: RenderableType, note: str = "") -> Group:
     return Group(*[safe(title, "bold")] * bool(title), body, *[safe(note, "dim")] * bool(note))
-
-
-def cell_text(cell: Cell, ascii_only: bool = False) -> str:
-    if isinstance(cell, Histogram):
-        bars, tallest = " ..::||##" if ascii_only else " ▁▂▃▄▅▆▇█", max(cell.counts, default=0) or 1
-        return "".join(bars[math.ceil(8 * count / tallest)] for count in cell.counts)
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return "-"
-    return (
-        figure(cell) if isinstance(cell, float) else f"{cell:,}" if isinstance(cell, int) else cell
-    )
 
 
 def _table(table: Table, console: Console, ruled: bool = True) -> RichTable:
@@ -141,7 +136,7 @@ def _table(table: Table, console: Console, ruled: bool = True) -> RichTable:
     )
     for at, name in enumerate(table.header):
         cells = [row[at] for row in table.rows]
-        numeric = any(isinstance(cell, int | float) for cell in cells)
+        numeric = table.is_numeric(at)
         drawn.add_column(
             safe(name),
             justify="right" if numeric else "left",

@@ -1,8 +1,11 @@
 """Users' text stays text: no markup, emoji code or control code in it is acted on."""
 
+import math
 import re
 
 from rich.text import Text
+
+from mlcli.core.result import Cell, Histogram, figure
 
 # Control codes, and the marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -10,3 +13,14 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def safe(text: str, style: str = "") -> Text:
     return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text), style)
+
+
+def cell_text(cell: Cell, ascii_only: bool = False) -> str:
+    if isinstance(cell, Histogram):
+        bars, tallest = " ..::||##" if ascii_only else " ▁▂▃▄▅▆▇█", max(cell.counts, default=0) or 1
+        return "".join(bars[math.ceil(8 * count / tallest)] for count in cell.counts)
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return "-"
+    if isinstance(cell, float):
+        return figure(cell)
+    return f"{cell:,}" if isinstance(cell, int) else cell

@@ -101,11 +101,24 @@ class Config:
         metavar="P|METRIC",
     )
     refit: bool = setting(False, "After scoring, fit the saved model on train+dev.")
+    alone: bool = setting(False, "With several targets in one network, also train each alone.")
     goal: str | None = setting(
         None, "The score that is attainable, such as accuracy=0.97.", metavar="METRIC=VALUE"
     )
     env: str | None = setting(None, "A Gymnasium environment, in place of DATA.", metavar="ID")
 
+    trials: int | None = setting(
+        None, "Settings to try. Default: 40, or as many as --time-limit allows.", low=1, metavar="N"
+    )
+    ranges: dict[str, Any] = setting(
+        {},
+        "Values of a setting to search, as k=1,5,25 or l2=1e-5..1; repeat it.",
+        flags=("--range",),
+        metavar="KEY=VALUES",
+    )
+    scheduler: str | None = setting(
+        None, "Run on this Dask scheduler's workers.", metavar="ADDRESS"
+    )
     seed: int = setting(0, "Fixes the split and the fit.", low=0, high=2**32, metavar="N")
     threads: int | None = setting(None, "Default: every available processor.", low=1, metavar="N")
     time_limit: float | None = setting(

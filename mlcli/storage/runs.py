@@ -14,6 +14,7 @@ from mlcli.core.errors import RunFailed, UserError, listing, no_such_file, quote
 from mlcli.storage.files import replacing
 
 FORMAT = 1
+_SHAPE = {"algorithm": str, "status": str, "params": dict, "metrics": dict, "config": dict}
 _ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{10}")
 
 
@@ -51,18 +52,32 @@ class RunStore:
             record = json.loads(self.record_path(run_id).read_bytes())
         except (OSError, ValueError, RecursionError):
             return None
-        if not (isinstance(record, dict) and record.get("id") == run_id):
+        if not isinstance(record, dict) or record.get("id") != run_id:
+            return None
+        if not all(isinstance(record.get(key), kind) for key, kind in _SHAPE.items()):
             return None
         if self.model_path(run_id).exists():
             record["model"] = str(self.model_path(run_id))
         return record
+
+    def remove(self, run_id: str, model_only: bool = False) -> None:
+        """Only files of the store's own naming; a model saved elsewhere stays."""
+        try:
+            self.model_path(run_id).unlink(missing_ok=True)
+            if not model_only:
+                for suffix in (".yaml", ".json"):
+                    self.model_path(run_id).with_suffix(suffix).unlink(missing_ok=True)
+        except OSError as error:
+            raise RunFailed(f"Cannot remove run {run_id}: {error.strerror}.") from None
 
     def newest_first(self) -> Iterator[dict[str, Any]]:
         return filter(None, map(self.read, reversed(self.ids())))
 
     def resolve(self, name: str) -> str:
         """The id that is, starts with or ends with `name`."""
-        matches = [run for run in self.ids() if run.startswith(name) or run.endswith(name)]
+        matches = [
+            run for run in self.ids() if name and (run.startswith(name) or run.endswith(name))
+        ]
         if len(matches) > 1:
             raise UserError(f"{quoted(name)} matches several runs: {listing(matches, 3)}.")
         if not matches:

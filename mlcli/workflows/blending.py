@@ -8,6 +8,7 @@ import numpy as np
 from mlcli.algorithms import registry
 from mlcli.algorithms.ensembles.blend import blend
 from mlcli.core.dataset import Dataset
+from mlcli.core.learner import Learner, Model
 from mlcli.engines.composition import NeverCertain, chained
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.supervised import Supervised
@@ -17,7 +18,7 @@ from mlcli.workflows.weights import class_weights, weighted
 
 
 def blend_runs(
-    prepared: Prepared, pairs: Sequence[tuple[Run, Run]], session: Session
+    prepared: Prepared, learner: Learner[Model], pairs: Sequence[tuple[Run, Run]], session: Session
 ) -> tuple[Run, Run] | None:
     """Each pair is a run and what it is ranked by, and so is the result."""
     if (
@@ -28,7 +29,6 @@ def blend_runs(
         return None
     config, target, train = prepared.config, prepared.targets[0], prepared.train[0]
     models = {run.algorithm: run.model for run, _ in pairs if run.model is not None}
-    learner = registry.create(registry.BLENDER, {"members": tuple(models)})
 
     def blended(runs: Sequence[Run]) -> Run:
         run = Run(learner, session.context(config, registry.BLENDER))

@@ -22,18 +22,31 @@ def with_settings(config: Config, algorithm: str, changes: Mapping[str, Any]) ->
     params = {
         name: value for name, value in params.items() if value != declared(kind)[name].default
     }
-    return replace(config, algorithm=algorithm, params=flattened(params), algorithms=(), cv=None)
+    return replace(
+        data_only(config), algorithm=algorithm, params=flattened(params), alone=config.alone
+    )
+
+
+def data_only(config: Config) -> Config:
+    """Without what only one command takes. A suggestion must not overwrite a model, either."""
+    own = (
+        "algorithm",
+        "algorithms",
+        "params",
+        "alone",
+        "cv",
+        "trials",
+        "ranges",
+        "scheduler",
+        "out",
+    )
+    return replace(config, **{key: declared(Config)[key].default for key in own})
 
 
 def train_command(config: Config, algorithm: str, changes: Mapping[str, Any]) -> str:
-    # A suggestion must not overwrite the model that it is meant to be compared with.
-    return command(
-        "train", *replace(with_settings(config, algorithm, changes), out=None).arguments()
-    )
+    return command("train", *with_settings(config, algorithm, changes).arguments())
 
 
 def data_command(name: str, config: Config) -> str:
     """A command that takes the data and split of `config`, but not its algorithm."""
-    return command(
-        name, *replace(config, algorithm=None, algorithms=(), params={}, out=None).arguments()
-    )
+    return command(name, *replace(data_only(config), cv=config.cv).arguments())

@@ -1,6 +1,6 @@
 """Scores from K folds of train+dev."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,30 +17,52 @@ from mlcli.workflows.run import Prepared, Run
 from mlcli.workflows.scoring import baseline_of, merged_metrics, score
 from mlcli.workflows.session import Session, timed
 
+# By part, then by target.
+Scores = dict[str, list[Scored]]
 
-def cross_validate(
-    family: Family[Any], prepared: Prepared, learner: Learner[Model], session: Session, run: Run
-) -> Run:
-    """`run` with the scores of all folds' predictions, pooled.
+
+def fold_scores(
+    family: Family[Any],
+    prepared: Prepared,
+    learner: Learner[Model],
+    session: Session,
+    deadline: float,
+    seconds: dict[str, float],
+    parts: Sequence[str] = ("train", "dev"),
+) -> Iterator[tuple[Scores, Scores]]:
+    """For each fold, the model's scores and the baseline's.
 
     A fold's fit gets no dev rows, so one that stops early does so on a share of its own train rows.
     """
     if not isinstance(family, Supervised) or not isinstance(prepared, Experiment):
         raise UserError("--cv needs a supervised task.")
-    count, seconds = prepared.config.cv or 0, dict[str, float]()
-    scored: dict[str, list[list[Scored]]] = {"train": [], "dev": []}
-    baselines: dict[str, list[list[Scored]]] = {"train": [], "dev": []}
+    count = prepared.config.cv or 0
     for number, fold in enumerate(prepared.folds(count), 1):
-        context = session.context(prepared.config, f"{registry.name_of(learner)}, fold {number}")
+        label = f"{registry.name_of(learner)}, fold {number}"
+        context = session.context(prepared.config, label, deadline)
         with timed(seconds, "fit"):
             model = fit_model(fold, learner, fold.train, [], context)
         with timed(seconds, "score"):
-            train = scored_train_rows(fold, learner.most_scored // count)
-            for part, tasks in (("train", train), ("dev", fold.dev)):
-                scored[part].append(score(fold.table_schema, model.predict(tasks[0].x), tasks))
-                baselines[part].append([*map(baseline_of, scored[part][-1], fold.train)])
-    pooled = {part: _pooled(folds, run.threshold) for part, folds in scored.items()}
-    plain = {part: _pooled(folds, None) for part, folds in baselines.items()}
+            rows = {"train": scored_train_rows(fold, learner.most_scored // count), "dev": fold.dev}
+            scored = {
+                p: score(fold.table_schema, model.predict(rows[p][0].x), rows[p]) for p in parts
+            }
+        yield scored, {part: [*map(baseline_of, scored[part], fold.train)] for part in parts}
+
+
+def cross_validate(
+    family: Family[Any],
+    prepared: Prepared,
+    learner: Learner[Model],
+    session: Session,
+    run: Run,
+    deadline: float,
+) -> Run:
+    """`run` with the scores of all folds' predictions, pooled."""
+    seconds: dict[str, float] = {}
+    folds = list(fold_scores(family, prepared, learner, session, deadline, seconds))
+    pooled = {part: _pooled([own[part] for own, _ in folds], run.threshold) for part in folds[0][0]}
+    plain = {part: _pooled([own[part] for _, own in folds], None) for part in pooled}
     metrics = {part: merged_metrics(pooled[part], plain[part]) for part in pooled}
     baseline = merged_metrics(plain["dev"], plain["dev"])
     return replace(run, scored=pooled, metrics=metrics, baseline=baseline, seconds=seconds)

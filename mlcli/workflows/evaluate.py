@@ -1,8 +1,7 @@
 """Score a saved model, and hold it to the user's limits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from mlcli.core.errors import UserError, quoted, unknown
 from mlcli.core.result import Finding, Result, figure
@@ -10,6 +9,7 @@ from mlcli.data.numbers import is_plain
 from mlcli.data.split import PARTS
 from mlcli.storage.config import Config
 from mlcli.workflows.families import family_of
+from mlcli.workflows.listing import flat_metrics
 from mlcli.workflows.opening import open_model
 
 
@@ -29,7 +29,7 @@ def evaluate(
     ]
     opened = open_model(model, options)
     result = family_of(opened.saved.task).evaluate(opened, on)
-    scores, missed = _flattened(result.document["metrics"]), []
+    scores, missed = flat_metrics(result.document["metrics"]), []
     for metric, limit, sign in limits:
         if metric not in scores:
             raise unknown("metric", metric, scores)
@@ -51,15 +51,3 @@ def _parse_limit(text: str) -> tuple[str, float]:
             f"A limit is written METRIC=VALUE, such as accuracy=0.9, not {quoted(text)}."
         )
     return metric.strip(), float(value)
-
-
-def _flattened(metrics: Mapping[str, Any]) -> dict[str, float]:
-    """With several targets, a metric is called TARGET.METRIC."""
-    flat: dict[str, float] = {}
-    for name, value in metrics.items():
-        flat |= (
-            {f"{name}.{k}": v for k, v in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
-    return flat

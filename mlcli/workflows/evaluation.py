@@ -10,6 +10,7 @@ from mlcli.analysis.uncertainty import intervals
 from mlcli.core.errors import counted, quoted
 from mlcli.core.result import Advice, Block, Cell, Facts, Finding, Result, Table, figure
 from mlcli.data.target import with_positive
+from mlcli.workflows.blocks import prediction_charts
 from mlcli.workflows.families.base import Opened, load_part
 from mlcli.workflows.scoring import chosen_threshold, constant, merged_metrics, score
 
@@ -65,7 +66,8 @@ def evaluate_supervised(opened: Opened, on: str | None) -> Result:
         "diagnosis": saved.training["diagnosis"],
     }
     details = reports[each[0].target.column] if len(each) == 1 else {"targets": reports}
-    return Result(document | details, blocks, findings)
+    plots = [chart for scored in each for chart in prediction_charts(scored)]
+    return Result(document | details, blocks, findings, plots=plots)
 
 
 def _report(scored: Scored, baseline: Scored) -> tuple[dict[str, Any], list[Block]]:

@@ -15,10 +15,12 @@ from mlcli.data.table import Cells, Column, RawTable, blanks_in
 from mlcli.data.target import USUAL_NAMES, fit_target, infer_task, target_values
 from mlcli.engines.information import information_gain, strata_of
 from mlcli.storage.config import Config
+from mlcli.workflows.blocks import bar_chart
 from mlcli.workflows.loading import read_training_table
 from mlcli.workflows.rows import divide
 
 _BARS = 8
+_MOST_PLOTTED = 12
 _GAIN_ROWS = 100_000
 
 
@@ -66,7 +68,26 @@ def inspect(config: Config) -> Result:
         ("Data", f"{table.source}: {counted(table.rows, 'row')}, {counted(len(columns), 'column')}")
     ]
     facts += [("Target", name) for name in names]
-    return Result(document, [Facts(facts), _table(columns)], findings)
+    plots = [
+        bar_chart(about["name"], "rows", _bars(about))
+        for about in columns[:_MOST_PLOTTED]
+        if about.get("distinct") or about.get("min") != about.get("max")
+    ]
+    return Result(document, [Facts(facts), _table(columns)], findings, plots=plots)
+
+
+def _bars(about: dict[str, Any]) -> dict[str, float]:
+    names = about.get("top")
+    if about["type"] == "date":
+        ends = np.array([about["min"], about["max"]], "datetime64[s]").astype(np.int64)
+        names = [
+            f"from {at}" for at in np.linspace(ends[0], ends[1], _BARS + 1).astype("datetime64[s]")
+        ]
+    elif names is None:
+        names = [
+            f"from {start:.10g}" for start in np.linspace(about["min"], about["max"], _BARS + 1)
+        ]
+    return dict(zip(names, about["histogram"].tolist(), strict=False))
 
 
 def _typed(

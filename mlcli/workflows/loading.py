@@ -16,6 +16,7 @@ from mlcli.data.table import RawTable, folded_name
 from mlcli.data.target import MOST_NUMBERED_CLASSES, USUAL_NAMES
 from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
+from mlcli.workflows.memory import remembered
 
 
 def read_options(config: Config) -> ReadOptions:
@@ -49,9 +50,11 @@ def read_training_table(config: Config) -> tuple[RawTable, str]:
         )
         return config.task == "classification" or not are_amounts
 
-    table, digest = _read(data_source(config), read_options(config), keeps_text, config)
+    source, options = data_source(config), read_options(config)
+    key = (source, options, config.task == "classification", targets, spelled)
+    table, digest = remembered("table", key, lambda: _read(source, options, keeps_text, config))
     schema.refuse_units_row(table)
-    return table, digest
+    return replace(table, findings=list(table.findings)), digest
 
 
 def _read(

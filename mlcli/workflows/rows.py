@@ -34,15 +34,18 @@ class Rows:
     # Rows that share a unit stay in one part. `times` orders the rows, if --order-by is given.
     units: Array | None
     times: Array | None
+    supervised: bool
 
     def fit_schema(
         self, train: Array, targets: Sequence[Target], config: Config, findings: list[Finding]
     ) -> Schema:
         forced = {self.table.require(name) for name in config.types}
         features = screening.drop_constants(self.features, train, forced, findings)
-        strata = self.strata[train]
+        # A target that is only scored against must not choose the words either.
+        strata = self.strata[train] * self.supervised
         if (
-            len(targets) == 1
+            self.supervised
+            and len(targets) == 1
             and not targets[0].classes
             and any(t.kind == "text" for t in features.values())
         ):
@@ -104,7 +107,7 @@ def divide(
     elif times is None:
         units = _copies({**{n: t.values for n, t in features.items()}, **targets}, pool, table)
     weight = row_weights(table, config.weight) if config.weight else None
-    rows = Rows(table, features, targets, weight, strata, units, times)
+    rows = Rows(table, features, targets, weight, strata, units, times, supervised)
     parts = np.full(table.rows, split.TRAIN if keeps_unlabelled else split.UNUSED, np.uint8)
     parts[pool] = _assign(rows, pool, config)
     if config.group and keeps_unlabelled and units is not None:

@@ -2,38 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from datetime import UTC, datetime
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from mlcli import __version__
 from mlcli.algorithms import registry
 from mlcli.core.errors import Diverged, UserError, unknown
 from mlcli.core.learner import SUPERVISED, Learner, Model
-from mlcli.core.result import Advice, Block, Facts, Finding, Result, figure, plain_json
+from mlcli.core.result import Advice, Block, Facts, Finding, Result, figure
 from mlcli.core.settings import flattened, spelled
-from mlcli.storage import modelfile
 from mlcli.storage.config import Config
-from mlcli.storage.files import check_output
-from mlcli.storage.runs import RunStore, new_id
 from mlcli.workflows.blocks import curve_chart
-from mlcli.workflows.commands import train_command, with_settings
+from mlcli.workflows.commands import data_only, train_command
 from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import Family
+from mlcli.workflows.keeping import Destination, package
+from mlcli.workflows.memory import remembered
 from mlcli.workflows.run import Prepared, Run
 from mlcli.workflows.session import Session, timed
-
-
-class Destination:
-    """Where a run will be kept, checked before any work is done."""
-
-    def __init__(self, config: Config) -> None:
-        self.store, self.id = RunStore(config.runs_folder), new_id()
-        self.path = config.out or str(self.store.model_path(self.id))
-        check_output(self.path, [config.data, config.dev, config.test])
-        if config.out and Path(config.out).is_file() and not modelfile.is_replaceable(config.out):
-            raise UserError(f"{config.out} exists and is not a model.", "Name another file.")
 
 
 def train(config: Config, session: Session) -> Result:
@@ -43,7 +28,7 @@ def train(config: Config, session: Session) -> Result:
     family, prepared = prepare(config, [learner], session)
     run = fit_run(family, prepared, learner, session)
     judge_run(family, prepared, run, [], destination.path, session)
-    document = keep(family, prepared, run, destination, session)
+    document = destination.keep(*package(family, prepared, run, session))
     blocks: list[Block] = [Facts([*prepared.facts, *model_facts(run, config)]), *run.blocks]
     if len(run.context.curve.step) > 1:
         blocks.append(curve_chart(run.context.curve))
@@ -79,7 +64,16 @@ def prepare(
     task = choose_task(config, learners)
     family = family_of(task or SUPERVISED[0])
     session.progress("Reading", 0, 0)
-    prepared = family.prepare(config, learners, task)
+    # Supervised algorithms see the same rows, but for those without a label.
+    needs = (
+        any(learner.uses_unlabelled for learner in learners)
+        if task in (None, *SUPERVISED)
+        else learners
+    )
+    key = (replace(data_only(config), cv=config.cv), task, needs)
+    prepared = remembered("prepared", key, lambda: family.prepare(config, learners, task))
+    own = {name: getattr(config, name) for name in ("algorithm", "params", "alone")}
+    prepared = replace(prepared, config=replace(prepared.config, **own))
     if config.metric is not None and config.metric not in family.metrics(prepared):
         raise unknown("metric", config.metric, family.metrics(prepared))
     return family, prepared
@@ -119,55 +113,6 @@ def judge_run(
         session.progress("Diagnosing", 0, 0)
         with timed(run.seconds, "diagnose"):
             run.advice = family.advise(prepared, run, rivals, path)
-
-
-def keep(
-    family: Family[Any], prepared: Prepared, run: Run, destination: Destination, session: Session
-) -> dict[str, Any]:
-    """Save the model and the record of its run, and return the run's JSON document."""
-    config = replace(with_settings(prepared.config, run.algorithm, {}), params=run.params)
-    config = replace(config, task=prepared.task if prepared.task != "multitask" else config.task)
-    recorded = plain_json(asdict(replace(config.with_absolute_paths(), out=None, runs_dir=None)))
-    model = None
-    if run.model is not None:
-        model = family.finish(prepared, run, session.context(config, "Refitting"))
-    document = describe(prepared, run) | {"id": destination.id, "config": recorded}
-    if model is not None:
-        saved = modelfile.SavedModel(
-            *(run.algorithm, prepared.task, model, recorded, document, prepared.digests),
-            *(prepared.schema, prepared.parts, run.threshold, run.context.held_out),
-        )
-        modelfile.save(saved, destination.path)
-    brief = ("id", "task", "algorithm", "params", "rows", "metrics", "seconds", "config")
-    record = {key: document[key] for key in brief} | {
-        "verdict": run.advice.verdict,
-        "status": "failed" if model is None else "ok",
-        "seed": config.seed,
-        "data_sha256": prepared.digests.get("data"),
-        "version": __version__,
-        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        "model": None if model is None else str(Path(destination.path).absolute()),
-    }
-    destination.store.add(record, required=prepared.config.out is None)
-    return document | {"model": None if model is None else destination.path}
-
-
-def describe(prepared: Prepared, run: Run) -> dict[str, Any]:
-    document = {
-        "task": prepared.task,
-        "algorithm": run.algorithm,
-        "params": run.params,
-        "rows": prepared.rows,
-        "metrics": run.metrics,
-        "baseline": run.baseline,
-        "curve": vars(run.context.curve),
-        "diagnosis": vars(run.advice),
-        "details": run.context.details | run.context.chosen,
-        "findings": [vars(finding) for finding in prepared.findings + run.context.findings],
-        "seconds": prepared.seconds | run.seconds,
-    }
-    found: dict[str, Any] = plain_json(document | run.extra)
-    return found
 
 
 def model_facts(run: Run, config: Config) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,11 +21,12 @@ _PATIENCE_SECONDS = 120
 
 @dataclass(frozen=True)
 class Ensemble(Learner[Model]):
-    """A weighted blend of different algorithms, each at its defaults."""
+    """A weighted blend of different algorithms."""
 
     most_scored: ClassVar = 3000
 
     members: tuple[str, ...] = setting((), "The algorithms. Default: those that `compare` runs.")
+    members_params: dict[str, Any] = setting({}, "Their settings, each given as members.knn.k=9.")
     weights: tuple[float, ...] = setting((), "A weight per member. Default: chosen on dev.", low=0)
     sharpness: float = setting(1.0, "With given weights, the power on the probabilities.", above=0)
 
@@ -65,7 +66,7 @@ class Ensemble(Learner[Model]):
         for name in filter(weights.get, self.members):
             # Each member draws what it would draw if it were trained alone.
             own = FitContext(copy.deepcopy(context.rng), dev, context.deadline)
-            models[name] = fit(registry.create(name), data, own)
+            models[name] = fit(self._member(name), data, own)
             if not context.advance(len(models), len(self.members)):
                 break
         if self.weights or dev is None:
@@ -75,8 +76,13 @@ class Ensemble(Learner[Model]):
         outputs = np.stack([model.predict(dev.x) for model in models.values()], axis=1)
         return blend(models, outputs, dev, context)
 
+    def _member(self, name: str) -> Learner[Model]:
+        keys = {key: key.partition(".") for key in self.members_params}
+        own = (key for key, (owner, _, _) in keys.items() if registry.canonical(owner) == name)
+        return registry.create(name, {keys[key][2]: self.members_params[key] for key in own})
+
     def seconds(self, data: Dataset) -> float:
-        return sum(registry.create(name).seconds(data) for name in self.adapted(data).members)
+        return sum(self._member(name).seconds(data) for name in self.adapted(data).members)
 
 
 def blend(

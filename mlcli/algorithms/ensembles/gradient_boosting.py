@@ -84,6 +84,7 @@ class GradientBoosting(Learner[Model]):
         None,
         "Average with a second series, of small trees that also see a linear fit. auto is true "
         "under 100,000 rows, unless trees, leaves or max_depth is set.",
+        tune=(False, True),
     )
     early_stopping: bool = setting(True, "Keep the number of trees that is best on dev.")
 
@@ -94,6 +95,10 @@ class GradientBoosting(Learner[Model]):
     @property
     def needs_dev(self) -> bool:
         return self.early_stopping
+
+    @property
+    def main_setting(self) -> str:
+        return "leaves"
 
     def adapted(self, data: Dataset) -> "GradientBoosting":
         rows, count = data.x.shape

@@ -106,6 +106,10 @@ class LinearLearner(Learner[LinearModel]):
         1, "Add powers and products of the numbers up to this.", low=1, high=30, tune=(1, 2, 3)
     )
 
+    @property
+    def main_setting(self) -> str:
+        return "degree" if self.degree > 1 else "l2"
+
     def adapted(self, data: Dataset) -> "LinearLearner":
         l2 = bool(data.classes) / len(data) if self.l2 is None else self.l2
         return replace(self, l2=l2, epochs=self.epochs or (50 if self.solver == "sgd" else 2000))

@@ -128,34 +128,43 @@ class Part:
 
 def load_part(opened: Opened, on: str | None) -> Part:
     """A new file, or a part of the training data. With `on`, a file stands in for a moved one."""
-    saved, config, given = opened.saved, opened.config, opened.options.data
-    if given and on is None:
-        reader = NewData(opened.schema, opened.new_file_config())
-        table, digest = reader.table(given)
-        if digest == saved.digests["data"]:
-            message = f"{table.source} is the training file, so these scores include train rows."
-            table.findings.append(Finding("training_rows", message))
-        return Part(given, reader.tasks(table), table, np.arange(table.rows), table.findings)
-    on = on or ("dev" if saved.training["rows"]["dev"] else None)
-    if on is None or not saved.training["rows"][on]:
-        raise UserError(
-            f"This model was trained without a {on or 'dev'} part.",
-            "Name another file to score, or use --on train.",
-        )
-    key = on if on in saved.digests else "data"
-    source = given or getattr(config.with_short_paths(), key)
-    if source == "-" and not given:
-        raise UserError(
-            "This model was trained from standard input.",
-            f"Pipe the same data again: mlcli evaluate MODEL - --on {on}",
-        )
-    reader = NewData(opened.schema, replace(config, threads=opened.options.threads))
-    table = reader.table(source, must_be=saved.digests[key])[0]
-    if key != "data":
-        return Part(on, reader.tasks(table), table, np.arange(table.rows), table.findings)
-    assert saved.parts is not None
-    rows = np.flatnonzero(saved.parts == PARTS.index(on))
-    tasks = reader.tasks(table, rows)
-    # The file's own findings were given at training.
-    findings = [finding for finding in table.findings if finding.code == "unseen_label"]
-    return Part(on, tasks, table, rows, findings)
+    given = opened.options.data
+    if not given or on is not None:
+        return load_parts(opened, [on or "dev"])[0]
+    reader = NewData(opened.schema, opened.new_file_config())
+    table, digest = reader.table(given)
+    if digest == opened.saved.digests["data"]:
+        message = f"{table.source} is the training file, so these scores include train rows."
+        table.findings.append(Finding("training_rows", message))
+    return Part(given, reader.tasks(table), table, np.arange(table.rows), table.findings)
+
+
+def load_parts(opened: Opened, names: Sequence[str]) -> list[Part]:
+    """Parts of the training data, reading each file once."""
+    saved, given = opened.saved, opened.options.data
+    reader = NewData(opened.schema, replace(opened.config, threads=opened.options.threads))
+    tables: dict[str, RawTable] = {}
+    parts = []
+    for name in names:
+        if not saved.training["rows"][name]:
+            raise UserError(
+                f"This model was trained without a {name} part.",
+                "Train with one, or give `evaluate` another file or --on train.",
+            )
+        key = name if name in saved.digests else "data"
+        source = given or getattr(opened.config.with_short_paths(), key)
+        if source == "-" and not given:
+            raise UserError(
+                "This model was trained from standard input.",
+                f"Train from a file, or pipe the same data to: mlcli evaluate MODEL - --on {name}",
+            )
+        if key not in tables:
+            tables[key] = reader.table(source, must_be=saved.digests[key])[0]
+        table, rows = tables[key], np.arange(tables[key].rows)
+        if key == "data":
+            rows = np.flatnonzero(saved.parts == np.uint8(PARTS.index(name)))
+        tasks = reader.tasks(table, rows)
+        # The training file's own findings were given at training.
+        findings = [f for f in table.findings if key != "data" or f.code == "unseen_label"]
+        parts.append(Part(name, tasks, table, rows, findings))
+    return parts

@@ -11,7 +11,7 @@ from mlcli.analysis.metrics import THRESHOLD_METRICS, best_threshold, decide, me
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, quoted
-from mlcli.core.learner import Learner, Model
+from mlcli.core.learner import Learner, Model, MultitaskLearner
 from mlcli.core.result import Advice, Block, Finding, Result
 from mlcli.data.table import Cells, Column, RawTable
 from mlcli.storage.config import Config
@@ -27,7 +27,7 @@ from mlcli.workflows.scoring import (
     merged_metrics,
     score,
 )
-from mlcli.workflows.session import timed
+from mlcli.workflows.session import Session, timed
 from mlcli.workflows.weights import class_weights, weighted
 
 
@@ -64,6 +64,9 @@ class Supervised(TableFamily):
             run.model = fit_model(prepared, learner, prepared.train, prepared.dev, context)
         with timed(run.seconds, "score"):
             self.score(prepared, run)
+        if prepared.dev:
+            with timed(run.seconds, "contrast"):
+                _add_contrasts(prepared, learner, run)
         return run
 
     def score(self, prepared: Experiment, run: Run) -> None:
@@ -98,10 +101,7 @@ class Supervised(TableFamily):
         run.baseline = merged_metrics(last, last)
         run.extra["priors"] = [task.labelled().prior for task in prepared.train]
         run.extra["train_rows_scored"] = len(train[0])
-        sampled = len(train[0]) == run.learner.most_scored < len(prepared.train[0])
-        run.blocks = _score_tables(
-            prepared, run, f"train ({len(train[0]):,} rows)" if sampled else "train"
-        )
+        run.blocks = _score_tables(prepared, run, {})
 
     def advise(
         self, prepared: Experiment, run: Run, rivals: Sequence[Run], model_path: str
@@ -147,6 +147,29 @@ class Supervised(TableFamily):
             )
             columns |= {f"p{own}_{label}": values[:, at] for at, label in enumerate(target.classes)}
         return columns
+
+
+def _add_contrasts(prepared: Experiment, learner: Learner[Model], run: Run) -> None:
+    """Fit again without what this run could draw on besides its own labels, to show its worth."""
+    several = len(prepared.targets) > 1
+    if several and not (prepared.config.alone and isinstance(learner, MultitaskLearner)):
+        return
+    if not several and not learner.uses_unlabelled:
+        return
+    found = {}
+    for target, train, dev in zip(prepared.targets, prepared.train, prepared.dev, strict=True):
+        single = replace(prepared, schema=replace(prepared.table_schema, targets=(target,)))
+        context = Session().context(prepared.config, "", run.context.deadline)
+        model = fit_model(single, learner, [train.labelled()], [dev], context)
+        scored = score(single.table_schema, model.predict(dev.x), [dev])[0]
+        found[target.column] = replace(scored, threshold=run.threshold).metrics()
+    if several:
+        run.extra["alone"] = found
+    else:
+        run.extra["labelled_only"] = found[prepared.targets[0].column]
+        unlabelled = int(np.isnan(prepared.train[0].y).sum())
+        run.extra["unlabelled_rows"] = run.context.details["unlabelled_rows"] = unlabelled
+    run.blocks = _score_tables(prepared, run, found)
 
 
 def fit_model(
@@ -201,12 +224,18 @@ def scored_train_rows(prepared: Experiment, most: int) -> list[Dataset]:
     return [replace(first, y=task.y[rows], classes=task.classes) for task in tasks]
 
 
-def _score_tables(prepared: Experiment, run: Run, train_label: str) -> list[Block]:
+def _score_tables(prepared: Experiment, run: Run, contrasts: dict[str, Any]) -> list[Block]:
     several, blocks = len(prepared.targets) > 1, list[Block]()
+    scored = run.extra["train_rows_scored"]
+    is_sample = scored == run.learner.most_scored < len(prepared.train[0])
+    labels = {"train": f"train ({scored:,} rows)" if is_sample else "train", "dev": "dev"}
     for target in prepared.targets:
-        rows: dict[str, Any] = {"baseline": run.baseline, train_label: run.metrics["train"]}
-        rows |= {"dev": run.metrics["dev"]} if "dev" in run.metrics else {}
+        rows = {"baseline": run.baseline} | {labels[part]: m for part, m in run.metrics.items()}
         rows = {label: found[target.column] if several else found for label, found in rows.items()}
+        if contrasts:
+            rows["dev, trained alone" if several else "dev, labelled only"] = contrasts[
+                target.column
+            ]
         names = headline_metrics(target, run.learner.needs_order or bool(prepared.config.order))
         blocks.append(metrics_table(rows, names, target.column * several))
     return blocks

@@ -1,0 +1,38 @@
+from typing import Annotated
+
+import typer
+
+from mlcli.cli.options import READING, Json, ModelName, Plot, configured, present
+from mlcli.storage.config import Config
+
+Feature = Annotated[
+    str | None, typer.Option(metavar="COL", help="Show this feature's effect curve.")
+]
+Row = Annotated[
+    int | None, typer.Option(metavar="N", help="Explain this row's prediction; the first is 1.")
+]
+
+
+@configured(
+    "data", *READING, "threads", "runs_dir", data="The file of --row. Default: the training file."
+)
+def command(
+    model: ModelName = None,
+    *,
+    config: Config,
+    feature: Feature = None,
+    row: Row = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """What did it learn, and why this prediction?
+
+    \b
+    Examples:
+      mlcli explain
+      mlcli explain model.mlcli --feature age
+      mlcli explain model.mlcli new.csv --row 12
+    """
+    from mlcli.workflows.explain import explain
+
+    present(lambda _: explain(model, config, feature, row), as_json, plot)

@@ -1,0 +1,23 @@
+from mlcli.cli.options import TRAINING, Json, Plot, configured, present
+from mlcli.storage.config import Config
+
+
+@configured(
+    *("data", "target", "algorithms", "params", "ranges", "trials", "cv", "scheduler", *TRAINING),
+    from_file=True,
+    algorithms="An algorithm to tune; repeat it. Default: choose among all that suit.",
+    params="A setting to hold fixed; repeat it.",
+    cv="Cross-validate in K folds. Default: 5 if dev has under 500 rows.",
+    out="Where the winner goes; its config goes beside it. Default: runs/ID.mlcli.",
+)
+def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
+    """Search for the best settings within a budget.
+
+    \b
+    Examples:
+      mlcli tune penguins.csv -t body_mass_g --time-limit 15
+      mlcli tune penguins.csv -t species -a knn --range k=1..50 --trials 12
+    """
+    from mlcli.workflows.tune import tune
+
+    present(lambda session: tune(config, session), as_json, plot)

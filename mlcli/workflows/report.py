@@ -1,0 +1,123 @@
+"""Everything about one run or several, as the sections of a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlcli.core.context import Curve
+from mlcli.core.errors import UserError
+from mlcli.core.learner import SUPERVISED
+from mlcli.core.result import Advice, Block, Chart, Facts, Finding, Section, Table, Verbatim
+from mlcli.core.settings import flattened, spelled
+from mlcli.storage.config import Config
+from mlcli.storage.files import check_output
+from mlcli.workflows.blocks import curve_chart, metrics_table
+from mlcli.workflows.commands import train_command
+from mlcli.workflows.diagnose import learning_curve
+from mlcli.workflows.explain import fitted_parts, importance_reading, model_reading
+from mlcli.workflows.families import family_of
+from mlcli.workflows.families.base import Opened
+from mlcli.workflows.listing import flat_metrics
+from mlcli.workflows.opening import open_model
+from mlcli.workflows.refitting import Refitter
+from mlcli.workflows.session import Session
+
+
+@dataclass(frozen=True)
+class Report:
+    path: str
+    title: str
+    summary: list[Block]
+    sections: list[Section]
+    findings: list[Finding]
+
+
+def report(models: Sequence[str], options: Config, session: Session) -> Report:
+    runs = [open_model(name, options) for name in models] or [open_model(None, options)]
+    path = options.out or "report.html"
+    inputs = [
+        file
+        for run in runs
+        for file in (run.path, run.config.data, run.config.dev, run.config.test)
+    ]
+    check_output(path, inputs)
+    findings: list[Finding] = []
+    sections = [Section(_title(run), _blocks(run, session, findings)) for run in runs]
+    summary: list[Block] = []
+    if len(runs) > 1:
+        scores = [flat_metrics(list(run.saved.training["metrics"].values())[-1]) for run in runs]
+        names = list(dict.fromkeys(name for found in scores for name in found))
+        rows = [
+            [
+                _title(run),
+                (run.saved.training["diagnosis"]["verdict"] or "").replace("_", " "),
+                *map(found.get, names),
+            ]
+            for run, found in zip(runs, scores, strict=True)
+        ]
+        splits = {
+            (str(run.saved.digests), b"" if run.saved.parts is None else run.saved.parts.tobytes())
+            for run in runs
+        }
+        note = "These runs were not scored on the same rows." * (len(splits) > 1)
+        summary.append(Table("Dev scores", ["run", "verdict", *names], rows, note))
+    targets = dict.fromkeys(name for run in runs for name in run.config.target)
+    return Report(
+        path,
+        "mlcli report" + f": {', '.join(targets)}" * bool(targets),
+        summary,
+        sections,
+        findings,
+    )
+
+
+def _title(run: Opened) -> str:
+    settings = (f"{key}={spelled(value)}" for key, value in flattened(run.config.params).items())
+    return " ".join([run.saved.algorithm, *settings])
+
+
+def _blocks(run: Opened, session: Session, findings: list[Finding]) -> list[Block]:
+    training, config = run.saved.training, run.config.with_short_paths()
+    rows = ", ".join(f"{count:,} {part}" for part, count in training["rows"].items() if count)
+    facts = [
+        ("Data", config.data or config.env or ""),
+        ("Task", run.saved.task),
+        ("Split", rows),
+        ("Model", run.path),
+    ]
+    scores = {
+        part: flat_metrics(m)
+        for part, m in {"baseline": training["baseline"], **training["metrics"]}.items()
+        if m
+    }
+    blocks: list[Block] = [Advice(**training["diagnosis"]), Facts(facts)]
+    blocks.append(metrics_table(scores, list(list(scores.values())[-1])))
+    measured: list[Block] = (
+        [curve_chart(Curve(**training["curve"]))] if len(training["curve"]["step"]) > 1 else []
+    )
+    try:
+        measured += _measured(run, session)
+    except UserError as refusal:
+        findings.append(
+            Finding("no_data", f"Part of the report on {run.path} is left out. {refusal.problem}")
+        )
+        blocks.append(Facts([("Left out", refusal.problem)]))
+    blocks += sorted(measured, key=lambda block: not isinstance(block, Chart))
+    if messages := dict.fromkeys(finding["message"] for finding in training["findings"]):
+        blocks.append(Facts([("" if at else "Findings", text) for at, text in enumerate(messages)]))
+    return [*blocks, Verbatim(train_command(config, run.saved.algorithm, {}), "To repeat this run")]
+
+
+def _measured(run: Opened, session: Session) -> list[Block]:
+    """What takes the data to find out."""
+    has_table = run.saved.schema is not None and run.saved.parts is not None
+    parts = fitted_parts(run) if has_table else []
+    blocks: list[Block] = []
+    if len(parts) > 1 and run.saved.task in SUPERVISED:
+        blocks += learning_curve(Refitter(run, parts, session))[1][:1]
+    evaluated = family_of(run.saved.task).evaluate(run, "train" if len(parts) == 1 else None)
+    blocks += [
+        b for b in (*evaluated.plots, *evaluated.blocks) if not isinstance(b, Facts | Advice)
+    ]
+    if parts:
+        blocks += importance_reading(run, parts[-1])[1] + model_reading(run, parts)[1]
+    return blocks
