@@ -1,12 +1,14 @@
 """What the benchmarks share: real tables, timed processes and Markdown output."""
 
 import compileall
+import io
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import numpy as np
 import yaml
 
 import mlcli
+from mlcli.cli.app import run
 
 # As after `pip install .`; a checkout may have no bytecode, while the peers always have.
 compileall.compile_dir(Path(mlcli.__file__).parent, quiet=1)
@@ -91,3 +94,13 @@ def print_header(*names):
     print()
     print_row(*names)
     print_row(*["---"] * len(names))
+
+
+def in_process(*arguments):
+    """The JSON of one mlcli command, without the cost of starting a process."""
+    output = io.StringIO()
+    with redirect_stdout(output), redirect_stderr(io.StringIO()) as errors:
+        run([*map(str, arguments), "--json"])
+    if not output.getvalue():
+        raise RuntimeError(f"{arguments} failed: {errors.getvalue()}")
+    return json.loads(output.getvalue())

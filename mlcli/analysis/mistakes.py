@@ -57,7 +57,7 @@ def worst_slices(scored: Scored, data: Dataset) -> list[dict[str, Any]]:
 
 
 def _slices(values: Array, feature: Feature) -> Iterator[tuple[str, Array]]:
-    yield f"{feature.name} is blank", np.isnan(values)
+    yield f"{feature.name} is blank" + " or new" * (feature.kind == "category"), np.isnan(values)
     if feature.kind == "word":
         yield feature.name, values > 0
     elif feature.kind == "category":

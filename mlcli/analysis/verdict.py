@@ -4,7 +4,8 @@ Errors are squared errors, which for classes is the Brier score: unlike the erro
 through imbalance, and unlike log loss no single row can decide it.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,9 @@ _OF_SIGNAL = 0.25
 _OF_ATTAINABLE = 0.5
 # Less than this share of the signal never matters.
 _NEGLIGIBLE = 0.03
+# A correlation with the target below this is no signal, however many rows confirm it.
+_FAINTEST = 0.065
+_AMPLE_DEV = 3000
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Evidence:
     # Other models' outputs on the same dev rows, by algorithm.
     references: dict[str, Scored]
     curve: Curve
+    # The reference fits' predictions of train rows that they did not see; costly, so on demand.
+    cross_validated: Callable[[], list[Scored]]
     leaks: Sequence[str] = ()
     goal: tuple[str, float] | None = None
 
@@ -99,9 +105,7 @@ def judge(evidence: Evidence) -> Advice:
     shown = _Errors(
         *map(dev.in_units, (errors.baseline, errors.attainable, errors.train, errors.dev, 0))
     )
-    gain = _difference(evidence.baseline, best)
-    has_signal = gain.exceeds(2.5) and gain.mean > 0.004 * errors.baseline
-    has_signal |= gain.exceeds(1) and gain.mean > 0.25 * errors.baseline
+    has_signal = _has_signal(evidence, best)
     falls_short = errors.is_large
     if evidence.goal is not None:
         measure, errors = _against_goal(evidence, *evidence.goal)
@@ -112,6 +116,36 @@ def judge(evidence: Evidence) -> Advice:
         sentence += f" With {len(dev)} rows, dev is too small to be sure."
     names = ("baseline", "attainable", "train", "dev", "bias", "variance")
     return Advice(verdict, sentence, (), {name: getattr(shown, name) for name in names}, measure)
+
+
+def _has_signal(evidence: Evidence, best: Scored) -> bool:
+    gain, baseline = _difference(evidence.baseline, best), _mean_error(evidence.baseline)
+    if gain.exceeds(1) and gain.mean > _OF_SIGNAL * baseline:
+        return True
+    if gain.exceeds(2.5) and gain.mean > _FAINTEST**2 * baseline:
+        return True
+    # A few dev rows can hide a real signal, which cross-validation on train rows will show.
+    on_dev = max(map(association, [evidence.dev, *evidence.references.values()]))
+    if len(best) > _AMPLE_DEV:
+        return on_dev > _FAINTEST
+    crossed = evidence.cross_validated()
+    rows = len(best) + len(crossed[0])
+    pooled = (on_dev * len(best) + max(map(association, crossed)) * len(crossed[0])) / rows
+    outputs = max(1, best.outputs.shape[1] - 1)
+    return bool(pooled > max(3.2 / math.sqrt(rows * outputs), _FAINTEST))
+
+
+def association(scored: Scored) -> float:
+    """The correlation of outputs with the truth, which sees a signal before it lowers the error."""
+    truth = scored.y[:, None]
+    if scored.target.classes:
+        truth = 1.0 * (truth == np.arange(len(scored.target.classes)))
+    units = []
+    for values in (scored.outputs, truth):
+        centred = values - values.mean(axis=0)
+        centred /= np.abs(centred).max() or 1.0
+        units.append(centred / (np.linalg.norm(centred) or 1.0))
+    return float(np.vdot(*units))
 
 
 def _against_goal(evidence: Evidence, metric: str, goal: float) -> tuple[str, _Errors]:
@@ -142,11 +176,7 @@ def _decide(
             f"({figure(shown.baseline)}) by more than chance."
         )
     is_clear = errors.excess > errors.noise
-    lags = (
-        is_clear
-        and errors.excess > 2 * _NEGLIGIBLE * errors.signal
-        and errors.bias > errors.variance
-    )
+    lags = is_clear and errors.excess > 2 * _NEGLIGIBLE * errors.signal
     curve = evidence.curve
     if _is_falling(curve, lags):
         return "not_converged", (
@@ -184,7 +214,8 @@ def _is_falling(curve: Curve, lags: bool) -> bool:
 
     dev = curve.dev or curve.train
     if lags:
-        return drop(curve.train, 0.5) > 0.1 * (curve.train[0] - curve.train[-1]) >= 0
+        descends = drop(curve.train, 0.5) > 0.1 * (curve.train[0] - curve.train[-1]) >= 0
+        return descends and drop(dev, 0.25) > 0
     return drop(dev, 0.25) > 0.04 * dev[0] and dev[-1] > 0.1 * dev[0]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from mlcli.workflows.weights import unweighted
 _REFERENCE_ROWS = 10_000
 _REFERENCE_FEATURES = 300
 _REFERENCE_CELLS = 1_500_000
+_CROSSED_ROWS = 2000
+_FOLDS = 3
 _JUDGED_ROWS = 10_000
 # With several targets, the one with the gravest verdict speaks for the run.
 _GRAVEST_FIRST = (
@@ -126,10 +129,8 @@ def evidence_of(experiment: Experiment, run: Run, rivals: Sequence[Run], at: int
         if other is not run
     }
     at_defaults = not (config.params or config.select or config.pca or config.log_target)
-    for name, params in registry.REFERENCES.items():
-        if target.task in registry.learner_type(name).tasks and not (
-            name in fitted and at_defaults
-        ):
+    for name, params in _references(target).items():
+        if not (name in fitted and at_defaults):
             key = f"reference {name} {at}"
             if key not in experiment.cache:
                 shown = experiment.dev[at].take(
@@ -139,7 +140,40 @@ def evidence_of(experiment: Experiment, run: Run, rivals: Sequence[Run], at: int
             references[name] = replace(dev, outputs=experiment.cache[key])
     leaks = [finding.column or "" for finding in experiment.findings if finding.code == "leak"]
     on_train, curve = judged(run.scored["train"][at]), run.context.curve
-    return Evidence(on_train, dev, baseline_of(dev, train), references, curve, leaks, goal)
+
+    def cross_validated() -> list[Scored]:
+        if (key := f"crossed {at}") not in experiment.cache:
+            experiment.cache[key] = _cross_validated(train, target, config.seed)
+        return list(experiment.cache[key])
+
+    baseline = baseline_of(dev, train)
+    return Evidence(on_train, dev, baseline, references, curve, cross_validated, leaks, goal)
+
+
+def _references(target: Target) -> dict[str, dict[str, Any]]:
+    listed = registry.REFERENCES.items()
+    return {
+        name: params for name, params in listed if target.task in registry.learner_type(name).tasks
+    }
+
+
+def _cross_validated(train: Dataset, target: Target, seed: int) -> list[Scored]:
+    rng = np.random.default_rng([seed, 4])
+    sample = train.labelled().sample(_CROSSED_ROWS, rng)
+    folds, found = rng.permutation(len(sample)) % _FOLDS, []
+    for name, params in _references(target).items():
+        outputs = np.tile(sample.prior, (len(sample), 1))
+        for fold in range(_FOLDS * (len(sample) >= 2 * _FOLDS)):
+            fitted, held = (
+                sample.take(np.flatnonzero(rows)) for rows in (folds != fold, folds == fold)
+            )
+            # Nothing stops on the rows that are predicted, and each fold's own mean is no signal.
+            short = params | {"early_stopping": False, "trees": 30} if "trees" in params else params
+            outputs[folds == fold] += (
+                _reference_outputs(name, short, fitted, held, seed) - fitted.prior
+            )
+        found.append(Scored(outputs, sample.y, target, sample.weights))
+    return found
 
 
 def _reference_outputs(

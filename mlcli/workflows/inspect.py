@@ -21,6 +21,7 @@ from mlcli.workflows.rows import divide
 
 _BARS = 8
 _MOST_PLOTTED = 12
+_FEW_LEVELS = 30
 _GAIN_ROWS = 100_000
 
 
@@ -130,7 +131,10 @@ def _summary(typed: schema.Typed) -> dict[str, Any]:
 
 def _codes(column: Column) -> Array:
     if isinstance(column, Cells):
-        return np.asarray(fit_levels(column, "", []).match(column) + 1)
+        codes = fit_levels(column, "", []).match(column) + 1
+        # Among many values, one in a row or two would seem to tell everything about them.
+        is_rare = (codes > _FEW_LEVELS) & (np.bincount(codes)[codes] < 5)
+        return np.where(is_rare, _FEW_LEVELS + 1, codes)
     return strata_of(column, are_classes=False)
 
 

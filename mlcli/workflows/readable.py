@@ -10,7 +10,7 @@ from mlcli.algorithms.linear.base import LinearModel
 from mlcli.algorithms.preparation import Exponential
 from mlcli.analysis.equation import Equation, equation_of
 from mlcli.core.dataset import Array, Dataset, Feature
-from mlcli.core.errors import counted, listing
+from mlcli.core.errors import counted, listing, quoted
 from mlcli.core.learner import Model
 from mlcli.core.result import Block, Cell, Table, Verbatim, figure
 from mlcli.data.target import Target
@@ -134,7 +134,11 @@ def _rules(
 ) -> Reading:
     counts = None if x is None else np.bincount(tree.leaves_of(x), minlength=len(tree.nodes))
     rules: list[dict[str, Any]] = []
-    for leaf, conditions in _paths(tree, features):
+    has_blanks = np.ones(len(features), bool) if x is None else np.isnan(x).any(axis=0)
+    for leaf, limits in _paths(tree, features):
+        conditions = [
+            _condition(features[at], limit, has_blanks[at]) for at, limit in limits.items()
+        ]
         value = tree.values[tree.nodes[leaf, CHILD]]
         rule: dict[str, Any] = {
             "if": conditions,
@@ -158,15 +162,15 @@ def _rules(
     return {"rules": rules[:_MOST_RULES]}, [Verbatim("\n".join(lines[:-1]), title)]
 
 
-def _paths(tree: Trees, features: Sequence[Feature]) -> Iterator[tuple[int, list[str]]]:
-    """Each leaf, with one condition per feature on the way to it."""
+def _paths(tree: Trees, features: Sequence[Feature]) -> Iterator[tuple[int, dict[int, Any]]]:
+    """Each leaf, with the limits on each feature on the way to it."""
     # For a number: above, at most, and whether blanks come this way. For a category: its bins.
     pending: list[tuple[int, dict[int, Any]]] = [(0, {})]
     while pending:
         node, limits = pending.pop()
         at, child, rule = tree.nodes[node, [FEATURE, CHILD, RULE]].tolist()
         if at == LEAF:
-            yield node, [_condition(features[at], limit) for at, limit in limits.items()]
+            yield node, limits
             continue
         cut = tree.cuts[node]
         if rule >= 0:
@@ -185,7 +189,7 @@ def _paths(tree: Trees, features: Sequence[Feature]) -> Iterator[tuple[int, list
         pending += [(child + side, limits | {at: sides[side]}) for side in (1, 0)]
 
 
-def _condition(feature: Feature, limit: Any) -> str:
+def _condition(feature: Feature, limit: Any, has_blanks: bool) -> str:
     if feature.kind == "category":
         inside, outside = (
             [feature.levels[at] for at in np.flatnonzero(s)] for s in (limit, ~limit)
@@ -200,16 +204,15 @@ def _condition(feature: Feature, limit: Any) -> str:
     low, high, blanks = limit
     if low >= high:
         return f"{feature.name} is blank"
-    text = (
-        f"{low:.12g} < " * bool(np.isfinite(low))
-        + feature.name
-        + f" <= {high:.12g}" * bool(np.isfinite(high))
-    )
-    if not np.isfinite(high):
-        text = (
-            f"{feature.name} > {low:.12g}" if np.isfinite(low) else f"{feature.name} is not blank"
-        )
-    return text + " (or blank)" * bool(blanks)
+    if feature.kind == "word" and (high < 1 or (low < 1 and high == np.inf)):
+        word = feature.name.removeprefix(f"{feature.column}: ")
+        return f"{feature.column} {'lacks' if high < 1 else 'has'} {quoted(word)}"
+    above, most = (f"{cut:.{6 if 1e-3 < abs(cut) < 1e4 else 12}g}" for cut in (low, high))
+    if high < np.inf:
+        text = f"{above} < " * bool(low > -np.inf) + f"{feature.name} <= {most}"
+    else:
+        text = f"{feature.name} > {above}" if low > -np.inf else f"{feature.name} is not blank"
+    return text + " (or blank)" * bool(blanks and has_blanks)
 
 
 def _profiles(model: NaiveBayesModel, features: Sequence[Feature], target: Target) -> Reading:
