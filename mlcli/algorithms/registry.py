@@ -44,6 +44,10 @@ ALGORITHMS = {
     "random-forest": Entry("ensembles.random_forest.RandomForest"),
     "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
+    "pca": Entry("unsupervised.pca.PrincipalComponents"),
+    "autoencoder": Entry("neural.autoencoder.Autoencoder"),
+    "gaussian-anomaly": Entry("anomalies.gaussian.GaussianAnomaly"),
+    "isolation-forest": Entry("anomalies.isolation_forest.IsolationForest"),
 }
 
 

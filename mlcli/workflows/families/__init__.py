@@ -10,6 +10,8 @@ _FAMILIES = {
     "classification": "supervised.Supervised",
     "regression": "supervised.Supervised",
     "multitask": "supervised.Supervised",
+    "reduction": "reduction.Reduction",
+    "anomaly": "anomaly.Anomaly",
 }
 
 
