@@ -1,0 +1,158 @@
+"""Dense layers in float32, and the gradient steps that train them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.core.learner import Model
+from mlcli.core.limits import require_memory
+from mlcli.core.threads import map_blocks
+
+OPTIMIZERS = ("adam", "sgd")
+
+_MOMENTUM = 0.9
+_SQUARES_MEMORY = 0.99
+_BLOCK_ROWS = 1024
+# Subnormal numbers are a hundred times slower, so fading values are zeroed before they get there.
+_NEGLIGIBLE = 1e-20
+_STEPS_PER_FLUSH = 128
+
+
+@dataclass(frozen=True)
+class Layer(Model):
+    """x·weights + bias, followed by max(0, ·) if it is rectified."""
+
+    weights: Array
+    bias: Array
+    rectified: bool
+
+    def predict(self, x: Array) -> Array:
+        out: Array = x @ self.weights
+        out += self.bias
+        return np.maximum(out, 0, out=out) if self.rectified else out
+
+
+@dataclass(frozen=True)
+class Network(Model):
+    layers: tuple[Layer, ...]
+
+    def forward(self, x: Array) -> Array:
+        """The outputs for one float32 row, or for a batch of them."""
+        for layer in self.layers:
+            x = layer.predict(x)
+        return x
+
+    def predict(self, x: Array) -> Array:
+        blocks = map_blocks(
+            lambda rows: self.forward(x[rows].astype(np.float32, copy=False)), len(x), _BLOCK_ROWS
+        )
+        return np.concatenate(blocks, dtype=float)
+
+
+class Trainer:
+    """A network in training: call `forward`, and then `step` with the gradient of the cost.
+
+    `sizes` runs from the inputs to the outputs. The last layer is linear, as are those in `linear`,
+    counted from 0. All parameters lie in one vector, so that a step is a few long operations.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        learning_rate: float,
+        optimizer: str = "adam",
+        l2: float = 0.0,
+        dropout: float = 0.0,
+        linear: Collection[int] = (),
+    ) -> None:
+        self.learning_rate, self.steps = learning_rate, 0
+        self._rng, self._optimizer, self._l2, self._dropout = rng, optimizer, l2, dropout
+        self._shapes = list(pairwise(sizes))
+        self._linear = {*linear, len(self._shapes) - 1}
+        self._weight_count = sum(inputs * units for inputs, units in self._shapes)
+        count = self._weight_count + sum(sizes[1:])
+        require_memory(32 * count, f"A network of {count:,} weights", "Use smaller layers.")
+        self.parameters, self.gradient, self._velocity, self._squares, self._change = (
+            np.zeros(count, np.float32) for _ in range(5)
+        )
+        # Both are views: `network` changes with every step.
+        self.network, self._slopes = self.laid_out(self.parameters), self.laid_out(self.gradient)
+        self._inputs: list[Array] = []
+        for layer in self.network.layers:
+            reach = (1 / len(layer.weights)) ** 0.5
+            layer.weights[:] = rng.uniform(-reach, reach, layer.weights.shape)
+            layer.bias[:] = rng.uniform(-reach, reach, layer.bias.shape) * layer.rectified
+
+    def laid_out(self, vector: Array) -> Network:
+        """The network whose arrays are views of `vector`: all weights, and then all biases."""
+        lengths = [a * b for a, b in self._shapes] + [units for _, units in self._shapes]
+        parts, depth = np.split(vector, np.cumsum(lengths)), len(self._shapes)
+        layers = (
+            Layer(parts[at].reshape(shape), parts[depth + at], at not in self._linear)
+            for at, shape in enumerate(self._shapes)
+        )
+        return Network(tuple(layers))
+
+    def snapshot(self) -> Network:
+        """The network as it is now, which later steps leave alone."""
+        return self.laid_out(self.parameters.copy())
+
+    def forward(self, x: Array) -> Array:
+        """The outputs for a float32 batch, with dropout."""
+        self._inputs.clear()
+        for layer in self.network.layers:
+            self._inputs.append(x)
+            x = layer.predict(x)
+            if self._dropout and layer.rectified:
+                x *= self._rng.random(x.shape, np.float32) >= self._dropout
+                x *= 1 / (1 - self._dropout)
+        return x
+
+    def backward(self, gradient: Array) -> None:
+        """Fill `self.gradient`, given the cost's gradient in the outputs of the last `forward`."""
+        layers, gradient = self.network.layers, gradient.astype(np.float32, copy=False)
+        ones = np.ones(len(gradient), np.float32)
+        for at in reversed(range(len(layers))):
+            inputs, slopes = self._inputs[at], self._slopes.layers[at]
+            np.dot(inputs.T, gradient, out=slopes.weights)
+            np.dot(ones, gradient, out=slopes.bias)
+            if at:
+                gradient = np.dot(gradient, layers[at].weights.T)
+                if layers[at - 1].rectified:
+                    # A unit that was dropped is 0 too, so one mask serves for both.
+                    gradient *= inputs > 0
+                    if self._dropout:
+                        gradient *= 1 / (1 - self._dropout)
+
+    def step(self, gradient: Array) -> None:
+        """Move the parameters against the gradient, which is given as for `backward`."""
+        self.backward(gradient)
+        self.steps += 1
+        self._velocity *= _MOMENTUM
+        self._velocity += self.gradient
+        if self._l2:
+            self.parameters[: self._weight_count] *= max(0, 1 - self.learning_rate * self._l2)
+        if self._optimizer == "adam":
+            self.parameters -= self._adam_change()
+        else:
+            self.parameters -= np.multiply(self._velocity, self.learning_rate, out=self._change)
+        if self.steps % _STEPS_PER_FLUSH == 0:
+            for vector in (self.parameters, self._velocity, self._squares):
+                vector *= np.abs(vector) > _NEGLIGIBLE
+
+    def _adam_change(self) -> Array:
+        """rate × mean(g) / (√mean(g²) + ε). Each mean is a fading sum over the sum of its weights."""
+        count = (1 - _MOMENTUM**self.steps) / (1 - _MOMENTUM)
+        root_count = ((1 - _SQUARES_MEMORY**self.steps) / (1 - _SQUARES_MEMORY)) ** 0.5
+        change = self._change
+        self._squares *= _SQUARES_MEMORY
+        self._squares += np.square(self.gradient, out=change)
+        np.sqrt(self._squares, out=change)
+        change += 1e-8 * root_count
+        np.divide(self._velocity, change, out=change)
+        change *= self.learning_rate * root_count / count
+        return change
