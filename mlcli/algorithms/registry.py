@@ -48,6 +48,7 @@ ALGORITHMS = {
     "autoencoder": Entry("neural.autoencoder.Autoencoder"),
     "gaussian-anomaly": Entry("anomalies.gaussian.GaussianAnomaly"),
     "isolation-forest": Entry("anomalies.isolation_forest.IsolationForest"),
+    "neural-network": Entry("neural.network.NeuralNetwork"),
 }
 
 
