@@ -1,0 +1,142 @@
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from mlcli.algorithms.anomalies.base import Detector
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.settings import setting
+from mlcli.engines.epochs import Examples, as_inputs, run_epochs
+from mlcli.engines.network import Network, Trainer
+from mlcli.engines.reduction import Reducer, mean_row, require_components
+
+_PATIENCE = 10
+# Automatic epochs show the network about this many rows, if that is from 3 to 100 passes.
+_ROWS_SEEN = 1_000_000
+
+
+@dataclass(frozen=True)
+class Bottleneck(Reducer):
+    """Its outputs are a row's mean squared error when rebuilt, and then its codes."""
+
+    # The networks work in this unit, so that one learning rate suits any scaling.
+    unit: float
+    encoder: Network
+    decoder: Network
+
+    @property
+    def components(self) -> int:
+        return len(self.encoder.layers[-1].bias)
+
+    def encode(self, centred: Array) -> Array:
+        return self.encoder.predict(centred / self.unit)
+
+    def decode(self, codes: Array) -> Array:
+        return self.unit * self.decoder.predict(codes)
+
+    def outputs(self, centred: Array) -> Array:
+        codes = self.encode(centred)
+        return np.column_stack([np.mean((centred - self.decode(codes)) ** 2, axis=1), codes])
+
+
+@dataclass(frozen=True)
+class Autoencoder(Detector[Bottleneck]):
+    """A network that rebuilds each row from a few codes; a row that it cannot rebuild is odd."""
+
+    tasks: ClassVar = ("anomaly", "reduction")
+
+    components: int | None = setting(
+        None, "Codes for each row. auto is √features.", low=1, tune=(1, 2, 4, 8, 16)
+    )
+    hidden: tuple[int, ...] = setting(
+        (64,),
+        "Units in each layer before the codes, mirrored after them.",
+        low=1,
+        tune=((16,), (64,), (128, 64)),
+    )
+    epochs: int | None = setting(
+        None, "Most passes over the rows. auto is 3 to 100, by their number.", low=1, high=10**6
+    )
+    batch_size: int | None = setting(None, "Rows per step. auto is 32 to 256.", low=1)
+    early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
+    learning_rate: float | None = setting(
+        None, "Step size. auto is 0.01, and less for many features.", above=0, high=1000
+    )
+    trim: bool | None = setting(
+        None, "Don't learn to rebuild rows far from the mean. auto is on for the task anomaly."
+    )
+
+    def for_task(self, task: str) -> "Autoencoder":
+        return replace(self, trim=task == "anomaly") if self.trim is None else self
+
+    def adapted(self, data: Dataset) -> "Autoencoder":
+        widest = max((data.width, *self.hidden))
+        return replace(
+            self,
+            components=self.components or round(math.sqrt(data.width)),
+            epochs=self.epochs or int(np.clip(_ROWS_SEEN // len(data), 3, 100)),
+            batch_size=self.batch_size or int(np.clip(len(data) // 4, 32, 256)),
+            learning_rate=self.learning_rate or round(0.01 * min(1, math.sqrt(64 / widest)), 5),
+        )
+
+    def fit(self, data: Dataset, context: FitContext) -> Bottleneck:
+        assert self.components and self.epochs and self.batch_size and self.learning_rate
+        require_components(self.components, data)
+        centre, dev = mean_row(data), context.dev
+        distances = _distances(data, centre)
+        if self.trim:
+            # Tukey's fence. Odd rows have the largest errors, so they would be learned first.
+            lower, upper = np.quantile(
+                distances, [0.25, 0.75], weights=data.weight, method="inverted_cdf"
+            )
+            fence = upper + 1.5 * (upper - lower)
+            data = data.take(np.flatnonzero(near := distances <= fence))
+            dev = dev and dev.take(np.flatnonzero(_distances(dev, centre) <= fence))
+            distances, context.details["rows_trimmed"] = distances[near], int((~near).sum())
+        unit = math.sqrt(np.average(distances, weights=data.weight)) or 1.0
+
+        depth = len(self.hidden) + 1
+        trainer = Trainer(self._sizes(data), context.rng, self.learning_rate, linear=[depth - 1])
+        context.safe_settings["learning_rate"] = min(self.learning_rate / 10, 0.003)
+        context.begin("mean squared error", "epoch", self.epochs, _PATIENCE * self.early_stopping)
+        train, held = _examples(data, centre, unit), _examples(dev, centre, unit) if dev else None
+        layers = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)[0].layers
+        return Bottleneck(centre, unit, Network(layers[:depth]), Network(layers[depth:]))
+
+    def _sizes(self, data: Dataset) -> tuple[int, ...]:
+        return data.width, *self.hidden, self.components or 1, *reversed(self.hidden), data.width
+
+    def seconds(self, data: Dataset) -> float:
+        filled = self.adapted(data)
+        weights = sum(inputs * units for inputs, units in pairwise(filled._sizes(data)))
+        return (filled.epochs or 1) * len(data) * (1e-6 + 2e-10 * weights)
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if verdict == "not_converged":
+            return [{"epochs": max(50, 5 * (self.epochs or 1))}]
+        if verdict == "overfitting":
+            return [
+                {"early_stopping": True},
+                {"hidden": (max(4, min(self.hidden, default=0) // 4),)},
+            ]
+        wider = tuple(2 * units for units in self.hidden) or (64,)
+        return [{"components": min(2 * (self.components or 1), data.width)}, {"hidden": wider}]
+
+
+def _distances(data: Dataset, centre: Array) -> Array:
+    return np.asarray(np.mean((data.x - centre) ** 2, axis=1))
+
+
+def _examples(data: Dataset, centre: Array, unit: float) -> Examples:
+    """The network's outputs should be its inputs. The cost is reported in the table's unit."""
+    x, weights = as_inputs((data.x - centre) / unit), as_inputs(data.weights / data.width)
+
+    def cost(outputs: Array, rows: Array) -> tuple[float, Array]:
+        gaps = outputs - x.take(rows, axis=0)
+        gradient = gaps * (weights[rows, None] * (2 / len(rows)))
+        return 0.5 * unit * unit * float(np.vdot(gaps, gradient)), gradient
+
+    return Examples(x, cost)

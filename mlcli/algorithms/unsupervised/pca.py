@@ -1,0 +1,74 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.learner import Learner
+from mlcli.core.limits import require_memory
+from mlcli.core.result import Finding
+from mlcli.core.settings import setting
+from mlcli.engines.linear import principal_axes
+from mlcli.engines.reduction import Subspace, mean_row, require_components
+
+_ENOUGH = 0.95
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class PrincipalComponents(Learner[Subspace]):
+    """The directions in which the rows vary most, as new columns that are uncorrelated."""
+
+    tasks: ClassVar = ("reduction",)
+
+    components: float = setting(
+        _ENOUGH,
+        "How many to keep or, under 1, the share of the variance that they must explain.",
+        above=0,
+        tune=(0.5, 0.8, 0.9, 0.95, 0.99),
+    )
+
+    def __post_init__(self) -> None:
+        if self.components > 1 and self.components % 1:
+            raise UserError(
+                f"components must be a whole number or a share under 1, not {self.components:g}."
+            )
+
+    def fit(self, data: Dataset, context: FitContext) -> Subspace:
+        require_components(self.components, data)
+        require_memory(
+            8 * data.x.size + 32 * min(data.x.shape) ** 2, "PCA", "Use fewer rows or columns."
+        )
+        centre = mean_row(data)
+        sums, axes = principal_axes(_deviations(data, centre))
+        if not len(sums):
+            raise UserError("The train rows do not vary, so they have no components.")
+        shares = sums / sums.sum()
+        count = int(self.components) or 1 + int(
+            np.searchsorted(np.cumsum(shares), self.components - _ROUNDING)
+        )
+        if count > len(sums):
+            message = f"Kept {len(sums):,} of {count:,} components: they hold all of the variance."
+            context.findings.append(Finding("fewer_components", message))
+        axes = axes[:, :count]
+        # An axis has no sign of its own, so its largest loading is made positive.
+        signs = np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(axes.shape[1])])
+        return Subspace(centre, axes * signs, shares)
+
+    def seconds(self, data: Dataset) -> float:
+        side = min(len(data), data.width)
+        return 2e-8 * data.x.size + 3e-11 * side * data.x.size + 2e-10 * side**3
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        return [{"components": _ENOUGH}] if verdict == "underfitting" else []
+
+
+def _deviations(data: Dataset, centre: Array) -> Array:
+    """Rows whose plain sums of products are the weighted ones about `centre`."""
+    if data.weight is not None:
+        return np.asarray((data.x - centre) * np.sqrt(data.weight)[:, None])
+    # Standardised numbers are centred already, and a copy costs more than the rest of the fit.
+    is_centred = np.abs(centre).max() < _ROUNDING * np.abs(data.x[0]).max()
+    return data.x if is_centred else data.x - centre
