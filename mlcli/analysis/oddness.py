@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlcli.algorithms.anomalies.base import Typical
 from mlcli.analysis.metrics import Ranking, Scored
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.learner import Model
@@ -42,12 +43,12 @@ def against_labels(
 def synthetic_auc(model: Model, data: Dataset) -> float:
     """ROC AUC for telling rows from spoiled copies, by which detectors are ranked without labels.
 
-    In a copy, a tenth of the features take a value drawn evenly from their range.
+    In a copy, a tenth of the features take a value drawn evenly from their range in training.
     """
     rng = np.random.default_rng(0)
     data = data.sample(_SPOILED_ROWS, rng)
-    low, high, along = np.fmin.reduce(data.x), np.fmax.reduce(data.x), rng.random(data.x.shape)
-    drawn = (1 - along) * low + along * high
+    typical, along = Typical.within(model), rng.random(data.x.shape)
+    drawn = (1 - along) * typical.low + along * typical.high
     drawn = np.where([feature.kind == "number" for feature in data.features], drawn, drawn.round())
     changed = rng.random(data.x.shape).argsort(axis=1) < _SPOILED_SHARE * data.width
     scores = model.predict(np.vstack([data.x, np.where(changed, drawn, data.x)]))[:, 0]
@@ -55,20 +56,21 @@ def synthetic_auc(model: Model, data: Dataset) -> float:
     return float(ranking.areas(np.tile(data.weights, 2))[0])
 
 
-def causes(model: Model, row: Array, typical: Array, spread: Array) -> Array:
+def causes(model: Model, row: Array) -> Array:
     """The features that make `row` odd, the most telling first.
 
     One is credited with what the score loses when it alone is made typical, plus what the typical
     row's score gains from it alone: the first misses causes that mask each other, and the second
     misses odd combinations.
     """
+    typical = Typical.within(model)
     with np.errstate(all="ignore"):
-        distances = np.nan_to_num(np.abs(row - typical) / spread, nan=1.0)
-    distances[row == typical] = 0
+        distances = np.nan_to_num(np.abs(row - typical.row) / typical.spread, nan=1.0)
+    distances[row == typical.row] = 0
     suspects = np.argsort(-distances, kind="stable")[:_MOST_SUSPECTS]
     # The last trial swaps nothing.
     swapped = np.append(suspects, -1)[:, None] == np.arange(len(row))
-    trials = np.vstack([np.where(swapped, typical, row), np.where(swapped, row, typical)])
+    trials = np.vstack([np.where(swapped, typical.row, row), np.where(swapped, row, typical.row)])
     mended, spoiled = model.predict(trials)[:, 0].reshape(2, -1)
     blame = (spoiled - mended)[:-1] - (spoiled - mended)[-1]
     order = np.argsort(-blame, kind="stable")

@@ -10,7 +10,6 @@ from mlcli.core.dataset import Array, Dataset, Feature
 from mlcli.core.learner import Model
 from mlcli.core.result import Cell, Table
 from mlcli.data.target import Target
-from mlcli.engines.composition import find_step
 
 _MOST_CAUSES = 3
 _CAUSES_WIDTH = 50
@@ -39,20 +38,15 @@ def oddest_rows(
     model: Model, data: Dataset, scores: Array, places: Array, target: Target | None, count: int
 ) -> list[OddRow]:
     """`places` says where the rows of `data` are in their file."""
-    typical = find_step(model, Typical)
-    assert typical is not None
-    classes = target.classes if target else ()
+    typical, classes = Typical.within(model).row, target.classes if target else ()
     highest = np.flatnonzero(scores >= np.sort(scores)[-count:][0])
 
     def described(at: int) -> OddRow:
-        row, label = data.x[at], data.y[at]
-        found = [
-            Cause(
-                data.features[i].name,
-                *(_spelled(data.features[i], x[i]) for x in (row, typical.row)),
-            )
-            for i in causes(model, row, typical.row, typical.spread)[:_MOST_CAUSES]
-        ]
+        row, label, found = data.x[at], data.y[at], []
+        for cause in causes(model, row)[:_MOST_CAUSES]:
+            feature = data.features[cause]
+            values = (_spelled(feature, row[cause]), _spelled(feature, typical[cause]))
+            found.append(Cause(feature.name, *values))
         name = classes[int(label)] if label < len(classes) else None
         return OddRow(int(places[at]) + 1, float(scores[at]), name, found)
 

@@ -8,6 +8,7 @@ import numpy as np
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.learner import Learner, Model, ModelT
 from mlcli.core.settings import setting
+from mlcli.engines.composition import find_step
 
 USUAL_CONTAMINATION = 0.05
 _TYPICAL_ROWS = 2001
@@ -30,11 +31,13 @@ class Detector(Learner[ModelT]):
 
 @dataclass(frozen=True)
 class Typical(Model):
-    """Passes rows on as they are, and keeps the usual row, beside which an odd one is explained."""
+    """Passes rows on as they are, and remembers what the train rows were like."""
 
-    # Each feature's median or commonest level, and its mean distance from that.
+    # Each feature's median or commonest level, its mean distance from that, and its range.
     row: Array
     spread: Array
+    low: Array
+    high: Array
 
     @staticmethod
     def of(data: Dataset) -> "Typical":
@@ -43,7 +46,14 @@ class Typical(Model):
         # Blanks are sorted last.
         medians = np.sort(x, axis=0)[(present - 1) // 2, np.arange(data.width)]
         row = np.where(data.is_category, 0, medians)
-        return Typical(row, np.nansum(np.abs(x - row) / present, axis=0))
+        spread = np.nansum(np.abs(x - row) / present, axis=0)
+        return Typical(row, spread, np.fmin.reduce(x), np.fmax.reduce(x))
+
+    @staticmethod
+    def within(model: Model) -> "Typical":
+        found = find_step(model, Typical)
+        assert found is not None
+        return found
 
     def predict(self, x: Array) -> Array:
         return x

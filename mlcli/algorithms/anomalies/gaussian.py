@@ -11,6 +11,8 @@ from mlcli.engines.gaussians import Gaussians, estimate
 
 # With fewer rows than this per feature, most correlations are noise.
 _ROWS_PER_FEATURE = 5
+# A variance under this is rounding.
+_CONSTANT = 1e-24
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class GaussianAnomaly(Detector[Surprise]):
 
     variance_floor: float = setting(
         1e-3,
-        "Added to each variance, as a share of their mean.",
+        "Share of a feature's variance that is added to it, which weakens the correlations.",
         low=1e-9,
         tune=(1.0, 0.1, 0.01, 1e-3, 1e-6),
     )
@@ -47,7 +49,8 @@ class GaussianAnomaly(Detector[Surprise]):
 
     def fit(self, data: Dataset, context: FitContext) -> Surprise:
         context.details["covariance"] = self.covariance or ""
-        floor = self.variance_floor * (float(np.var(data.x, axis=0).mean()) or 1.0)
+        variances = np.var(data.x, axis=0)
+        floor = self.variance_floor * np.where(variances > _CONSTANT, variances, 1)
         return Surprise(estimate(data.x, data.weights[:, None], self.covariance == "full", floor))
 
     def seconds(self, data: Dataset) -> float:

@@ -26,6 +26,9 @@ class Bottleneck(Reducer):
     unit: float
     encoder: Network
     decoder: Network
+    # The range of each code over the rows that were learned.
+    low: Array
+    high: Array
 
     @property
     def components(self) -> int:
@@ -39,7 +42,9 @@ class Bottleneck(Reducer):
 
     def outputs(self, centred: Array) -> Array:
         codes = self.encode(centred)
-        return np.column_stack([np.mean((centred - self.decode(codes)) ** 2, axis=1), codes])
+        # A network extrapolates, and could rebuild a row that is far out along its own curve.
+        rebuilt = self.decode(np.clip(codes, self.low, self.high))
+        return np.column_stack([np.mean((centred - rebuilt) ** 2, axis=1), codes])
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,9 @@ class Autoencoder(Detector[Bottleneck]):
         context.begin("mean squared error", "epoch", self.epochs, _PATIENCE * self.early_stopping)
         train, held = _examples(data, centre, unit), _examples(dev, centre, unit) if dev else None
         layers = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)[0].layers
-        return Bottleneck(centre, unit, Network(layers[:depth]), Network(layers[depth:]))
+        encoder, decoder = Network(layers[:depth]), Network(layers[depth:])
+        codes = encoder.predict(train.x)[data.weights > 0]
+        return Bottleneck(centre, unit, encoder, decoder, codes.min(axis=0), codes.max(axis=0))
 
     def _sizes(self, data: Dataset) -> tuple[int, ...]:
         return data.width, *self.hidden, self.components or 1, *reversed(self.hidden), data.width

@@ -95,15 +95,15 @@ class Anomaly(TableFamily):
     def advise(
         self, prepared: Experiment, run: Run, rivals: Sequence[Run], model_path: str
     ) -> Advice:
-        config, labelled = prepared.config, "roc_auc" in run.judged_metrics
+        config, labelled = label_free.config_of(prepared, run), "roc_auc" in run.judged_metrics
         advice = label_free.unfinished(run.context.curve) or _judge(prepared, run)
         commands = [label_free.predict_command(config, model_path, "flagged.csv")]
         if labelled and advice.verdict in ("underfitting", "no_signal"):
-            supervised = replace(config, task=None, positive=None, threshold=None, metric=None)
+            supervised = replace(config, positive=None, threshold=None, metric=None)
             commands = [train_command(supervised, registry.DEFAULT, {})]
         elif labelled and prepared.rows["test"]:
             commands.append(command("evaluate", model_path, "--on", "test"))
-        if not labelled and "reduction" in run.learner.tasks and config.task is None:
+        if not labelled and "reduction" in run.learner.tasks and prepared.config.task is None:
             commands.append(train_command(replace(config, task="reduction"), run.algorithm, {}))
         if prepared.dev and not rivals:
             commands.append(data_command("compare", replace(config, task=prepared.task)))

@@ -98,9 +98,15 @@ def unfinished(curve: Curve) -> Advice | None:
     return Advice("not_converged", f"The {curve.cost} was still falling at the end, {fall}.")
 
 
+def config_of(experiment: Experiment, run: Run) -> Config:
+    """For commands to suggest: it names the task, unless that is the algorithm's usual one."""
+    is_usual = experiment.task == run.learner.tasks[0]
+    return replace(experiment.config, task=None if is_usual else experiment.task)
+
+
 def with_remedies(advice: Advice, experiment: Experiment, run: Run, more: Sequence[str]) -> Advice:
     """The learner's own cures for a fault come before the commands in `more`."""
-    config, name = experiment.config, run.algorithm
+    config, name = config_of(experiment, run), run.algorithm
     is_fault = advice.verdict not in (None, "good_fit")
     changes = run.learner.remedies(advice.verdict or "", experiment.train[0]) if is_fault else []
     now = with_settings(config, name, run.params)
@@ -109,7 +115,8 @@ def with_remedies(advice: Advice, experiment: Experiment, run: Run, more: Sequen
 
 
 def predict_command(config: Config, model_path: str, out: str) -> str:
-    return command("predict", model_path, Config(data=config.data).arguments()[0], "-o", out)
+    reading = Config(config.data, encoding=config.encoding, out=out)
+    return command("predict", model_path, *reading.arguments())
 
 
 def load_features(opened: Opened, on: str | None) -> Part:

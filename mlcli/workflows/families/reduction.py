@@ -62,7 +62,7 @@ class Reduction(TableFamily):
         self, prepared: Experiment, run: Run, rivals: Sequence[Run], model_path: str
     ) -> Advice:
         assert run.model is not None
-        config, reducer = prepared.config, label_free.reducer_of(run.model)
+        config, reducer = label_free.config_of(prepared, run), label_free.reducer_of(run.model)
         assert reducer is not None
         advice = label_free.unfinished(run.context.curve) or _judge(prepared, run, reducer)
         commands = [label_free.predict_command(config, model_path, "reduced.csv")]
@@ -81,6 +81,9 @@ class Reduction(TableFamily):
             ]
             as_reduction = replace(config, task=prepared.task)
             commands[:0] = [train_command(as_reduction, name, size) for name in others]
+        if advice.verdict == "overfitting" and config.scale is None:
+            # Standardising blows up a column that is nearly constant in train.
+            commands.insert(0, train_command(replace(config, scale="minmax"), run.algorithm, {}))
         return label_free.with_remedies(advice, prepared, run, commands)
 
     def metrics(self, prepared: Experiment) -> Sequence[str]:
