@@ -18,7 +18,7 @@ def sensors(rows=800, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 1)) + 0.3 * rng.normal(size=(rows, 5))
     faulty = np.arange(rows) % 25 == 3
-    x[faulty] += rng.choice([-4, 4], (faulty.sum(), 5))
+    x[faulty] += [rng.permutation([-4, -4, 4, 4, 4]) for _ in x[faulty]]
     return pd.DataFrame(x, columns=list("abcde")).assign(state=np.where(faulty, "bad", "good"))
 
 
@@ -186,3 +186,10 @@ def test_removing_outliers_rescues_a_regression(mlcli, name):
     cleaned = mlcli("train", *arguments, "--remove-outliers", 0.05, "--detector", name, "--json")
     assert "outliers_removed" in codes_of(cleaned.json)
     assert cleaned.json["metrics"]["dev"]["rmse"] < plain["metrics"]["dev"]["rmse"] / 10
+
+
+def test_the_autoencoder_flags_a_row_far_along_its_curve(mlcli):
+    write(sensors().drop(columns="state"))
+    train(mlcli, "autoencoder")
+    far = write("a,b,c,d,e\n0,0,0,0,0\n9,9,9,9,9\n", "new.csv")
+    assert predicted(mlcli, data=far).anomaly.tolist() == [0, 1]
