@@ -193,3 +193,10 @@ def test_the_autoencoder_flags_a_row_far_along_its_curve(mlcli):
     train(mlcli, "autoencoder")
     far = write("a,b,c,d,e\n0,0,0,0,0\n9,9,9,9,9\n", "new.csv")
     assert predicted(mlcli, data=far).anomaly.tolist() == [0, 1]
+
+
+def test_more_anomalies_in_dev_are_not_overfitting(mlcli):
+    frame = sensors(seed=1)
+    dev = write(frame[(frame.state == "bad") | (frame.index < 60)], "dev.csv")
+    document = train(mlcli, "gaussian-anomaly", "-t", "state", "--dev", dev, data=write(sensors()))
+    assert document["diagnosis"]["verdict"] == "good_fit"

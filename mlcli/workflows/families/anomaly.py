@@ -223,7 +223,9 @@ def _judge(prepared: Experiment, run: Run) -> Advice:
         return Advice(None, f"{train:.1%} of the rows are flagged. None were held out as a check.")
     dev, data = run.metrics["dev"], prepared.dev[0]
     flagged = f"The threshold flags {train:.1%} of train and {dev['flagged']:.1%} of dev"
-    if dev["flagged"] > 1.5 * train + 3 * math.sqrt(max(train, 1 / len(data)) / len(data)):
+    # Dev may simply hold more anomalies, so those that are known to be such don't count.
+    usual, alarms = (m["flagged"] * (1 - m.get("precision", 0)) for m in run.metrics.values())
+    if alarms > 1.5 * usual + 3 * math.sqrt(max(usual, 1 / len(data)) / len(data)):
         return Advice("overfitting", f"{flagged}: new rows look odd just for being new.")
     if not math.isfinite(auc := dev.get("roc_auc", math.nan)):
         return Advice(
