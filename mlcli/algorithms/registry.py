@@ -44,6 +44,8 @@ ALGORITHMS = {
     "random-forest": Entry("ensembles.random_forest.RandomForest"),
     "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
+    "q-learning": Entry("reinforcement.q_learning.QLearning"),
+    "dqn": Entry("reinforcement.dqn.DeepQNetwork"),
 }
 
 
