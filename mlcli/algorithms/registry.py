@@ -46,6 +46,7 @@ ALGORITHMS = {
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
     "q-learning": Entry("reinforcement.q_learning.QLearning"),
     "dqn": Entry("reinforcement.dqn.DeepQNetwork"),
+    "neural-network": Entry("neural.network.NeuralNetwork"),
 }
 
 
