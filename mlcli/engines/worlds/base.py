@@ -1,0 +1,60 @@
+"""What every world offers to the episode loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from random import Random
+from typing import TypeAlias
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Feature
+from mlcli.core.stored import Stored
+
+# A number per feature; for a category, the index of its level.
+State: TypeAlias = tuple[float, ...]
+# From a state and an action: the next state, the reward, whether that state is terminal, and
+# whether the episode is cut off there.
+Move: TypeAlias = Callable[[State, int], tuple[State, float, bool, bool]]
+
+
+class World(Stored, ABC):
+    @property
+    @abstractmethod
+    def features(self) -> tuple[Feature, ...]: ...
+
+    @property
+    @abstractmethod
+    def actions(self) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def most_steps(self) -> int:
+        """An episode is cut off after this many steps."""
+
+    @abstractmethod
+    def begin(self, rng: Random) -> tuple[State, Move]:
+        """A new episode, which ends the one before."""
+
+    @property
+    def goal(self) -> float | None:
+        """The mean return at which this world counts as solved."""
+        return None
+
+    @property
+    def bounds(self) -> Array:
+        """The lowest and highest value of each feature, infinite where there is none."""
+        return np.outer([-np.inf, np.inf], np.ones(len(self.features)))
+
+    def barred(self, states: Array) -> Array:
+        """What to add to action values: −∞ for an illegal action, and otherwise 0."""
+        return np.zeros((len(states), len(self.actions)))
+
+    @property
+    def chart(self) -> tuple[tuple[str, ...], str] | None:
+        """For a grid whose cells are its states, its rows of symbols and each action's arrow."""
+        return None
+
+
+def numbered(name: str, count: int, first: int = 0) -> Feature:
+    """A category whose levels are consecutive whole numbers."""
+    return Feature(name, name, "category", tuple(map(str, range(first, first + count))))
