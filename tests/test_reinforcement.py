@@ -198,6 +198,8 @@ def test_learning_from_a_log(mlcli, algorithm):
     states = write("state\nnew\nbroken\n", "new.csv")
     first = read_output(mlcli("predict", "agent.mlcli", states))
     assert list(first["action"]) == ["run", "replace"]
+    bare = write("new\nbroken\n", "bare.csv")
+    assert read_output(mlcli("predict", "agent.mlcli", bare, "--no-header")).equals(first)
 
     frame = pd.read_csv(LOG)
     frame.loc[modelfile.load("agent.mlcli").parts > 0, "reward"] = -1000
@@ -264,7 +266,7 @@ def test_divergence_and_the_time_limit(mlcli):
         (["--env", "tictactoe"], ["'tic-tac-toe'"]),
         (["--env", "this:CartPole-v1"], ["import"]),
         (["--env", "Pendulum-v1"], ["Box", "Discrete"]),
-        (["--env", "Taxi-v3", GRID], ["both"]),
+        (["--env", "CartPole-v1", GRID], ["both"]),
         ([GRID, "--split", "70/30"], ["--split"]),
         ([LOG, "-t", "reward"], ["--target"]),
         ([PENGUINS], ["action", "next_state"]),

@@ -71,6 +71,8 @@ def _in_world(config: Config, world: World, name: str) -> Arena:
 
 def _from_log(config: Config, content: Content, source: str) -> Arena:
     table = read_table(content, source, read_options(config), lambda name, _: is_action(name))
+    if not table.rows:
+        raise UserError(f"{table.source} has a header but no rows.")
     log = Log.of(table, config.drop)
     _refuse_options(config, _LOG_OPTIONS, "a log")
     if unused := [name for name in log.unused if name not in map(table.require, config.drop)]:
@@ -89,7 +91,7 @@ def _from_log(config: Config, content: Content, source: str) -> Arena:
         ("Log", f"{table.source}: {counted(table.rows, 'step')}, {_sizes(train)}"),
         ("Split", sizes + " (held back)" * bool(counts["test"])),
     ]
-    schema = Schema(encoder, (actions,), tuple(table.columns), table.separator, table.decimal)
+    schema = Schema(encoder, (actions,), tuple(log.following), table.separator, table.decimal)
     arena = Arena(config, _TASK, counts, table.findings, facts, train=train, dev=dev)
     return replace(arena, schema=schema, parts=parts)
 
