@@ -1,6 +1,7 @@
 """The verdict on an agent, and what to try next."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,8 @@ _LEAST_COVERAGE = 0.8
 _MOST_LOSSES = 0.02
 # A late rise of less than this share of the lead over random play is not worth more episodes.
 _LATE_RISE = 0.05
+# Some goals, such as Taxi's, lie a little beyond what the best policy averages.
+_NEAR_GOAL = 0.001
 
 
 def coach(arena: Arena, run: Run, scores: Mapping[str, Score], model_path: str) -> Advice:
@@ -33,10 +36,10 @@ def coach(arena: Arena, run: Run, scores: Mapping[str, Score], model_path: str) 
         longer: dict[str, object] = {"episodes": _longer(run)}
         bolder = [longer | {"exploration": 0.3}] * (run.params["exploration"] < 0.3)
         changes = [longer, *bolder * (verdict == "no_signal"), *changes]
-    commands = [train_command(config, run.algorithm, change) for change in changes[:2]]
     if run.context.timed_out:
-        evidence += " The time limit cut training short: raise it."
-        commands = []
+        evidence += " The time limit cut training short."
+        config, changes = replace(config, time_limit=None), [{}]
+    commands = [train_command(config, run.algorithm, change) for change in changes[:2]]
     for name in registry.ALGORITHMS:
         if name != run.algorithm and arena.task in registry.learner_type(name).tasks:
             commands.append(train_command(config, name, {}))
@@ -52,11 +55,11 @@ def _in_world(world: World, run: Run, scores: Mapping[str, Score]) -> tuple[str,
     agent, random, goal = scores[AGENT], scores[RANDOM], world.goal
     mean, chance = agent.mean_return.mean, random.mean_return.mean
     earned = f"It averages {figure(mean)}, and random play {figure(chance)}"
-    if goal is not None and agent.interval[1] >= goal and agent.beats(random):
-        side = "from" if mean >= goal else "just above that, at"
-        return "good_fit", f"{earned}; this world counts as solved {side} {goal:g}."
     if not agent.beats(random):
         return "no_signal", f"{earned}: it has not found a better way."
+    if goal is not None and agent.interval[1] >= goal - _NEAR_GOAL * (goal - chance):
+        side = "from" if mean >= goal else "just above that, at"
+        return "good_fit", f"{earned}; this world counts as solved {side} {goal:g}."
     if mean < 0 and agent.shares.get("cut_off", 0) > 0.5:
         return "not_converged", f"{earned}, but most of its episodes run out of steps."
     if (losses := agent_metrics(scores).get("loss_vs_random", 0)) >= _MOST_LOSSES:
