@@ -48,6 +48,8 @@ ALGORITHMS = {
     "autoencoder": Entry("neural.autoencoder.Autoencoder"),
     "gaussian-anomaly": Entry("anomalies.gaussian.GaussianAnomaly"),
     "isolation-forest": Entry("anomalies.isolation_forest.IsolationForest"),
+    "q-learning": Entry("reinforcement.q_learning.QLearning"),
+    "dqn": Entry("reinforcement.dqn.DeepQNetwork"),
     "neural-network": Entry("neural.network.NeuralNetwork"),
 }
 

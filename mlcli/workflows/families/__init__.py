@@ -12,6 +12,7 @@ _FAMILIES = {
     "multitask": "supervised.Supervised",
     "reduction": "reduction.Reduction",
     "anomaly": "anomaly.Anomaly",
+    "reinforcement": "reinforcement.Reinforcement",
 }
 
 
