@@ -44,6 +44,7 @@ ALGORITHMS = {
     "random-forest": Entry("ensembles.random_forest.RandomForest"),
     "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
+    "association-rules": Entry("unsupervised.association_rules.AssociationRules"),
 }
 
 
