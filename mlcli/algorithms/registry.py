@@ -51,6 +51,7 @@ ALGORITHMS = {
     "q-learning": Entry("reinforcement.q_learning.QLearning"),
     "dqn": Entry("reinforcement.dqn.DeepQNetwork"),
     "neural-network": Entry("neural.network.NeuralNetwork"),
+    "association-rules": Entry("unsupervised.association_rules.AssociationRules"),
 }
 
 

@@ -13,6 +13,7 @@ _FAMILIES = {
     "reduction": "reduction.Reduction",
     "anomaly": "anomaly.Anomaly",
     "reinforcement": "reinforcement.Reinforcement",
+    "rules": "rules.Rules",
 }
 
 
