@@ -44,6 +44,11 @@ ALGORITHMS = {
     "random-forest": Entry("ensembles.random_forest.RandomForest"),
     "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
+    "kmeans": Entry("unsupervised.kmeans.KMeans"),
+    "gaussian-mixture": Entry("unsupervised.gaussian_mixture.GaussianMixture"),
+    "generative-mixture": Entry(
+        "semi_supervised.generative_mixture.GenerativeMixture", compared=False
+    ),
 }
 
 

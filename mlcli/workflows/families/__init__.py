@@ -10,6 +10,7 @@ _FAMILIES = {
     "classification": "supervised.Supervised",
     "regression": "supervised.Supervised",
     "multitask": "supervised.Supervised",
+    "clustering": "clustering.Clustering",
 }
 
 

@@ -1,0 +1,36 @@
+"""How much nearer rows are to their own cluster than to the next."""
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.engines.distances import squared_distances
+
+
+class Silhouette:
+    """The distances within a bounded sample of rows, by which any clustering of them is scored."""
+
+    def __init__(self, x: Array, weights: Array, most: int) -> None:
+        # The same rows always give the same sample, so that a score can be repeated.
+        self._rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:most]
+        self._weights = weights[self._rows]
+        points = x[self._rows] - np.median(x[self._rows], axis=0)
+        self._distances = squared_distances(points, points)
+        np.fill_diagonal(np.sqrt(self._distances, out=self._distances), 0)
+
+    def of(self, clusters: Array) -> float:
+        """The mean of (b − a)/max(a, b), or NaN if the rows are all in one cluster.
+
+        a is a row's mean distance to the rest of its cluster, and b that to the nearest other.
+        """
+        found, own, counts = np.unique(
+            clusters[self._rows], return_inverse=True, return_counts=True
+        )
+        if len(found) < 2:
+            return np.nan
+        members = (own[:, None] == np.arange(len(found))) * self._weights[:, None]
+        sums, sizes, each = self._distances @ members, members.sum(axis=0), np.arange(len(own))
+        within = sums[each, own] / np.maximum(sizes[own] - self._weights, 1e-300)
+        sums[each, own] = np.inf
+        between = (sums / sizes).min(axis=1)
+        scores = (between - within) / np.maximum(np.maximum(within, between), 1e-300)
+        return float(np.average(scores * (counts[own] > 1), weights=self._weights))
