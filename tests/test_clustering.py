@@ -165,6 +165,13 @@ def test_the_report_and_the_comparison(mlcli):
 
 
 @BOTH
+def test_a_fit_that_is_out_of_time_still_gives_clusters(mlcli, name):
+    trained = mlcli("train", write_blobs(), "-a", name, "--time-limit", 1e-6, "--json").json
+    assert trained["diagnosis"]["verdict"] == "not_converged"
+    assert trained["metrics"]["dev"]["inertia"] < trained["baseline"]["inertia"]
+
+
+@BOTH
 def test_few_distinct_rows(mlcli, name):
     data = write("a,b\n" + "1.5,2\n3.5,7\n9.5,1\n" * 20)
     flags = ("train", data, "-a", name, "--split", 100)

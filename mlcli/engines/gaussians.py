@@ -1,6 +1,6 @@
 """Gaussians with full or diagonal covariance, fitted to rows that belong to each by a weight.
 
-The work on rows is done in their own precision.
+With full covariances, the work on rows is done in their own precision.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from mlcli.core.limits import require_memory
 from mlcli.core.stored import Stored
 from mlcli.core.threads import map_blocks
 
-# Work is on Gaussians × features × rows, in blocks that stay in the processor's cache.
+# Blocks of this size stay in the processor's cache.
 _BLOCK_CELLS = 1 << 17
 
 
@@ -42,52 +42,69 @@ class Gaussians(Stored):
 
     def log_density(self, x: Array) -> Array:
         """log N(row | μ, Σ) = Σ log Wᵢᵢ − ½·d·log 2π − ½·|(row − μ)·W|², a column per Gaussian."""
-        count, width = self.means.shape
-        squares = np.empty((count, len(x)), x.dtype)
-        transposed = np.ascontiguousarray(np.swapaxes(self.whiteners, 1, -1), x.dtype)
+        squares = self._full_squares(x) if self.is_full else self._diagonal_squares(x)
+        diagonals = np.einsum("kii->ki", self.whiteners) if self.is_full else self.whiteners
+        peaks = np.log(diagonals).sum(axis=1) - 0.5 * x.shape[1] * np.log(2 * np.pi)
+        return np.asarray(peaks - 0.5 * squares.T)
+
+    def _full_squares(self, x: Array) -> Array:
+        squares = np.empty((len(self.means), len(x)), x.dtype)
         means = self.means[:, :, None].astype(x.dtype)
+        transposed = np.ascontiguousarray(self.whiteners.mT, x.dtype)
 
         def measure(rows: slice) -> None:
-            gaps = x[rows].T - means
-            gaps = transposed @ gaps if self.is_full else gaps * transposed[:, :, None]
+            gaps = transposed @ (x[rows].T - means)
             np.einsum("kij,kij->kj", gaps, gaps, out=squares[:, rows])
 
-        map_blocks(measure, len(x), max(64, _BLOCK_CELLS // (count * width)))
-        diagonals = np.einsum("kii->ki", self.whiteners) if self.is_full else self.whiteners
-        peaks = np.log(diagonals).sum(axis=1) - 0.5 * width * np.log(2 * np.pi)
-        return np.asarray(peaks - 0.5 * squares.T)
+        map_blocks(measure, len(x), max(64, _BLOCK_CELLS // self.means.size))
+        return squares
+
+    def _diagonal_squares(self, x: Array) -> Array:
+        """(x − μ)² = x² − 2xμ + μ², which makes two matrix products of it."""
+        origin, precisions = self.means.mean(axis=0), self.whiteners**2
+        pulls = (self.means - origin) * precisions
+        constants = np.sum((self.means - origin) * pulls, axis=1, keepdims=True)
+
+        def measure(rows: slice) -> Array:
+            moved = (x[rows] - origin).T
+            return np.asarray(precisions @ moved**2 - 2 * (pulls @ moved) + constants)
+
+        return np.hstack(map_blocks(measure, len(x), max(64, _BLOCK_CELLS // x.shape[1])))
 
 
 def estimate(x: Array, memberships: Array, full: bool, floor: float | Array) -> Gaussians:
     """The likeliest Gaussian for each column of `memberships`, with `floor` added to its variances.
 
-    `floor` is above 0: one number, or one per feature.
+    `floor` is above 0: one number, one per feature, or one per Gaussian and feature.
     """
-    count, width = memberships.shape[1], x.shape[1]
-    if full:
-        require_memory(128 * count * width**2, "Full covariances", "Use --set covariance=diagonal.")
-    shares = memberships / np.maximum(memberships.sum(axis=0), 1e-300)
-    shares = shares.astype(x.dtype, copy=False)
-    means = shares.T @ x
+    shares = (memberships / np.maximum(memberships.sum(axis=0), 1e-300)).astype(x.dtype, copy=False)
+    means = (shares.T @ x).astype(float)
+    if not full:
+        origin = means.mean(axis=0)
+        variances = shares.T @ (x - origin) ** 2 - (means - origin) ** 2
+        return Gaussians(means, 1 / np.sqrt(np.maximum(variances, 0) + floor))
+    covariances = _covariances(x, shares, means.astype(x.dtype))
+    # Rounding must not outweigh the floor, or Σ could fail to be positive definite.
+    variances = np.einsum("kii->ki", covariances)
+    variances += floor + 4 * x.shape[1] * np.finfo(x.dtype).eps * variances
+    return Gaussians(means, np.linalg.inv(np.linalg.cholesky(covariances)).mT.copy())
+
+
+def _covariances(x: Array, shares: Array, means: Array) -> Array:
+    count, width = means.shape
+    require_memory(128 * count * width**2, "Full covariances", "Use --set covariance=diagonal.")
+    block = max(64, _BLOCK_CELLS // means.size)
 
     def spread(part: slice) -> Array:
-        total = np.zeros((count, width, width) if full else (count, width))
+        total = np.zeros((count, width, width))
         for start in range(part.start, part.stop, block):
             rows = slice(start, start + block)
             gaps = x[rows].T - means[:, :, None]
-            weighted = gaps * shares[rows].T[:, None]
-            total += weighted @ gaps.mT if full else np.einsum("kij,kij->ki", weighted, gaps)
+            total += (gaps * shares[rows].T[:, None]) @ gaps.mT
         return total
 
     # Each part's sums are kept until the end, so there are only a few parts.
-    block = max(64, _BLOCK_CELLS // (count * width))
-    spreads = np.sum(map_blocks(spread, len(x), block * (8 + len(x) // (8 * block))), axis=0)
-    if not full:
-        return Gaussians(means.astype(float), 1 / np.sqrt(spreads + floor))
-    # Rounding must not outweigh the floor, or Σ could fail to be positive definite.
-    variances = np.einsum("kii->ki", spreads)
-    variances += floor + 4 * width * np.finfo(x.dtype).eps * variances
-    return Gaussians(means.astype(float), np.linalg.inv(np.linalg.cholesky(spreads)).mT.copy())
+    return np.asarray(sum(map_blocks(spread, len(x), block * (4 + len(x) // (8 * block)))))
 
 
 def posterior(log_joint: Array) -> tuple[Array, Array]:

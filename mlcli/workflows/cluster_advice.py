@@ -14,8 +14,8 @@ from mlcli.workflows.commands import command, train_command
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.run import Run
 
-# A silhouette has to beat that of rows without clusters by this much to count, and to be clear.
-_SOME_LEAD, _CLEAR_LEAD = 0.03, 0.1
+# How far a silhouette has come from that of rows without clusters to 1: to count, and to be clear.
+_SOME_LEAD, _CLEAR_LEAD = 0.04, 0.14
 # The share of pairs in which a dev row fits worse than a train row; a half is to be expected.
 _OVERFIT = 0.65
 # A cluster of under this share of the mean size is a few odd rows.
@@ -32,6 +32,8 @@ def advise(
         return train_command(config, run.algorithm, changes)
 
     steps = [*map(retrain, run.learner.remedies(verdict or "", prepared.train[0]))]
+    if run.context.timed_out:
+        steps = [train_command(replace(config, time_limit=None), run.algorithm, {})]
     smallest = int(train.sizes.min())
     if smallest < _STRAY * train.sizes.mean() and not steps and not config.remove_outliers:
         evidence += f" The smallest cluster has only {counted(smallest, 'row')}."
@@ -48,6 +50,8 @@ def advise(
 
 def _verdict(run: Run, train: Grouping, dev: Grouping | None) -> tuple[str | None, str]:
     curve = run.context.curve
+    if run.context.timed_out:
+        return "not_converged", "The time limit ended the fit, and the clusters may be rough."
     if not curve.converged:
         done = counted(curve.step[-1], "iteration")
         return "not_converged", f"The {curve.cost} was still falling after {done}."
@@ -59,9 +63,9 @@ def _verdict(run: Run, train: Grouping, dev: Grouping | None) -> tuple[str | Non
         return "overfitting", f"The clusters fit new rows worse: the {curve.cost} is {costs}."
     chance = train.chance_silhouette()
     against = f"silhouette {silhouette:.2f}, against {chance:.2f} for rows without clusters."
-    if silhouette > chance + _CLEAR_LEAD:
+    if silhouette > chance + _CLEAR_LEAD * (1 - chance):
         return "good_fit", f"The {train.k} clusters stand apart: {against}"
-    if silhouette > chance + _SOME_LEAD:
+    if silhouette > chance + _SOME_LEAD * (1 - chance):
         return None, f"The {train.k} clusters overlap: {against}"
     if isinstance(train.model, GaussianClusters) and train.model.beats_one_gaussian(train.points):
         return None, f"{train.k} Gaussians fit better than one, by BIC, but overlap: {against}"

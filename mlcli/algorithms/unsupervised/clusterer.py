@@ -21,7 +21,7 @@ from mlcli.engines.topics import fit_topics
 
 TOPICS = 12
 # k and the best start are chosen on at most this many rows, or 50 per cluster.
-SEARCHED_ROWS = 10_000
+SEARCHED_ROWS = 5000
 # The search for k goes to at least the first of these, and on while it has gained of late.
 _USUAL_K, _MOST_K, _PATIENCE = 8, 20, 3
 _MOST_DEV_ROWS = 10_000
@@ -108,6 +108,9 @@ class Clusterer(Learner[Model], Generic[C]):
         """With settings good enough to tell one k from another."""
         return replace(self, restarts=min(self.restarts, 3))
 
+    def restarts_again(self, done: int, context: FitContext) -> bool:
+        return not done or (done < self.restarts and context.advance(done, self.restarts))
+
     def seeds(self, data: Dataset, k: int, starts: int, rng: np.random.Generator) -> Array:
         draw = random_centres if self.init == "random" else spread_centres
         return draw(data.x, data.weights, k, starts, rng)
@@ -119,7 +122,8 @@ class Clusterer(Learner[Model], Generic[C]):
         if dev is not None:
             dev = dev.sample(_MOST_DEV_ROWS, np.random.default_rng(0))
         if len(data.columns_of("word")):
-            steps.append(topics := fit_topics(data, max(TOPICS, self.k or 0), context.rng))
+            count = max(self.k or 2, min(TOPICS, len(data) // 5))
+            steps.append(topics := fit_topics(data, count, context.rng))
             data, dev = transformed(topics, topics.describe(data.features), data, dev)
         sample, distinct = self._searched_rows(data, context.rng)
         trials = None if self.k else self._try_each_k(sample, distinct, context)
@@ -130,7 +134,7 @@ class Clusterer(Learner[Model], Generic[C]):
         else:
             # The best start is run again for its curve, or else carried on from the sample.
             began, ended = self.best_start(sample, k, context)
-            start = began if sample is data else ended
+            start = began if sample is data and not context.timed_out else ended
         model = self._descend(data, dev, start, context)
         order = np.argsort(-model.sizes(data.sample(self.most_scored, context.rng)), kind="stable")
         return chained(*steps, replace(model.reordered(order), trials=trials))
@@ -149,7 +153,8 @@ class Clusterer(Learner[Model], Generic[C]):
     def _try_each_k(self, data: Dataset, distinct: int, context: FitContext) -> Trials:
         (criterion, sign), judge, quick = self.criterion, self.judge(data), self.hurried()
         costs, scores, merits = [], [], dict[int, tuple[bool, float]]()
-        most = min(_MOST_K, distinct, max(2, len(data) // 3))
+        # Beyond √rows, clusters of a few rows each score well by chance.
+        most = min(_MOST_K, distinct, max(2, round(len(data) ** 0.5)))
         for k in range(1, most + 1):
             model = quick.best_start(data, k, context)[1]
             costs.append(model.cost(data))

@@ -98,7 +98,7 @@ class GaussianMixture(Clusterer[GaussianClusters]):
         self, data: Dataset, k: int, context: FitContext
     ) -> tuple[GaussianClusters, GaussianClusters]:
         found: list[tuple[GaussianClusters, GaussianClusters, float]] = []
-        while len(found) < self.restarts and context.advance(len(found), self.restarts):
+        while self.restarts_again(len(found), context):
             began = self.start(data, k, context.rng)
             *_, (ended, cost) = islice(self.hurried().rounds(data, began), self.iterations + 1)
             found.append((began, ended, cost))
@@ -108,7 +108,8 @@ class GaussianMixture(Clusterer[GaussianClusters]):
         self, data: Dataset, start: GaussianClusters
     ) -> Iterator[tuple[GaussianClusters, float]]:
         model, floor, before = start, least_variances(data.x, self.variance_floor), math.inf
-        if data.x.size > _LARGE and (np.abs(data.x).max(axis=0) < 1e5 * np.sqrt(floor)).all():
+        is_slow = start.gaussians.is_full and data.x.size > _LARGE
+        if is_slow and (np.abs(data.x).max(axis=0) < 1e5 * np.sqrt(floor)).all():
             # Twice as fast, and its rounding is far below the narrowest Gaussian.
             data = replace(data, x=data.x.astype(np.float32))
         while True:

@@ -51,7 +51,7 @@ class KMeans(Clusterer[Centroids]):
 
     def best_start(self, data: Dataset, k: int, context: FitContext) -> tuple[Centroids, Centroids]:
         found: list[tuple[float, Array, Array]] = []
-        while len(found) < self.restarts and context.advance(len(found), self.restarts):
+        while self.restarts_again(len(found), context):
             starts = min(self.restarts - len(found), max(1, _CENTRES_AT_ONCE // k))
             seeds = self.seeds(data, k, starts, context.rng)
             *_, (centres, costs) = islice(self._together(data, seeds), self.iterations + 1)
