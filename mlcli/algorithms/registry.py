@@ -52,6 +52,11 @@ ALGORITHMS = {
     "dqn": Entry("reinforcement.dqn.DeepQNetwork"),
     "neural-network": Entry("neural.network.NeuralNetwork"),
     "association-rules": Entry("unsupervised.association_rules.AssociationRules"),
+    "kmeans": Entry("unsupervised.kmeans.KMeans"),
+    "gaussian-mixture": Entry("unsupervised.gaussian_mixture.GaussianMixture"),
+    "generative-mixture": Entry(
+        "semi_supervised.generative_mixture.GenerativeMixture", compared=False
+    ),
 }
 
 

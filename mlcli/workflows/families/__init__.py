@@ -14,6 +14,7 @@ _FAMILIES = {
     "anomaly": "anomaly.Anomaly",
     "reinforcement": "reinforcement.Reinforcement",
     "rules": "rules.Rules",
+    "clustering": "clustering.Clustering",
 }
 
 
