@@ -114,7 +114,10 @@ def test_every_setting_has_an_effect(mlcli, name):
             for key, value in flattened(settings).items()
             for word in ("-s", f"{key}={spelled(value)}")
         ]
-        train(mlcli, name, target, *flags, data=write_mixed(target, 250))
+        frame = pd.read_csv(write_mixed(target, 250))
+        if registry.learner_type(name).uses_unlabelled:
+            frame[target] = frame[target].where(frame.index % 3 == 0)
+        train(mlcli, name, target, *flags, data=write(frame))
         return predictions()
 
     usual = {target: outputs(target, beside) for target in targets}

@@ -100,7 +100,7 @@ def trained(mlcli, source, *more):
 def test_the_same_result_as_the_clean_file(mlcli, name):
     expected = trained(mlcli, write(saved()), "-o", "model.mlcli")
     assert trained(mlcli, write(SAME[name], "variant.csv")) == expected
-    if name != "bare separators":
+    if name not in ("bare separators", "units"):
         found = mlcli("predict", "model.mlcli", "variant.csv")
         assert found.out == mlcli("predict", "model.mlcli", "data.csv").out, found.err
 

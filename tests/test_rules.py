@@ -205,7 +205,7 @@ def test_predict_gives_a_row_per_basket(mlcli):
     assert by_order["Order ID"].tolist() == [*LONG["Order ID"].unique()][::-1]
     for basket, offered in zip(BASKETS[::-1], by_order["suggestions"], strict=True):
         assert not set(basket) & set(offered.split("; "))
-    from_frame = model.predict(LONG[::-1]).drop_duplicates("Order ID")
+    from_frame = model.predict(LONG[::-1])
     assert from_frame["suggestions"].tolist() == by_order["suggestions"].tolist()
     assert len(read_output(mlcli("predict", "model.mlcli", "new.csv", "--keep", "Order ID"))) == 300
 

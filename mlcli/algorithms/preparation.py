@@ -73,7 +73,7 @@ class Preparation:
             data, context.dev = transformed(steps[-1], features, data, context.dev)
         if self.pca:
             reducer = registry.create(registry.REDUCER, {"components": self.pca})
-            steps.append(fit(reducer, data, context.child(), self.scale))
+            steps.append(fit(reducer, data.unlabelled(), context.child(), self.scale))
             names = [f"pc{at + 1}" for at in range(steps[-1].predict(data.x[:1]).shape[1])]
             features = tuple(Feature(name, name) for name in names)
             data, context.dev = transformed(steps[-1], features, data, context.dev)
@@ -102,9 +102,8 @@ class Preparation:
             raise UserError(
                 f"{self.detector} does not detect anomalies.", "See `mlcli algorithms`."
             )
-        unlabelled = replace(data, y=np.full(len(data), np.nan), classes=0)
         detector = detector.for_task("anomaly")
-        scores = fit(detector, unlabelled, context.child()).predict(data.x)[:, 0]
+        scores = fit(detector, data.unlabelled(), context.child()).predict(data.x)[:, 0]
         kept = np.ones(len(data), bool)
         kept[np.argsort(-scores, kind="stable")[: int((self.remove_outliers or 0) * len(data))]] = (
             False

@@ -20,6 +20,7 @@ REFERENCES: dict[str, dict[str, Any]] = {
 }
 REDUCER = "pca"
 DETECTOR = "isolation-forest"
+AGENT = "q-learning"
 BLENDER = "ensemble"
 
 

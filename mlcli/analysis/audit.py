@@ -19,14 +19,14 @@ _LEAK_ROWS = 1500
 _GIVEN_AWAY = 0.98
 
 
-def audit_sizes(rows: dict[str, int]) -> list[Finding]:
+def audit_sizes(rows: dict[str, int], supervised: bool) -> list[Finding]:
     findings = []
     if not rows["dev"]:
         message = "There is no dev part, so nothing shows how the model does on new rows."
         findings.append(Finding("no_dev", message))
     elif rows["dev"] < SMALL_DEV:
         message = f"Dev is too small to trust: {counted(rows['dev'], 'row')}."
-        findings.append(Finding("small_dev", f"{message} `mlcli compare --cv 5` uses more."))
+        findings.append(Finding("small_dev", message + " `compare --cv 5` uses more." * supervised))
     if not rows["test"]:
         message = (
             "There is no test part, so no unbiased score is left once dev has guided a choice."

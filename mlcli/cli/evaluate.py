@@ -19,7 +19,7 @@ Ceilings = Annotated[
 @configured(
     *("data", "threshold", "positive", *READING, "threads", "runs_dir"),
     data="A labelled file to score; with --on, the training file where it is now.",
-    threshold="Probability from which the positive class is predicted.",
+    threshold="Probability or anomaly score from which a row is flagged.",
 )
 def command(
     model: ModelName = None,

@@ -3,7 +3,7 @@ from mlcli.storage.config import Config
 
 
 @configured(
-    *("data", *COLUMNS, "algorithm", "task", "split", *READING, "out"),
+    *("data", *COLUMNS, "algorithm", "task", "split", "env", *READING, "out"),
     out="Where the config goes. Default: standard output.",
 )
 def command(config: Config, as_json: Json = False) -> None:

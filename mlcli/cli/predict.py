@@ -15,7 +15,7 @@ Keep = Annotated[
 @configured(
     *("data", "out", "threshold", *READING, "threads", "runs_dir"),
     out="Where the CSV goes. Default: standard output.",
-    threshold="Probability from which the positive class is predicted.",
+    threshold="Probability or anomaly score from which a row is flagged.",
 )
 def command(model: Model, config: Config, keep: Keep = None, as_json: Json = False) -> None:
     """One output row per input row, in order, as CSV.

@@ -97,6 +97,9 @@ class Dataset:
         known = self.y < self.classes if self.classes else ~np.isnan(self.y)
         return self if known.all() else self.take(np.flatnonzero(known))
 
+    def unlabelled(self) -> Self:
+        return replace(self, y=np.full(len(self), np.nan), classes=0)
+
     def joined(self, other: "Dataset") -> Self:
         x = np.concatenate([self.x.T, other.x.T], axis=1).T
         weight = None if self.weight is None else np.concatenate([self.weight, other.weights])

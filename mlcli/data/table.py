@@ -105,7 +105,12 @@ class RawTable:
 def column_of(series: "pd.Series[Any]") -> Column:
     if series.dtype.kind in "iuf":
         return series.to_numpy(float, na_value=np.nan)
-    codes, values = pd.factorize(series.to_numpy(object))
+    try:
+        codes, values = pd.factorize(series.to_numpy(object))
+    except TypeError:
+        raise UserError(
+            f"Column {quoted(str(series.name))} holds lists or other objects."
+        ) from None
     return Cells.of(codes, map(str, values))
 
 

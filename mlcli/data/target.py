@@ -8,7 +8,7 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError, listing, quoted, unknown
-from mlcli.core.limits import MOST_CLASSES
+from mlcli.core.limits import LARGEST_TARGET, MOST_CLASSES
 from mlcli.core.result import Finding
 from mlcli.core.stored import Stored
 from mlcli.data import numbers, schema
@@ -129,6 +129,9 @@ def fit_target(
     if not isinstance(values, Cells):
         if not np.fmin.reduce(values) < np.fmax.reduce(values):
             raise UserError(f"The target {quoted(name)} has only one value: nothing to learn.")
+        if not 1 / LARGEST_TARGET < np.fmax.reduce(np.abs(values)) < LARGEST_TARGET:
+            hint = f"Its square must be a number too: keep it between {1 / LARGEST_TARGET:g} and {LARGEST_TARGET:g}."
+            raise UserError(f"The target {quoted(name)} is in too extreme a unit.", hint)
         return Target(name)
     levels = fit_levels(values, name, findings)
     count, rows = len(levels.names), int(values.counts.sum())
@@ -142,6 +145,12 @@ def fit_target(
             f"The target {quoted(name)} has {count:,} classes in {rows:,} training rows.",
             f"Classes must recur, and the limit is {MOST_CLASSES:,}. Amounts need regression.",
         )
+    if (
+        numbers.is_marker(rarest := levels.names[-1])
+        and sum(map(numbers.is_marker, levels.names)) == 1
+    ):
+        message = f"{quoted(rarest)} is a class of {quoted(name)}. If it means unknown, empty those cells."
+        findings.append(Finding("marker_class", message, name))
     are_numbers = all(numbers.to_number(text) is not None for text in levels.names)
     names = sorted(
         levels.names, key=lambda text: (numbers.to_number(text) if are_numbers else 0, text)

@@ -48,4 +48,6 @@ def records_of(columns: Mapping[str, Column]) -> list[dict[str, Any]]:
 
 
 def frame_of(columns: Mapping[str, Column], like: Any) -> pd.DataFrame:
-    return pd.DataFrame(_plain(columns), index=like.index)
+    """With the index of `like`, where there is an output row for each of its rows."""
+    frame = pd.DataFrame(_plain(columns))
+    return frame.set_index(like.index) if len(frame) == len(like) else frame

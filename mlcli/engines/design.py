@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.core.errors import UserError
 from mlcli.core.learner import Model
 from mlcli.core.limits import require_memory
 from mlcli.core.threads import map_blocks
@@ -103,6 +104,11 @@ def _measure(column: Array, scaling: str) -> tuple[float, float, float, bool]:
     unit = (values - (low / 2 + high / 2)) / size
     mean = low / 2 + high / 2 + size * float(unit.mean())
     deviation = size * float(unit.std()) or 1.0
+    if scaling == "none" and max(-low, high) > _FARTHEST:
+        raise UserError(
+            f"A feature reaches {max(-low, high):.3g}, too large to use unscaled.",
+            "Leave out --scale none.",
+        )
     if scaling == "none":
         return mean, 0.0, 1.0, has_blanks
     if scaling == "minmax":

@@ -1,16 +1,19 @@
 """The options of a run, declared once for flags, YAML keys and docs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mlcli.algorithms.registry import DEFAULT, DETECTOR, canonical
+from mlcli.algorithms.registry import AGENT, DEFAULT, DETECTOR, canonical
+from mlcli.core.errors import UserError, listing
 from mlcli.core.settings import checked, declared, identifier, setting, spelled
 
 RUNS_VARIABLE = "MLCLI_RUNS_DIR"
 PATH_KEYS = ("data", "dev", "test", "out", "runs_dir")
+# Options that only mean something where a target is predicted.
+SUPERVISED_KEYS = ("select", "log_target", "class_weight", "refit", "goal", "alone", "cv")
 _TASKS = (
     "classification",
     "regression",
@@ -40,7 +43,10 @@ class Config:
         {}, "A setting of the algorithm; repeat it.", flags=("-s", "--set"), metavar="KEY=VALUE"
     )
     task: str | None = setting(
-        None, "classification or regression. Default: inferred.", choices=_TASKS, metavar="KIND"
+        None,
+        "Such as classification, regression or clustering. Default: inferred.",
+        choices=_TASKS,
+        metavar="KIND",
     )
     metric: str | None = setting(
         None, "What to rank by. Default: log_loss or rmse.", metavar="NAME"
@@ -97,7 +103,7 @@ class Config:
     )
     threshold: str | None = setting(
         None,
-        "Probability from which the positive class is predicted, or a metric to choose it on dev.",
+        "Probability or anomaly score from which a row is flagged, or a metric to choose it by.",
         metavar="P|METRIC",
     )
     refit: bool = setting(False, "After scoring, fit the saved model on train+dev.")
@@ -105,7 +111,9 @@ class Config:
     goal: str | None = setting(
         None, "The score that is attainable, such as accuracy=0.97.", metavar="METRIC=VALUE"
     )
-    env: str | None = setting(None, "A Gymnasium environment, in place of DATA.", metavar="ID")
+    env: str | None = setting(
+        None, "A Gymnasium environment, or tic-tac-toe, in place of DATA.", metavar="ID"
+    )
 
     trials: int | None = setting(
         None, "Settings to try. Default: 40, or as many as --time-limit allows.", low=1, metavar="N"
@@ -154,6 +162,11 @@ class Config:
         defaults = declared(Config)
         return {key: value for key, value in asdict(self).items() if value != defaults[key].default}
 
+    def refuse(self, keys: Collection[str], user: str) -> None:
+        """An option that would be ignored is refused instead."""
+        if unused := [flags_of(key)[-1] for key in self.given() if key in keys]:
+            raise UserError(f"{user} has no use for {listing(unused)}.", "Leave it out.")
+
     def with_absolute_paths(self) -> "Config":
         paths = {key: getattr(self, key) for key in PATH_KEYS}
         found: dict[str, Any] = {
@@ -184,6 +197,10 @@ class Config:
                 items = value if isinstance(value, tuple) else (value,)
                 words += [word for item in items for word in (flag, str(item))]
         return words
+
+    @property
+    def chosen_algorithm(self) -> str:
+        return self.algorithm or (AGENT if self.env or self.task == "reinforcement" else DEFAULT)
 
     @property
     def runs_folder(self) -> Path:

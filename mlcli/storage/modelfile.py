@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mlcli import __version__
-from mlcli.algorithms import registry
+from mlcli.algorithms import preparation, registry  # noqa: F401  (its steps are stored types)
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, no_such_file
 from mlcli.core.learner import Model
@@ -150,9 +150,9 @@ def _from_json(value: Any, archive: zipfile.ZipFile) -> Any:
             raise TypeError
         content = archive.read(f"arrays/{value['array']}")
         return np.frombuffer(content, dtype.newbyteorder("<")).reshape(value["shape"]).astype(dtype)
-    if value["type"] not in Stored.types:
-        # A model may hold models of other algorithms.
-        for name in registry.ALGORITHMS:
+    # A model may hold those of other algorithms, whose modules are loaded only if it does.
+    for name in registry.ALGORITHMS:
+        if value["type"] not in Stored.types:
             registry.learner_type(name)
     named = {name: _from_json(item, archive) for name, item in value["fields"].items()}
     stored = Stored.types[value["type"]](**named)

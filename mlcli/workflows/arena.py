@@ -16,7 +16,7 @@ from mlcli.data.source import Content, digest_of, display_name, read_content
 from mlcli.engines.episodes import Budget, by_state, episodes
 from mlcli.engines.transitions import Transitions
 from mlcli.engines.worlds import GymWorld, TicTacToe, World
-from mlcli.storage.config import Config, flags_of
+from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
 from mlcli.workflows.loading import read_options
 from mlcli.workflows.run import Prepared
@@ -25,6 +25,7 @@ _TASK = "reinforcement"
 _RANDOM_PLAY = Budget(1, 1000, 2000)
 _OPTIONS = {"data", "env", "algorithm", "algorithms", "params", "task", "metric", "seed"}
 _OPTIONS |= {"threads", "time_limit", "out", "runs_dir", "header", "sep", "encoding", "decimal"}
+_OPTIONS |= {"scheduler", "trials", "ranges"}
 _LOG_OPTIONS = {*_OPTIONS, "split", "drop", "types"}
 
 
@@ -57,8 +58,7 @@ def prepare_arena(config: Config) -> Arena:
 
 
 def _refuse_options(config: Config, allowed: Collection[str], where: str) -> None:
-    if unused := [flags_of(key)[-1] for key in config.given() if key not in allowed]:
-        raise UserError(f"Learning from {where} has no use for {listing(unused)}.")
+    config.refuse(config.given().keys() - set(allowed), f"Learning from {where}")
 
 
 def _in_world(config: Config, world: World, name: str) -> Arena:

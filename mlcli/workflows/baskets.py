@@ -7,22 +7,28 @@ import numpy as np
 from mlcli.algorithms.unsupervised.association_rules import AssociationRules
 from mlcli.core.baskets import Baskets, Stock
 from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, counted, listing, quoted
+from mlcli.core.errors import UserError, counted, quoted
 from mlcli.core.result import Finding
 from mlcli.core.threads import set_threads
 from mlcli.data import items, split
 from mlcli.data.basket_files import Listed, Shape, read_baskets, read_new_baskets
 from mlcli.data.source import digest_of, read_content
 from mlcli.data.table import RawTable
-from mlcli.storage.config import Config, flags_of
+from mlcli.storage.config import SUPERVISED_KEYS, Config
 from mlcli.workflows.loading import data_source, read_options
 from mlcli.workflows.rows import divide
 from mlcli.workflows.run import Prepared
 from mlcli.workflows.session import timed
 
 _INAPPLICABLE = (
-    *("positive", "order", "cv", "scale", "select", "pca", "remove_outliers", "log_target"),
-    *("weight", "class_weight", "threshold", "refit", "goal", "env"),
+    *SUPERVISED_KEYS,
+    "positive",
+    "order",
+    "scale",
+    "pca",
+    "remove_outliers",
+    "weight",
+    "threshold",
 )
 
 
@@ -36,8 +42,7 @@ class Market(Prepared):
 
 
 def prepare_baskets(config: Config, learner: AssociationRules) -> Market:
-    if unused := [flags_of(key)[-1] for key in _INAPPLICABLE if key in config.given()]:
-        raise UserError(f"Association rules have no use for {listing(unused)}.", "Leave it out.")
+    config.refuse(_INAPPLICABLE, "Mining rules")
     market = Market(config, "rules", {})
     with timed(market.seconds, "read"):
         file, market.digests["data"] = read_training_file(config, learner)

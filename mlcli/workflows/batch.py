@@ -91,7 +91,9 @@ def _configs(grid: Grid, path: str) -> list[Config]:
     """Checked, without repeats, and with those that share their rows together."""
     where, base = f" in {path}", replace(grid.base, algorithm=None)
     usual = (
-        (grid.base.algorithm,) if grid.base.algorithm else base.algorithms or (registry.DEFAULT,)
+        (grid.base.algorithm,)
+        if grid.base.algorithm
+        else base.algorithms or (base.chosen_algorithm,)
     )
     changed = [base.updated(change, where) for change in grid.changes]
     names = list(

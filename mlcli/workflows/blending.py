@@ -8,7 +8,7 @@ import numpy as np
 from mlcli.algorithms import registry
 from mlcli.algorithms.ensembles.blend import blend
 from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Learner, Model
+from mlcli.core.learner import SUPERVISED, Learner, Model
 from mlcli.engines.composition import NeverCertain, chained
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.supervised import Supervised
@@ -21,12 +21,9 @@ def blend_runs(
     prepared: Prepared, learner: Learner[Model], pairs: Sequence[tuple[Run, Run]], session: Session
 ) -> tuple[Run, Run] | None:
     """Each pair is a run and what it is ranked by, and so is the result."""
-    if (
-        not isinstance(prepared, Experiment)
-        or len(pairs) < 2
-        or len(pairs[0][0].scored.get("dev", ())) != 1
-    ):
+    if prepared.task not in SUPERVISED or not prepared.rows["dev"] or len(pairs) < 2:
         return None
+    assert isinstance(prepared, Experiment)
     config, target, train = prepared.config, prepared.targets[0], prepared.train[0]
     models = {run.algorithm: run.model for run, _ in pairs if run.model is not None}
 

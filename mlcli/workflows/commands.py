@@ -17,7 +17,7 @@ def command(*words: str) -> str:
 def with_settings(config: Config, algorithm: str, changes: Mapping[str, Any]) -> Config:
     """`config` for `algorithm`, keeping its settings only if they were written for it."""
     kind = registry.learner_type(algorithm)
-    same = algorithm == (config.algorithm or registry.DEFAULT)
+    same = algorithm == config.chosen_algorithm
     params = checked(kind, flattened(config.params if same else {}) | flattened(changes), "setting")
     params = {
         name: value for name, value in params.items() if value != declared(kind)[name].default

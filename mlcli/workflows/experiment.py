@@ -11,7 +11,7 @@ from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, counted, quoted
 from mlcli.core.learner import SUPERVISED, Learner, Model
 from mlcli.data import schema, split
-from mlcli.data.table import RawTable
+from mlcli.data.table import Cells, Column, RawTable
 from mlcli.data.target import Target, default_target, fit_target, infer_task, target_values
 from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
@@ -119,7 +119,7 @@ def _encode(
     targets = [
         fit_target(
             name,
-            values[train],
+            values[train] if supervised else _reference_labels(name, values[train], config),
             config.positive if single else None,
             config.order * single,
             findings,
@@ -150,10 +150,18 @@ def _encode(
         if config.dev or config.test or config.order_by or config.group:
             dates = [name for name, typed in used.items() if typed.kind == "date"]
             _audit_drift(experiment, tested, dates if config.order_by else [])
-        findings += audit.audit_sizes(counts)
+        findings += audit.audit_sizes(counts, supervised)
         for target, data in zip(targets * supervised, experiment.train, strict=False):
             findings += audit.audit_classes(data, target) + audit.audit_leaks(data, target)
     return experiment
+
+
+def _reference_labels(name: str, train: Column, config: Config) -> Column:
+    """A detector may be trained on normal rows alone, and scored on a dev file with both kinds."""
+    if not (config.dev and isinstance(train, Cells) and np.count_nonzero(train.counts) < 2):
+        return train
+    table = read_training_table(replace(config, data=config.dev))[0]
+    return target_values(table, table.require(name), "classification")
 
 
 def _ready_part(experiment: Experiment, part: str, source: str) -> list[Dataset]:

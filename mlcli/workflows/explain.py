@@ -15,7 +15,8 @@ from mlcli.core.result import Block, Chart, Facts, Finding, Result, Series, Tabl
 from mlcli.data.table import as_cells, folded_name
 from mlcli.storage.config import Config
 from mlcli.workflows.blocks import bar_chart
-from mlcli.workflows.families.base import Opened, Part, load_parts
+from mlcli.workflows.families import family_of
+from mlcli.workflows.families.base import Opened, Part, TableFamily, load_parts
 from mlcli.workflows.loading import NewData
 from mlcli.workflows.opening import open_model
 from mlcli.workflows.readable import Reading, read_model
@@ -28,7 +29,7 @@ _EFFECT_ROWS = 500
 
 def explain(model: str | None, options: Config, feature: str | None, row: int | None) -> Result:
     opened = open_model(model, options)
-    if opened.saved.schema is None or opened.saved.parts is None:
+    if not isinstance(family_of(opened.saved.task), TableFamily):
         raise UserError(
             f"{opened.saved.algorithm} has no features to explain.", "`train` shows what it learns."
         )

@@ -9,10 +9,13 @@ from mlcli.core.errors import UserError, listing
 from mlcli.core.learner import SUPERVISED
 from mlcli.core.result import Facts, Finding, Result, Verbatim
 from mlcli.core.settings import declared, spelled
+from mlcli.data.table import RawTable
 from mlcli.data.target import infer_task, likely_targets
 from mlcli.storage.config import Config
 from mlcli.storage.files import replacing
 from mlcli.storage.yaml_file import yaml_value
+from mlcli.workflows.families import family_of
+from mlcli.workflows.families.base import TableFamily
 from mlcli.workflows.loading import read_training_table
 from mlcli.workflows.rows import typed_features
 
@@ -20,10 +23,14 @@ _MOST_COLUMNS = 40
 
 
 def init(config: Config) -> Result:
-    out, algorithm = config.out, config.algorithm or registry.DEFAULT
+    out, algorithm = config.out, config.chosen_algorithm
     if out and Path(out).exists():
         raise UserError(f"{out} already exists.", "Name another file, or remove it.")
-    kind, table = registry.learner_type(algorithm), read_training_table(config)[0]
+    kind = registry.learner_type(algorithm)
+    # Baskets, grids and environments have no columns to list.
+    table = RawTable("", {}, 0, str)
+    if isinstance(family_of(kind.tasks[0]), TableFamily):
+        table = read_training_table(config)[0]
     targets, notes = [table.require(name) for name in config.target], {}
     if not targets and kind.tasks[0] in SUPERVISED:
         first, *others = likely_targets(table)
@@ -35,7 +42,7 @@ def init(config: Config) -> Result:
             Finding("guessed_target", f"The target {yaml_value(first)} is a guess.")
         )
     config = replace(config, target=tuple(targets), algorithm=algorithm, out=None)
-    if out and config.data != "-":
+    if out and config.data not in (None, "-"):
         config = replace(config, data=os.path.relpath(config.data or "", Path(out).parent))
     values = config.given() | {"split": config.split, "seed": config.seed}
     if len(targets) == 1:
@@ -58,8 +65,13 @@ def init(config: Config) -> Result:
         "params:",
     ]
     for key, rule in declared(kind).items():
-        lines.append(f"  # {key}: {spelled(rule.default)}  # {rule.setting.help}")
-    if not config.types:
+        default = (
+            yaml_value(rule.default) if isinstance(rule.default, dict) else spelled(rule.default)
+        )
+        lines.append(
+            f"  # {key}: {'' if rule.default is None and rule.kind is str else default}  # {rule.setting.help}"
+        )
+    if table.columns and not config.types:
         lines += ["", "# How each column was read. Uncomment one to force its kind.", "types:"]
         columns = list(typed_features(table, config).items())[:_MOST_COLUMNS]
         lines += [f"  # {yaml_value(name)}: {typed.kind}" for name, typed in columns]

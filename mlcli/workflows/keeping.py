@@ -37,7 +37,11 @@ class Destination:
         """Save the model, then the record, to which `more` is added. Returns the document."""
         document = document | {"id": self.id}
         if saved is not None:
-            modelfile.save(replace(saved, training=document), self.path)
+            # A list of rules only repeats the model, at many times its size.
+            modelfile.save(
+                replace(saved, training={k: v for k, v in document.items() if k != "rules"}),
+                self.path,
+            )
         record = {key: document[key] for key in _RECORDED} | {
             "id": self.id,
             "status": "failed" if saved is None else "ok",

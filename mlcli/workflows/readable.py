@@ -134,7 +134,7 @@ def _rules(
 ) -> Reading:
     counts = None if x is None else np.bincount(tree.leaves_of(x), minlength=len(tree.nodes))
     rules: list[dict[str, Any]] = []
-    has_blanks = np.ones(len(features), bool) if x is None else np.isnan(x).any(axis=0)
+    has_blanks = np.ones(len(features), bool) if x is None else np.isnan(x.sum(axis=0))
     for leaf, limits in _paths(tree, features):
         conditions = [
             _condition(features[at], limit, has_blanks[at]) for at, limit in limits.items()

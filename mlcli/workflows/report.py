@@ -15,7 +15,7 @@ from mlcli.workflows.commands import train_command
 from mlcli.workflows.diagnose import learning_curve
 from mlcli.workflows.explain import fitted_parts, importance_reading, model_reading
 from mlcli.workflows.families import family_of
-from mlcli.workflows.families.base import Opened
+from mlcli.workflows.families.base import Opened, TableFamily
 from mlcli.workflows.listing import flat_metrics
 from mlcli.workflows.opening import open_model
 from mlcli.workflows.refitting import Refitter
@@ -109,12 +109,12 @@ def _blocks(run: Opened, session: Session, findings: list[Finding]) -> list[Bloc
 
 def _measured(run: Opened, session: Session) -> list[Block]:
     """What takes the data to find out."""
-    has_table = run.saved.schema is not None and run.saved.parts is not None
-    parts = fitted_parts(run) if has_table else []
+    family = family_of(run.saved.task)
+    parts = fitted_parts(run) if isinstance(family, TableFamily) else []
     blocks: list[Block] = []
     if len(parts) > 1 and run.saved.task in SUPERVISED:
         blocks += learning_curve(Refitter(run, parts, session))[1][:1]
-    evaluated = family_of(run.saved.task).evaluate(run, "train" if len(parts) == 1 else None)
+    evaluated = family.evaluate(run, "train" if len(parts) == 1 else None)
     blocks += [
         b for b in (*evaluated.plots, *evaluated.blocks) if not isinstance(b, Facts | Advice)
     ]

@@ -22,7 +22,7 @@ from mlcli.workflows.session import Session, timed
 
 
 def train(config: Config, session: Session) -> Result:
-    config = replace(config, algorithm=config.algorithm or registry.DEFAULT, algorithms=(), cv=None)
+    config = replace(config, algorithm=config.chosen_algorithm, algorithms=(), cv=None)
     learner = registry.create(config.algorithm or "", config.params)
     destination = Destination(config)
     family, prepared = prepare(config, [learner], session)
@@ -41,6 +41,8 @@ def train(config: Config, session: Session) -> Result:
 
 def choose_task(config: Config, learners: Sequence[Learner[Model]]) -> str | None:
     """The task that all of `learners` serve, or None if the target is to decide."""
+    if config.env and not learners:
+        return "reinforcement"
     shared = [task for task in SUPERVISED if not learners] or [
         task for task in learners[0].tasks if all(task in other.tasks for other in learners)
     ]
@@ -63,6 +65,8 @@ def prepare(
 ) -> tuple[Family[Any], Prepared]:
     task = choose_task(config, learners)
     family = family_of(task or SUPERVISED[0])
+    if task != "reinforcement":
+        config.refuse(["env"], "This algorithm")
     session.progress("Reading", 0, 0)
     # Supervised algorithms see the same rows, but for those without a label.
     needs = (

@@ -30,7 +30,7 @@ from mlcli.workflows.keeping import Destination, package
 from mlcli.workflows.run import Prepared
 from mlcli.workflows.search import Trial, search_space
 from mlcli.workflows.session import Session
-from mlcli.workflows.train import judge_run
+from mlcli.workflows.train import choose_task, judge_run
 from mlcli.workflows.trials import ROUND, Search, run_trial
 from mlcli.workflows.workers import open_workers, share_files
 
@@ -49,8 +49,10 @@ def tune(config: Config, session: Session) -> Result:
     candidates = config.algorithms or list(registry.ALGORITHMS)
     fixed = settings_by_algorithm(config, candidates)
     ranges = settings_by_algorithm(config, candidates, flattened(config.ranges))
-    # The rows are kept for folds in any case, as only the split shows if they are needed.
-    working = replace(config, cv=config.cv or _FOLDS, time_limit=None)
+    # A supervised table's rows are kept for folds, as only the split shows if they are needed.
+    named_learners = [registry.create(name, fixed[name]) for name in config.algorithms]
+    is_supervised = choose_task(config, named_learners) in (None, *SUPERVISED)
+    working = replace(config, cv=config.cv or (_FOLDS if is_supervised else None), time_limit=None)
     with shared.applied():
         family, prepared = prepare_contest(working, session)
     metric = config.metric or family.metrics(prepared)[0]
@@ -72,15 +74,13 @@ def tune(config: Config, session: Session) -> Result:
         for at, name in enumerate(order)
         if not at or family.forecast(prepared, learners[name]) < budget
     ]
-    folds = config.cv or _FOLDS * (
-        prepared.task in (*SUPERVISED, "multitask") and prepared.rows["dev"] < _SMALL_DEV
-    )
+    folds = config.cv or _FOLDS * (is_supervised and prepared.rows["dev"] < _SMALL_DEV)
     working = replace(working, threads=config.threads if config.scheduler else 1)
     search = Search(config, partial(run_trial, working, metric, folds), folds, session)
     with open_workers(config, shared, session, ROUND) as workers:
         search.run(workers, [Trial(name, fixed[name]) for name in order], spaces)
         finalists = search.finalists(
-            len(order), _BLENDED if len(names) > 1 and prepared.rows["dev"] else 1
+            len(order), _BLENDED if len(names) > 1 and prepared.task in SUPERVISED else 1
         )
         entries = [Entry(trial.algorithm, trial.params) for trial in finalists]
         left = max(session.deadline(config) - time.monotonic(), 0.05 * (config.time_limit or 0))

@@ -115,11 +115,9 @@ class Anomaly(TableFamily):
 
     def evaluate(self, opened: Opened, on: str | None) -> Result:
         model, part = opened.saved.model, label_free.load_features(opened, on)
-        data, target = part.tasks[0], _target_of(opened.schema.targets, opened.options.positive)
-        if target and part.table.find(target.column):
-            data = replace(data, y=target.parse(part.table, part.rows))
-        else:
-            target = None
+        target = _target_of(opened.schema.targets, opened.options.positive)
+        labelled = label_free.labelled(part, target)
+        data, target = (labelled, target) if labelled else (part.tasks[0], None)
         scores, threshold = model.predict(data.x)[:, 0], _threshold_of(opened)
         metrics, baseline = _measure(model, data, scores, target, threshold)
         odd = oddest_rows(model, data, scores, part.rows, target, _ODDEST_AT_EVALUATION)

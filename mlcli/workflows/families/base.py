@@ -40,6 +40,22 @@ class Opened:
         assert self.saved.schema is not None
         return self.saved.schema
 
+    def source_of(self, part: str) -> tuple[str, str]:
+        """The config key of the file that holds a part, and where that file is."""
+        if not self.saved.training["rows"][part]:
+            raise UserError(
+                f"This model was trained without a {part} part.",
+                "Train with one, or give `evaluate` another file or --on train.",
+            )
+        key = part if part in self.saved.digests else "data"
+        source = self.options.data or getattr(self.config.with_short_paths(), key)
+        if source == "-" and not self.options.data:
+            raise UserError(
+                "This model was trained from standard input.",
+                f"Train from a file, or pipe the same data to: mlcli evaluate MODEL - --on {part}",
+            )
+        return key, source
+
     def new_file_config(self) -> Config:
         """A new file is read as it is, except that no header and an odd separator carry over."""
         trained, now = self.config, self.options
@@ -141,23 +157,12 @@ def load_part(opened: Opened, on: str | None) -> Part:
 
 def load_parts(opened: Opened, names: Sequence[str]) -> list[Part]:
     """Parts of the training data, reading each file once."""
-    saved, given = opened.saved, opened.options.data
+    saved = opened.saved
     reader = NewData(opened.schema, replace(opened.config, threads=opened.options.threads))
     tables: dict[str, RawTable] = {}
     parts = []
     for name in names:
-        if not saved.training["rows"][name]:
-            raise UserError(
-                f"This model was trained without a {name} part.",
-                "Train with one, or give `evaluate` another file or --on train.",
-            )
-        key = name if name in saved.digests else "data"
-        source = given or getattr(opened.config.with_short_paths(), key)
-        if source == "-" and not given:
-            raise UserError(
-                "This model was trained from standard input.",
-                f"Train from a file, or pipe the same data to: mlcli evaluate MODEL - --on {name}",
-            )
+        key, source = opened.source_of(name)
         if key not in tables:
             tables[key] = reader.table(source, must_be=saved.digests[key])[0]
         table, rows = tables[key], np.arange(tables[key].rows)

@@ -9,32 +9,27 @@ from mlcli.algorithms.preparation import Preparation
 from mlcli.algorithms.unsupervised.gaussian_mixture import GaussianClusters
 from mlcli.analysis.clusters import Grouping
 from mlcli.core.context import FitContext
-from mlcli.core.dataset import Dataset
-from mlcli.core.errors import UserError, counted
+from mlcli.core.errors import UserError
 from mlcli.core.learner import Learner, Model
-from mlcli.core.result import Advice, Block, Facts, Result
+from mlcli.core.result import Advice, Block, Result
 from mlcli.data.table import Column, RawTable
 from mlcli.data.target import Target
-from mlcli.storage.config import Config
+from mlcli.storage.config import SUPERVISED_KEYS, Config
 from mlcli.workflows import cluster_blocks
 from mlcli.workflows.blocks import metrics_table
 from mlcli.workflows.cluster_advice import advise
 from mlcli.workflows.experiment import Experiment
-from mlcli.workflows.families.base import Opened, TableFamily, load_part
+from mlcli.workflows.families import label_free
+from mlcli.workflows.families.base import Opened, TableFamily
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import timed
-
-_SUPERVISED_OPTIONS = ("select", "log_target", "class_weight", "threshold", "goal", "refit", "cv")
 
 
 class Clustering(TableFamily):
     def prepare(
         self, config: Config, learners: Sequence[Learner[Model]], task: str | None
     ) -> Experiment:
-        for name in _SUPERVISED_OPTIONS:
-            if getattr(config, name):
-                hint = "To fit on every row, use --split 100." * (name == "refit")
-                raise UserError(f"--{name.replace('_', '-')} does not apply to clustering.", hint)
+        config.refuse((*SUPERVISED_KEYS, "threshold"), "Clustering")
         if len(set(config.target)) > 1:
             raise UserError("Clusters are scored against one target.", "--drop the others.")
         return super().prepare(config, learners, task)
@@ -42,10 +37,10 @@ class Clustering(TableFamily):
     def fit(self, prepared: Experiment, learner: Learner[Model], context: FitContext) -> Run:
         config, train = prepared.config, prepared.train[0]
         run = Run(learner.adapted(train), context)
-        context.dev = _unlabelled(prepared.dev[0]) if prepared.dev else None
+        context.dev = prepared.dev[0].unlabelled() if prepared.dev else None
         steps = Preparation(config.scale, None, config.pca, config.remove_outliers, config.detector)
         with timed(run.seconds, "fit"):
-            run.model = steps.fit(run.learner, _unlabelled(train), context)
+            run.model = steps.fit(run.learner, train.unlabelled(), context)
         run.learner = replace(run.learner, **context.chosen)
         with timed(run.seconds, "score"):
             _score(prepared, run)
@@ -60,28 +55,21 @@ class Clustering(TableFamily):
         return ["silhouette", "inertia", *["adjusted_rand"] * bool(prepared.train[0].classes)]
 
     def evaluate(self, opened: Opened, on: str | None) -> Result:
-        part = load_part(opened, on)
-        grouping = Grouping.of(opened.saved.model, part.tasks[0])
+        part, targets = label_free.load_features(opened, on), opened.schema.targets
+        labelled = label_free.labelled(part, targets[0] if targets else None)
+        grouping = Grouping.of(opened.saved.model, labelled or part.tasks[0])
         metrics, clusters = grouping.metrics(), cluster_blocks.describe(grouping)
-        facts = [
-            ("Model", f"{opened.path} ({opened.saved.algorithm})"),
-            ("Rows", f"{part.name}: {counted(len(grouping.rows), 'row')}"),
-        ]
         blocks: list[Block] = [
-            Facts(facts),
             metrics_table({part.name: metrics}, list(metrics)),
             cluster_blocks.clusters_table(clusters, part.name),
-            *_views(grouping, opened.schema.targets, part.name),
+            *_views(grouping, targets if labelled else (), part.name),
         ]
-        document = {"on": part.name, "rows": len(grouping.rows), "metrics": metrics}
-        return Result(document | {"clusters": clusters}, blocks, part.findings)
+        return label_free.evaluation(
+            opened, part, {"metrics": metrics, "clusters": clusters}, blocks
+        )
 
     def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
         return {"cluster": self.outputs(opened, table)[:, 0].astype(np.int64)}
-
-
-def _unlabelled(data: Dataset) -> Dataset:
-    return replace(data, y=np.full(len(data), np.nan), classes=0)
 
 
 def _groupings(prepared: Experiment, run: Run) -> dict[str, Grouping]:

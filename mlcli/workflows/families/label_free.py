@@ -1,4 +1,4 @@
-"""What reduction and anomaly detection share: fits that never see a label."""
+"""What clustering, reduction and anomaly detection share: fits that never see a label."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,33 +10,26 @@ from mlcli.algorithms.fitting import fit
 from mlcli.analysis.verdict import with_next
 from mlcli.core.context import Curve, FitContext
 from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, counted
+from mlcli.core.errors import counted
 from mlcli.core.learner import Learner, Model
 from mlcli.core.result import Advice, Block, Facts, Result, figure
 from mlcli.data.table import Column
+from mlcli.data.target import Target
 from mlcli.engines.composition import chained
 from mlcli.engines.reduction import Reducer
-from mlcli.storage.config import Config, flags_of
+from mlcli.storage.config import SUPERVISED_KEYS, Config
 from mlcli.workflows.commands import command, train_command, with_settings
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.base import Opened, Part, load_part
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import timed
 
-_SUPERVISED_KEYS = (
-    *("select", "pca", "remove_outliers", "log_target"),
-    *("class_weight", "refit", "goal", "cv"),
-)
 # A cost that fell by more than this share in the last quarter of the steps has further to go.
 _STILL_FALLING = 0.15
 
 
 def refuse_supervised_options(config: Config, *more: str) -> None:
-    for key in (*_SUPERVISED_KEYS, *more):
-        if key in config.given():
-            raise UserError(
-                f"{flags_of(key)[0]} is for an algorithm that predicts a target.", "Leave it out."
-            )
+    config.refuse((*SUPERVISED_KEYS, "pca", "remove_outliers", *more), "This algorithm")
 
 
 def with_target_fact(experiment: Experiment, role: str) -> Experiment:
@@ -55,10 +48,7 @@ def parts_of(experiment: Experiment) -> dict[str, Dataset]:
 
 
 def fit_without_labels(experiment: Experiment, learner: Learner[Model], context: FitContext) -> Run:
-    blind = {
-        part: replace(data, y=np.full(len(data), np.nan), classes=0)
-        for part, data in parts_of(experiment).items()
-    }
+    blind = {part: data.unlabelled() for part, data in parts_of(experiment).items()}
     run, context.dev = Run(learner.adapted(blind["train"]), context), blind.get("dev")
     with timed(run.seconds, "fit"):
         run.model = fit(run.learner, blind["train"], context, experiment.config.scale)
@@ -123,6 +113,15 @@ def load_features(opened: Opened, on: str | None) -> Part:
     """As `load_part`, for a file that need not have the target."""
     blind = replace(opened.saved, schema=replace(opened.schema, targets=()))
     return load_part(replace(opened, saved=blind), on)
+
+
+def labelled(part: Part, target: Target | None) -> Dataset | None:
+    """The rows of `load_features` with their labels, if the file has them."""
+    if target is None or not part.table.find(target.column):
+        return None
+    return replace(
+        part.tasks[0], y=target.parse(part.table, part.rows), classes=len(target.classes)
+    )
 
 
 def evaluation(

@@ -16,7 +16,7 @@ from mlcli.core.result import Advice, Facts, Finding, Result
 from mlcli.data.basket_files import Listed, regrouped
 from mlcli.data.items import baskets_of
 from mlcli.data.split import PARTS
-from mlcli.data.table import BLANK, Cells, Column, RawTable
+from mlcli.data.table import Cells, Column, RawTable
 from mlcli.engines.rules import NO_RULE, RuleSet
 from mlcli.storage.config import Config
 from mlcli.workflows.baskets import Market, prepare_baskets, read_new_file, read_training_file
@@ -94,13 +94,7 @@ class Rules(Family[Market]):
             return {**table.labels, **_suggestions(rules, table)}
         if rules.stock.columns:
             return _suggestions(rules, table)
-        file = regrouped(table, rules.stock)
-        columns = self.predict(opened, file)
-        if (blank := file.owners == BLANK).any():
-            where = table.locate(int(blank.argmax()))
-            raise UserError(f"The transaction is blank on {where} of {table.source}.")
-        # The result takes the DataFrame's index, so each of its rows gets its basket's answer.
-        return {name: c[file.owners] for name, c in columns.items()} if file.item else columns
+        return self.predict(opened, regrouped(table, rules.stock))
 
 
 def _learner_of(config: Config) -> AssociationRules:
@@ -137,18 +131,7 @@ def _load_part(opened: Opened, on: str | None) -> tuple[str, Baskets, list[Findi
         message = "There is no dev part, so these are the baskets that the rules were mined from."
         on, findings = "train", [Finding("training_rows", message)]
     on = on or "dev"
-    if not saved.training["rows"][on]:
-        raise UserError(
-            f"This model was trained without a {on} part.",
-            "Name another file to score, or use --on train.",
-        )
-    key = on if on in saved.digests else "data"
-    source = given or getattr(config.with_short_paths(), key)
-    if source == "-" and not given:
-        raise UserError(
-            "This model was trained from standard input.",
-            f"Pipe the same data again: mlcli evaluate MODEL - --on {on}",
-        )
+    key, source = opened.source_of(on)
     config = replace(config, data=source, threads=opened.options.threads)
     if key == "data":
         file, digest = read_training_file(config, _learner_of(config))
