@@ -108,6 +108,7 @@ def _fill_histogram(
 @kernel
 def grow(
     columns: Array,
+    upper: Array,
     is_category: Array,
     labels: Array,
     targets: Array,
@@ -119,7 +120,7 @@ def grow(
     entropy: bool,
     seed: int,
     nodes: Array,
-    cut_bins: Array,
+    cuts: Array,
     spans: Array,
     subsets: Array,
     by_row: Array,
@@ -130,24 +131,25 @@ def grow(
     slot_of: Array,
     features: Array,
 ) -> tuple[int, int]:
-    """Fill `nodes`, and return the number of nodes and of subsets.
+    """Fill `nodes` and `cuts`, and return the number of nodes and of subsets.
 
     For classes `targets` are all 1, and for numbers `labels` are all 0. Each node tries `tries`
-    random features that vary in it. Node i ends with rows[spans[i, 0]:spans[i, 1]].
+    random features that vary in it. Node i ends with rows[spans[i, 0]:spans[i, 1]], is at
+    depth spans[i, 2], and skips features[:spans[i, 3]], which were constant in an ancestor.
     """
     weights, amounts = by_row[0], by_row[1]
     slots, spare = by_row_index[0], by_row_index[1]
     total, left, keys = sums[0], sums[1], sums[2]
     order, goes_right, pending = by_bin[0], by_bin[1], by_bin[2]
     best_order = by_bin[3]
-    spans[0, 0], spans[0, 1], spans[0, 2] = 0, len(rows), 0
+    spans[0, 0], spans[0, 1], spans[0, 2], spans[0, 3] = 0, len(rows), 0, 0
     node_count, subset_count, waiting = 1, 0, 1
     pending[0] = 0
     while waiting:
         waiting -= 1
         node = pending[waiting]
         start, end, depth = spans[node, 0] + 0, spans[node, 1] + 0, spans[node, 2]
-        nodes[node, FEATURE] = LEAF
+        nodes[node, FEATURE], nodes[node, RULE], cuts[node] = LEAF, 0, 0.0
         if depth >= max_depth or end - start < 2 * min_leaf:
             continue
 
@@ -175,8 +177,8 @@ def grow(
             continue
 
         best, best_feature, best_at, best_count, right_is_larger = -math.inf, LEAF, 0, 0, False
-        tried = 0
-        for drawn in range(len(features)):
+        tried, constants = 0, spans[node, 3]
+        for drawn in range(constants, len(features)):
             pick = drawn + mix(seed + node * len(features) + drawn) % (len(features) - drawn)
             feature = features[pick]
             features[pick] = features[drawn]
@@ -212,6 +214,9 @@ def grow(
             for at in range(count):
                 for slot in range(width):
                     histogram[index(order[at]), slot] = 0.0
+            if count == 1:
+                features[drawn], features[constants] = features[constants], feature
+                constants += 1
             tried += count > 1
             if tried >= tries and best_feature != LEAF:
                 break
@@ -228,19 +233,56 @@ def grow(
             for at in range(best_count):
                 if (at >= best_at) != right_is_larger:
                     subsets[subset_count, best_order[at] >> 6] ^= 1 << (best_order[at] & 63)
-            nodes[node, RULE] = ~subset_count
+            nodes[node, RULE], cuts[node] = ~subset_count, upper[best_feature, 0]
             subset_count += 1
         else:
             nodes[node, RULE] = goes_right[MISSING_BIN]
-            cut_bins[node, 0], cut_bins[node, 1] = best_order[best_at - 1], best_order[best_at]
+            # A cut lies midway between the last bin on its left and the first on its right.
+            below, above = best_order[best_at - 1], best_order[best_at] - 1
+            cuts[node] = upper[best_feature, below] / 2 + upper[best_feature, above] / 2
         middle = partition(rows, start, end, columns[best_feature], goes_right, spare)
         nodes[node, FEATURE], nodes[node, CHILD] = best_feature, node_count
         spans[node_count, 0], spans[node_count, 1] = start, middle
         spans[node_count + 1, 0], spans[node_count + 1, 1] = middle, end
         spans[node_count, 2] = spans[node_count + 1, 2] = depth + 1
+        spans[node_count, 3] = spans[node_count + 1, 3] = constants
         # The smaller child goes first, which keeps the stack under log₂(rows).
         smaller = node_count + (middle - start > end - middle)
         pending[waiting], pending[waiting + 1] = 2 * node_count + 1 - smaller, smaller
         waiting += 2
         node_count += 2
     return node_count, subset_count
+
+
+@kernel
+def fill_leaves(
+    nodes: Array, spans: Array, rows: Array, weights: Array, y: Array, classes: int, values: Array
+) -> int:
+    """Give each leaf its rows' mean or class shares, and return how many `values` are used.
+
+    Leaves of one class, which are most leaves, share the rows of an identity matrix.
+    """
+    for label in range(classes):
+        values[label, label] = 1.0
+    count = classes
+    for node in range(len(nodes)):
+        if nodes[node, FEATURE] != LEAF:
+            continue
+        start, end = spans[node, 0], spans[node, 1]
+        first, is_pure, total = y[rows[start]], classes > 0, 0.0
+        for at in range(start, end):
+            is_pure &= y[rows[index(at)]] == first
+            total += weights[rows[index(at)]]
+        nodes[node, CHILD] = int(first) if is_pure else count
+        if is_pure:
+            continue
+        for at in range(start, end):
+            row = rows[index(at)]
+            if classes:
+                values[count, int(y[row])] += weights[row]
+            else:
+                values[count, 0] += weights[row] * y[row]
+        for output in range(values.shape[1]):
+            values[count, output] /= total
+        count += 1
+    return count

@@ -1,8 +1,11 @@
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
+from mlcli.algorithms.meta import Refit, Refittable
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.learner import Learner, Model
@@ -14,6 +17,8 @@ from mlcli.engines.trees import Trees
 
 _FIRST_WINDOW = 0.1
 _MOST_WINDOWS = 50
+
+_Grow: TypeAlias = Callable[[Array, np.random.Generator], Trees]
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,17 @@ class TreeLearner(Learner[Model]):
     def scaling(self) -> None:
         return None
 
-    def _grow(self, cart: Cart, weights: Array, seed: int, tries: int | None = None) -> Trees:
-        entropy = self.criterion == "entropy"
-        return cart.grow(weights, seed, self.max_depth, self.min_leaf, tries, entropy)
+    def _grower(self, data: Dataset, tries: int | None = None) -> _Grow:
+        cart, entropy = Cart(data), self.criterion == "entropy"
+
+        def grow(weights: Array, rng: np.random.Generator) -> Trees:
+            seed = int(rng.random() * 2**31)
+            return cart.grow(weights, seed, self.max_depth, self.min_leaf, tries, entropy)
+
+        return grow
+
+    def _tree_seconds(self, rows: int, tries: float) -> float:
+        return 1e-4 + 4e-9 * rows * (2 + tries) * min(self.max_depth or rows, math.log2(rows))
 
     def _looser(self) -> list[dict[str, object]]:
         looser: dict[str, object] = {}
@@ -48,7 +61,7 @@ class TreeLearner(Learner[Model]):
 
 
 @dataclass(frozen=True)
-class DecisionTree(TreeLearner):
+class DecisionTree(TreeLearner, Refittable):
     """Yes-or-no questions about one feature at a time."""
 
     prune: float | None = setting(
@@ -67,15 +80,25 @@ class DecisionTree(TreeLearner):
         return self.prune is None
 
     def fit(self, data: Dataset, context: FitContext) -> Trees:
-        cart, seed = Cart(data), int(context.rng.integers(2**31))
+        grow = self._grower(data)
 
-        def grow(weights: Array) -> Trees:
-            return parallel_map(lambda rows: self._grow(cart, rows, seed), [weights])[0]
+        def interruptibly(weights: Array, rng: np.random.Generator) -> Trees:
+            return parallel_map(lambda rows: grow(rows, rng), [weights])[0]
 
+        return self._shaped(interruptibly, data, context)
+
+    def refitter(self, data: Dataset) -> Refit:
+        grow = self._grower(data)
+        if not (self.prune or self.windowing):
+            return grow
+        return lambda weights, rng: self._shaped(grow, data.weighted(weights), FitContext(rng))
+
+    def _shaped(self, grow: _Grow, data: Dataset, context: FitContext) -> Trees:
+        """A tree with its windowing, pruning and smoothed leaves."""
         weights = data.weights
         if self.windowing:
             weights = weights * _window(grow, data, context)
-        tree = grow(weights)
+        tree = grow(weights, context.rng)
         branches = Branches(tree, data, weights)
         strength = self.prune
         if strength is None:
@@ -85,6 +108,9 @@ class DecisionTree(TreeLearner):
         levels = tree.levels()
         context.details.update(depth=len(levels) - 1, leaves=(sum(map(len, levels)) + 1) // 2)
         return tree
+
+    def seconds(self, data: Dataset) -> float:
+        return self._tree_seconds(len(data), data.width)
 
     def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "overfitting":
@@ -96,14 +122,14 @@ class DecisionTree(TreeLearner):
         return []
 
 
-def _window(grow: Callable[[Array], Trees], data: Dataset, context: FitContext) -> Array:
+def _window(grow: _Grow, data: Dataset, context: FitContext) -> Array:
     """The rows from which a tree gets every other row right, or to within a tenth of the spread."""
     order = context.rng.permutation(np.flatnonzero(data.weights))
     size = max(2, int(_FIRST_WINDOW * len(order)))
     window = np.zeros(len(data), bool)
     window[order[:size]] = True
     for rounds in range(1, _MOST_WINDOWS + 1):
-        outputs = grow(data.weights * window).predict(data.x)
+        outputs = grow(data.weights * window, context.rng).predict(data.x)
         if data.classes:
             wrong = outputs.argmax(axis=1) != data.labels
         else:

@@ -1,0 +1,80 @@
+"""Bootstrap aggregation, for forests and for bagging of any other base."""
+
+import numpy as np
+
+from mlcli.algorithms.meta import FEW_MEMBERS, Refit
+from mlcli.algorithms.watching import Watched
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Model
+from mlcli.core.threads import parallel_map, thread_count
+from mlcli.engines.calibration import fit_sharpened
+from mlcli.engines.composition import chained
+from mlcli.engines.voting import mean_of, require_room
+
+# Quick members are fitted in batches of about this long, since a thread's turn has a price.
+_BATCH_SECONDS = 0.03
+_BATCH_CELLS = 2_000_000
+
+
+def bag(
+    refit: Refit, count: int, seconds: float, unit: str, data: Dataset, context: FitContext
+) -> Model:
+    """The mean of `count` models, each fitted to a resample of the rows in about `seconds`."""
+    watched, weights = Watched(data, context, count), data.weights
+    pool, shown = np.flatnonzero(weights), len(watched.train)
+    total = np.zeros((len(watched.x), len(data.prior)))
+    unseen_total, unseen_count = np.zeros_like(total[:shown]), np.zeros(shown)
+
+    def fit_batch(job: tuple[int, np.random.Generator]) -> tuple[list[Model], Array, Array]:
+        """The members, their outputs on the watched rows, and which of those they never saw."""
+        size, rng = job
+        picks = pool[rng.integers(len(pool), size=(size, len(pool)))]
+        draws = np.array([np.bincount(rows, None, len(data)) for rows in picks])
+        batch = [refit(row_weights, rng) for row_weights in draws * weights]
+        outputs = np.array([member.predict(watched.x) for member in batch])
+        return batch, outputs, draws[:, watched.train_rows] == 0
+
+    # The size never depends on the threads, because a batch shares one stream of random numbers.
+    size = max(1, int(min(_BATCH_SECONDS / seconds, _BATCH_CELLS / total.size, count / 4)))
+    sizes = [min(size, count - start) for start in range(0, count, size)]
+    members: list[Model] = []
+    context.begin("squared error", unit, count)
+    wave = thread_count() * (4 if seconds < _BATCH_SECONDS else 1)
+    for start in range(0, len(sizes), wave):
+        jobs = [(size, context.rng.spawn(1)[0]) for size in sizes[start : start + wave]]
+        for batch, outputs, unseen in parallel_map(fit_batch, jobs):
+            unseen_total += np.einsum("mik,mi->ik", outputs[:, :shown], unseen.astype(float))
+            unseen_count += unseen.sum(axis=0)
+            for member, own in zip(batch, outputs, strict=True):
+                members.append(member)
+                total += own
+                if len(members) in watched.steps:
+                    watched.record(len(members), watched.row_errors(total / len(members)))
+        require_room(members[0], count)
+        if not context.advance(len(members), count):
+            break
+    context.curve.converged = len(members) >= FEW_MEMBERS
+
+    mean = mean_of(members, np.ones(len(members)))
+    scored = np.flatnonzero(unseen_count * watched.train.weights)
+    if not len(scored):
+        return mean
+    out_of_bag, truth = (
+        unseen_total[scored] / unseen_count[scored, None],
+        watched.train.take(scored),
+    )
+    context.details.update(_out_of_bag_score(out_of_bag, truth))
+    if not data.classes or len(members) < FEW_MEMBERS:
+        return mean
+    return chained(mean, fit_sharpened(out_of_bag, truth, 1 / (len(members) * data.classes)))
+
+
+def _out_of_bag_score(outputs: Array, truth: Dataset) -> dict[str, float]:
+    """Each row is predicted by the members that never saw it."""
+    if truth.classes:
+        right = outputs.argmax(axis=1) == truth.labels
+        return {"out_of_bag_accuracy": float(np.average(right, weights=truth.weight))}
+    residual = np.average((outputs[:, 0] - truth.y) ** 2, weights=truth.weight)
+    spread = np.average((truth.y - truth.prior[0]) ** 2, weights=truth.weight)
+    return {"out_of_bag_r2": float(1 - residual / spread)} if spread else {}

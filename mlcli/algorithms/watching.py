@@ -1,0 +1,41 @@
+"""The rows and the steps at which a fit of many members is measured."""
+
+import numpy as np
+
+from mlcli.core.context import FitContext
+from mlcli.core.dataset import Array, Dataset
+
+_MOST_ROWS = 5_000
+
+
+class Watched:
+    """A sample of train and one of dev. `x` holds both, so that a member predicts them at once."""
+
+    def __init__(self, data: Dataset, context: FitContext, members: int) -> None:
+        self._context = context
+        self.train_rows = np.sort(context.rng.permutation(len(data))[:_MOST_ROWS])
+        self.train = data.take(self.train_rows)
+        self.dev = None if context.dev is None else context.dev.sample(_MOST_ROWS, context.rng)
+        both = self.train if self.dev is None else self.train.joined(self.dev)
+        self.x, self._truth, self._weights = both.x, both.outputs, both.weights
+        # Each member changes less than the one before, so the points of the curve spread out.
+        self.steps = {members, *(round(1.3**power) for power in range(50))}
+
+    def record(self, step: int, errors: Array) -> bool:
+        """Add `row_errors` to the curve, and say whether the fit should go on."""
+        count = len(self.train)
+        train, dev = errors[:count].mean(), None if self.dev is None else errors[count:].mean()
+        # A rise from a flawless first member is no divergence, so only overflow is shown as one.
+        goes_on = self._context.record(step, 0 * train, dev)
+        self._context.curve.train[-1] = float(train)
+        return goes_on
+
+    def row_errors(self, outputs: Array) -> Array:
+        """The weighted squared errors of outputs for `x`."""
+        misses = outputs - self._truth
+        return np.asarray(np.einsum("ij,ij,i->i", misses, misses, self._weights))
+
+    def is_clearly_worse(self, errors: Array, rival: Array) -> bool:
+        """On dev, by over a standard error. A small dev part would otherwise choose by noise."""
+        gaps = (errors - rival)[len(self.train) :]
+        return len(gaps) > 1 and bool(gaps.mean() > gaps.std(ddof=1) / np.sqrt(len(gaps)))
