@@ -44,6 +44,9 @@ ALGORITHMS = {
     "random-forest": Entry("ensembles.random_forest.RandomForest"),
     "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
+    "bagging": Entry("ensembles.bagging.Bagging"),
+    "adaboost": Entry("ensembles.adaboost.AdaBoost"),
+    "self-training": Entry("semi_supervised.self_training.SelfTraining", compared=False),
 }
 
 

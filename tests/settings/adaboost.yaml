@@ -1,0 +1,1 @@
+other: {base: knn, base_params: {max_depth: 1}}

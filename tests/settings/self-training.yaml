@@ -1,0 +1,1 @@
+other: {base: knn, base_params: {l2: 1}}
