@@ -58,6 +58,9 @@ ALGORITHMS = {
     "generative-mixture": Entry(
         "semi_supervised.generative_mixture.GenerativeMixture", compared=False
     ),
+    "bagging": Entry("ensembles.bagging.Bagging"),
+    "adaboost": Entry("ensembles.adaboost.AdaBoost"),
+    "self-training": Entry("semi_supervised.self_training.SelfTraining", compared=False),
 }
 
 
