@@ -178,4 +178,4 @@ def test_few_distinct_rows(mlcli, name):
     assert mlcli(*flags, "--json").json["metrics"]["train"]["inertia"] == pytest.approx(0)
     assert mlcli(*flags, "-s", "k=1", "--json").json["metrics"]["train"]["silhouette"] is None
     mlcli(*flags, "-s", "k=4").refused("3 distinct train rows", "k=3")
-    mlcli(*flags, "--select", 1).refused("--select no use for")
+    mlcli(*flags, "--select", 1).refused("no use for --select")

@@ -25,10 +25,7 @@ class Watched:
         """Add `row_errors` to the curve, and say whether the fit should go on."""
         count = len(self.train)
         train, dev = errors[:count].mean(), None if self.dev is None else errors[count:].mean()
-        # A rise from a flawless first member is no divergence, so only overflow is shown as one.
-        goes_on = self._context.record(step, 0 * train, dev)
-        self._context.curve.train[-1] = float(train)
-        return goes_on
+        return self._context.record(step, float(train), dev)
 
     def row_errors(self, outputs: Array) -> Array:
         """The weighted squared errors of outputs for `x`."""

@@ -56,6 +56,7 @@ class FitContext:
     timed_out: bool = False
     _total: int = 0
     _patience: int = 0
+    _can_diverge: bool = True
     _best: float = math.inf
     _last_gain: tuple[int, float] = (0, math.inf)
 
@@ -67,16 +68,18 @@ class FitContext:
         """Let go of the dev rows and the display, so that the rest can be kept or sent."""
         self.dev, self.on_progress = None, _unwatched
 
-    def begin(self, cost: str, unit: str, total: int, patience: int = 0) -> None:
+    def begin(
+        self, cost: str, unit: str, total: int, patience: int = 0, can_diverge: bool = True
+    ) -> None:
         """Start a curve. With `patience`, stop that many steps after the last gain on dev."""
-        self.curve = Curve(cost, unit)
+        self.curve, self._can_diverge = Curve(cost, unit), can_diverge
         self._total, self._patience, self._best = total, patience, math.inf
         self._last_gain = 0, math.inf
 
     def record(self, step: int, train: float, dev: float | None = None) -> bool:
         """Add a point to the curve, and say whether the fit should go on."""
         curve = self.curve
-        first = curve.train[0] if curve.train else math.inf
+        first = curve.train[0] if curve.train and self._can_diverge else math.inf
         if math.isfinite(train):
             curve.step.append(step)
             curve.train.append(float(train))

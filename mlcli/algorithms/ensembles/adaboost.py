@@ -81,7 +81,9 @@ class AdaBoost(MetaLearner):
         most = self.fits(data)
         refit, watched = self._refitter(data, context), Watched(data, context, most)
         tally = _Votes(watched, self.sharpness) if data.classes else _Medians(watched)
-        context.begin("squared error", "member", most, _PATIENCE * self.early_stopping)
+        context.begin(
+            "squared error", "member", most, _PATIENCE * self.early_stopping, can_diverge=False
+        )
         for count, (member, say) in enumerate(islice(self._rounds(refit, data, context), most), 1):
             if count == 1:
                 require_room(member, most)

@@ -39,7 +39,7 @@ def bag(
     size = max(1, int(min(_BATCH_SECONDS / seconds, _BATCH_CELLS / total.size, count / 4)))
     sizes = [min(size, count - start) for start in range(0, count, size)]
     members: list[Model] = []
-    context.begin("squared error", unit, count)
+    context.begin("squared error", unit, count, can_diverge=False)
     wave = thread_count() * (4 if seconds < _BATCH_SECONDS else 1)
     for start in range(0, len(sizes), wave):
         jobs = [(size, context.rng.spawn(1)[0]) for size in sizes[start : start + wave]]

@@ -59,7 +59,7 @@ class SelfTraining(MetaLearner):
 
         unlabelled, watched = data.take(pool), Watched(labelled, context, self.rounds)
         before = first.predict(watched.x)
-        context.begin("squared error", "round", self.rounds)
+        context.begin("squared error", "round", self.rounds, can_diverge=False)
         watched.record(0, watched.row_errors(before))
         for step in range(1, self.rounds + 1):
             # Every round labels afresh, so that an early mistake can be undone.

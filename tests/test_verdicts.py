@@ -1,0 +1,153 @@
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import write
+
+
+def planted(signal, rows=2000, noise=1.0, positives=None, name="data.csv"):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 4))
+    y = {"linear": x[:, 0] - x[:, 1], "curved": x[:, 0] * x[:, 1] * 2, "none": 0}[signal]
+    y = y + noise * rng.normal(size=rows)
+    y = y if positives is None else 1 * (y > np.quantile(y, 1 - positives))
+    return write(pd.DataFrame(x, columns=list("abcd")).assign(y=y), name)
+
+
+def train(mlcli, algorithm, settings="", *more):
+    flags = [word for pair in settings.split() for word in ("-s", pair)]
+    return mlcli("train", "data.csv", "-a", algorithm, *flags, *more, "--json")
+
+
+@pytest.mark.parametrize("positives", [None, 0.5])
+@pytest.mark.parametrize(
+    ("verdict", "signal", "algorithm", "settings"),
+    [
+        ("underfitting", "curved", "linear", ""),
+        ("underfitting", "linear", "linear", "l2=50"),
+        ("underfitting", "linear", "decision-tree", "max_depth=1"),
+        ("underfitting", "curved", "knn", "k=900"),
+        ("overfitting", "linear", "decision-tree", ""),
+        ("overfitting", "linear", "knn", "k=1"),
+        (
+            "overfitting",
+            "linear",
+            "gradient-boosting",
+            "early_stopping=no learning_rate=1 trees=99",
+        ),
+        (
+            "not_converged",
+            "linear",
+            "linear",
+            "solver=gradient-descent learning_rate=1e-3 epochs=50",
+        ),
+        ("not_converged", "curved", "gradient-boosting", "trees=4"),
+    ],
+)
+def test_a_fault_is_named_and_its_first_cure_works(
+    mlcli, verdict, signal, algorithm, settings, positives
+):
+    planted(signal, positives=positives)
+    if algorithm == "linear":
+        algorithm = "logistic-regression" if positives else "linear-regression"
+    diagnosis = train(mlcli, algorithm, settings).json["diagnosis"]
+    assert diagnosis["verdict"] == verdict
+    cost = "log_loss" if positives else "rmse"
+    before = mlcli("evaluate", "--on", "test", "--json").json["metrics"][cost]
+    assert mlcli(*shlex.split(diagnosis["next"][0])[1:]).status == 0
+    assert mlcli("evaluate", "--on", "test", "--json").json["metrics"][cost] < before
+
+
+def test_a_right_model_on_noisy_data_fits_well_however_low_its_score(mlcli):
+    planted("linear", noise=4, positives=0.5)
+    document = train(mlcli, "logistic-regression").json
+    assert document["metrics"]["dev"]["accuracy"] < 0.66
+    assert document["diagnosis"]["verdict"] == "good_fit"
+    figures = document["diagnosis"]["figures"]
+    assert figures["attainable"] <= figures["dev"] < figures["baseline"]
+    missed = train(mlcli, "logistic-regression", "", "--goal", "accuracy=0.95").json["diagnosis"]
+    assert (missed["verdict"], missed["figures"]["attainable"]) == (
+        "underfitting",
+        pytest.approx(0.05),
+    )
+
+
+def test_a_gap_that_costs_nothing_is_called_harmless(mlcli):
+    planted("linear", noise=0.7)
+    diagnosis = train(mlcli, "random-forest").json["diagnosis"]
+    assert diagnosis["verdict"] == "good_fit"
+    assert "harmless" in diagnosis["evidence"]
+
+
+@pytest.mark.parametrize("positives", [None, 0.5, 0.04])
+@pytest.mark.parametrize("algorithm", ["decision-tree", "gradient-boosting"])
+def test_noise_has_no_signal(mlcli, algorithm, positives):
+    planted("none", positives=positives)
+    assert train(mlcli, algorithm).json["diagnosis"]["verdict"] == "no_signal"
+
+
+def test_a_small_dev_part_is_said_to_be_so(mlcli):
+    planted("linear", rows=60)
+    assert "too small" in train(mlcli, "linear-regression").json["diagnosis"]["evidence"]
+
+
+def test_divergence_fails_with_its_curve_and_a_rate_that_works(mlcli):
+    planted("linear")
+    outcome = train(mlcli, "linear-regression", "solver=gradient-descent learning_rate=5")
+    document = json.loads(outcome.out)
+    assert (outcome.status, document["diagnosis"]["verdict"], document["model"]) == (
+        1,
+        "diverged",
+        None,
+    )
+    assert document["curve"]["train"][-1] > 100 * document["curve"]["train"][0]
+    again = mlcli(*shlex.split(document["diagnosis"]["next"][0])[1:], "--json").json
+    assert again["diagnosis"]["verdict"] == "good_fit"
+    flags = ("-s", "solver=gradient-descent", "-s", "learning_rate=5")
+    assert "by epoch" in mlcli("train", "data.csv", "-a", "linear-regression", *flags).out
+
+
+def test_a_leak_is_too_good_and_dropping_it_is_the_cure(mlcli):
+    frame = pd.read_csv(planted("linear", positives=0.5))
+    write(frame.assign(**{"it's paid": frame["y"].map({0: "no", 1: "yes"})}))
+    diagnosis = train(mlcli, "knn").json["diagnosis"]
+    assert diagnosis["verdict"] == "too_good"
+    assert shlex.split(diagnosis["next"][0])[-2:] == ["--drop", "it's paid"]
+
+
+def test_diagnose_measures_curves_remedies_and_slices(mlcli):
+    frame = pd.read_csv(planted("curved", rows=4000, noise=0.3))
+    frame.loc[frame["d"] > 0.7, "y"] += 3 * np.random.default_rng(1).normal(
+        size=(frame["d"] > 0.7).sum()
+    )
+    write(frame)
+    trained = train(mlcli, "knn", "k=1").json
+    found = mlcli("diagnose", "--json").json
+    assert found["learning_curve"]["dev"][-1] == pytest.approx(trained["metrics"]["dev"]["rmse"])
+    curve = found["validation_curve"]
+    assert (curve["setting"], curve["train"][curve["values"].index(1)]) == ("k", 0)
+    assert 5 <= curve["best"] <= 50
+    gains = [remedy["gain"] for remedy in found["remedies"]]
+    assert gains == sorted(gains, reverse=True)
+    best = mlcli(*shlex.split(found["remedies"][0]["command"])[1:], "--json").json
+    assert best["metrics"]["dev"]["rmse"] == pytest.approx(found["remedies"][0]["dev"])
+    assert found["slices"][0]["slice"].startswith("d from")
+    assert found["slices"][0]["beyond_chance"]
+    worst = found["mistakes"][0]
+    assert frame["y"][worst["row"] - 1] == pytest.approx(worst["actual"])
+
+
+def test_diagnose_says_whether_more_rows_would_help(mlcli):
+    planted("curved", noise=0.3, positives=0.5)
+    train(mlcli, "knn")
+    found = mlcli("diagnose", "--vary", "k=3,9", "--json").json
+    assert found["learning_curve"]["more_rows_help"]
+    assert found["validation_curve"]["values"] == [3, 9]
+    assert sum(band["rows"] for band in found["calibration"]) == 400
+    planted("linear")
+    train(mlcli, "linear-regression")
+    assert not mlcli("diagnose", "--json").json["learning_curve"]["more_rows_help"]
+    assert "Validation curve" in mlcli("diagnose", "--vary", "degree").out
+    mlcli("diagnose", "--vary", "degre").refused("'degree'")
