@@ -32,7 +32,10 @@ class Layer(Model):
     def predict(self, x: Array) -> Array:
         out: Array = x @ self.weights
         out += self.bias
-        return np.maximum(out, 0, out=out) if self.rectified else out
+        if self.rectified:
+            # NumPy compares with a row of zeros three times as fast as with a scalar.
+            np.maximum(out, np.zeros(len(self.bias), out.dtype), out=out)
+        return out
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,9 @@ class Trainer:
             self._inputs.append(x)
             x = layer.predict(x)
             if self._dropout and layer.rectified:
-                x *= self._rng.random(x.shape, np.float32) >= self._dropout
+                # Each 64-bit draw serves four units.
+                draws = self._rng.bit_generator.random_raw(x.size // 4 + 1).view(np.uint16)
+                x *= draws[: x.size].reshape(x.shape) >= int(self._dropout * 2**16)
                 x *= 1 / (1 - self._dropout)
         return x
 
@@ -145,7 +150,7 @@ class Trainer:
                 vector *= np.abs(vector) > _NEGLIGIBLE
 
     def _adam_change(self) -> Array:
-        """rate × mean(g) / (√mean(g²) + ε). Each mean is a fading sum over the sum of its weights."""
+        """rate × mean(g) / (√mean(g²) + ε), where each mean is a fading sum over its count."""
         count = (1 - _MOMENTUM**self.steps) / (1 - _MOMENTUM)
         root_count = ((1 - _SQUARES_MEMORY**self.steps) / (1 - _SQUARES_MEMORY)) ** 0.5
         change = self._change

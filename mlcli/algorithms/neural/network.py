@@ -1,64 +1,161 @@
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
 
 from mlcli.core.context import FitContext
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Learner, Model
+from mlcli.core.dataset import Dataset
+from mlcli.core.learner import Learner, Model, MultitaskLearner
 from mlcli.core.settings import setting
-from mlcli.engines.epochs import Examples, as_inputs, run_epochs
-from mlcli.engines.losses import Loss, target_scale, usual_loss
-from mlcli.engines.network import OPTIMIZERS, Network, Trainer
+from mlcli.engines.composition import chained
+from mlcli.engines.epochs import Examples, run_epochs
+from mlcli.engines.heads import TasksCost, fit_heads
+from mlcli.engines.network import OPTIMIZERS, Trainer
+from mlcli.engines.ramps import fit_ramps
+
+_SMALL = 1000
+_LARGE = 5000
+# A run this short cannot overfit, and is asked for to be quick.
+_FEW_EPOCHS = 20
+_MOST_RAMPS = 400
+_MOST_RAMP_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
-class NetworkModel(Model):
-    network: Network
-    loss: Loss
-    centre: float
-    spread: float
+class NeuralNetwork(Learner[Model], MultitaskLearner):
+    """Layers of rectified units, which several targets can share."""
 
-    def predict(self, x: Array) -> Array:
-        return self.loss.outputs(self.centre + self.spread * self.network.predict(x))
-
-
-@dataclass(frozen=True)
-class NeuralNetwork(Learner[Model]):
-    """Layers of rectified units, trained by gradient steps on small batches of rows."""
-
-    hidden: tuple[int, ...] = setting((128, 128), "Units in each hidden layer.", low=1)
-    epochs: int = setting(100, "Most passes over the rows.", low=1, high=10**6)
-    batch_size: int = setting(128, "Rows per step.", low=1)
-    early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
-    learning_rate: float = setting(0.003, "Step size.", above=0)
+    hidden: tuple[int, ...] | None = setting(
+        None,
+        "Units in each hidden layer. auto is [128,128], or [256,128] from 5,000 rows.",
+        low=1,
+        high=16_384,
+        tune=((32,), (256,), (128, 128), (256, 128), (256, 256, 256)),
+    )
+    learning_rate: float | None = setting(
+        None,
+        "Step size. auto is 0.005 or 0.008 for adam, and 0.03 for sgd.",
+        above=0,
+        high=1e6,
+        tune=(0.001, 0.003, 0.008, 0.02),
+    )
+    l2: float | None = setting(
+        None,
+        "Weight decay: a step shrinks the weights by learning_rate × l2. auto falls with the rows.",
+        low=0,
+        tune=(1.0, 0.3, 0.1, 0.01),
+    )
+    dropout: float | None = setting(
+        None,
+        "Share of the units left out of each step. auto is 0.1, or 0 if epochs is 20 or fewer.",
+        low=0,
+        high=0.9,
+        tune=(0.4, 0.2, 0.1, 0.0),
+    )
+    bins: int | None = setting(
+        None,
+        "Extra inputs per number, each rising between two quantiles; 1 adds none. auto is up to "
+        "12, or 1 if epochs is 20 or fewer.",
+        low=1,
+        high=256,
+        tune=(1, 4, 12, 32),
+    )
+    epochs: int | None = setting(
+        None, "Most passes over the rows. auto is 10 to 200.", low=1, high=10**6
+    )
+    batch_size: int | None = setting(None, "Most rows in a step. auto is 32 to 512.", low=1)
     optimizer: str = setting("adam", "sgd has a momentum of 0.9.", choices=OPTIMIZERS)
-    l2: float = setting(0.01, "Weight decay.", low=0)
-    dropout: float = setting(0.0, "Share of the units left out of a step.", low=0, high=0.9)
+    early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
 
     @property
     def needs_dev(self) -> bool:
         return self.early_stopping
 
+    def adapted(self, data: Dataset) -> "NeuralNetwork":
+        rows, numbers = len(data), max(1, len(data.columns_of("number")))
+        is_brief = self.epochs is not None and self.epochs <= _FEW_EPOCHS
+        ramps = min(_MOST_RAMPS, _MOST_RAMP_CELLS // rows)
+        rate = 0.005 if rows < _LARGE else 0.008
+        decay = float(np.clip(1500 / rows, 0.01, 0.3))
+        if self.optimizer == "sgd":
+            rate, decay = 0.03, decay / 30
+        automatic = {
+            "hidden": (128, 128) if rows < _LARGE else (256, 128),
+            "learning_rate": rate,
+            "l2": float(f"{decay:.1g}"),
+            "dropout": 0.0 if is_brief else 0.1,
+            "bins": 1 if is_brief else int(np.clip(ramps // numbers, 1, 12)),
+            "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
+            "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
+        }
+        return replace(self, **{k: v for k, v in automatic.items() if getattr(self, k) is None})
+
     def fit(self, data: Dataset, context: FitContext) -> Model:
-        loss, (centre, spread) = usual_loss(data), target_scale(data)
+        return self._train([data], [context.dev] if context.dev else [], context)
 
-        def examples(part: Dataset) -> Examples:
-            y, weights = as_inputs((part.y - centre) / spread), as_inputs(part.weights)
+    def fit_tasks(
+        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
+    ) -> Model:
+        if dev or not self.early_stopping:
+            return self._train(tasks, dev, context)
+        # The number of epochs is chosen on a fifth of the rows, which are then handed back.
+        held = context.rng.permutation(len(tasks[0])) % 5 == 4
+        for task in tasks:
+            held[np.argmax(task.weights * ~np.isnan(task.y))] = False
+        rest, own = ([t.take(np.flatnonzero(rows)) for t in tasks] for rows in (~held, held))
+        trial = context.child()
+        trial.on_progress, trial.safe_settings = context.on_progress, context.safe_settings
+        self._train(rest, own if held.any() else [], trial)
+        context.choose(**trial.chosen)
+        return replace(self, **trial.chosen)._train(tasks, [], context)
 
-            def cost(outputs: Array, rows: Array) -> tuple[float, Array]:
-                costs, gradients = loss.evaluate(outputs, y[rows])
-                shares = weights[rows] / len(rows)
-                return float(costs @ shares) * spread * spread, gradients * shares[:, None]
-
-            return Examples(as_inputs(part.x), cost)
-
-        sizes = (data.width, *self.hidden, loss.width)
+    def _train(
+        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
+    ) -> Model:
+        assert self.bins and self.epochs and self.batch_size and self.learning_rate
+        ramps, (heads, start) = fit_ramps(tasks[0], self.bins, context.rng), fit_heads(tasks)
+        # A trace of doubt in the labels keeps the scores of easy rows from growing for ever.
+        cost = TasksCost(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
+        train = Examples(ramps.predict(tasks[0].x), cost)
+        held = Examples(ramps.predict(dev[0].x), TasksCost(heads, dev)) if dev else None
         trainer = Trainer(
-            sizes, context.rng, self.learning_rate, self.optimizer, self.l2, self.dropout
+            (train.x.shape[1], *(self.hidden or ()), len(start)),
+            context.rng,
+            self.learning_rate,
+            self.optimizer,
+            self.l2 or 0.0,
+            self.dropout or 0.0,
         )
-        context.begin(loss.name, "epoch", self.epochs, 16 * self.early_stopping)
-        dev = examples(context.dev) if context.dev else None
-        network, kept = run_epochs(
-            trainer, examples(data), dev, self.epochs, self.batch_size, context
-        )
+        # Training starts from the baseline.
+        last = trainer.network.layers[-1]
+        last.weights[:], last.bias[:] = last.weights / 10, start
+        patience = int(np.clip(self.epochs / 10, 8, 20)) * self.early_stopping
+        context.begin(cost.name, "epoch", self.epochs, patience)
+        usual = replace(self, learning_rate=None).adapted(tasks[0]).learning_rate or 0.0
+        context.safe_settings["learning_rate"] = min(usual, self.learning_rate / 10)
+        context.details["weights"] = len(trainer.parameters)
+        network, kept = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)
         if self.early_stopping:
-            context.choose(epochs=kept, early_stopping=False)
-        return NetworkModel(network, loss, centre, spread)
+            # Left automatic, bins and dropout would change with the number of epochs.
+            context.choose(epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout)
+        return chained(ramps, network, heads)
+
+    def seconds(self, data: Dataset) -> float:
+        full = self.adapted(data)
+        sizes = (data.width * (full.bins or 1), *(full.hidden or ()), max(1, data.classes))
+        weights = sum(inputs * units for inputs, units in pairwise(sizes))
+        epochs = min(full.epochs or 1, 40 if self.early_stopping else np.inf)
+        return epochs * len(data) * (1e-6 + 7e-11 * weights)
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        pace: dict[str, object] = dict.fromkeys(("learning_rate", "epochs", "batch_size"))
+        pace |= {"optimizer": "adam", "early_stopping": True}
+        usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins"))
+        if self.adapted(data) != NeuralNetwork().adapted(data):
+            return [pace, usual] if verdict == "not_converged" else [usual]
+        if verdict == "not_converged":
+            return [{"epochs": 4 * (self.adapted(data).epochs or 1)}]
+        if verdict == "overfitting":
+            return [{"dropout": 0.3, "l2": 1.0}]
+        return [{"hidden": (256, 256, 256), "dropout": 0.0}]
