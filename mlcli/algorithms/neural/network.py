@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,7 @@ class NeuralNetwork(Learner[Model], MultitaskLearner):
         decay = float(np.clip(1500 / rows, 0.01, 0.3))
         if self.optimizer == "sgd":
             rate, decay = 0.03, decay / 30
-        automatic = {
+        automatic: dict[str, Any] = {
             "hidden": (128, 128) if rows < _LARGE else (256, 128),
             "learning_rate": rate,
             "l2": float(f"{decay:.1g}"),
