@@ -1,0 +1,1 @@
+beside: {solver: sgd, epochs: 5}
