@@ -44,6 +44,9 @@ ALGORITHMS = {
     "random-forest": Entry("ensembles.random_forest.RandomForest"),
     "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
+    "svm": Entry("classic.svm.SupportVectorMachine"),
+    "ordinal-regression": Entry("linear.ordinal.OrdinalRegression"),
+    "transductive-svm": Entry("semi_supervised.transductive_svm.TransductiveSvm", compared=False),
 }
 
 

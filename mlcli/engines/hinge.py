@@ -1,0 +1,44 @@
+"""The losses of support vector machines. Targets have a column for each machine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.engines.losses import Loss, Softmax
+
+
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """How far a decision falls short of its target of ±1, or is over ε from its number.
+
+    The corner is rounded off by a parabola of width `rounding`.
+    """
+
+    name = "hinge loss"
+    one_sided: bool
+    epsilon: float
+    rounding: float = 1e-9
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        side = y if self.one_sided else np.sign(y - scores)
+        start = self.epsilon - self.rounding / 2
+        excess = np.maximum(side * (y - scores) - (start if self.one_sided else max(start, 0)), 0)
+        slopes = np.minimum(excess / self.rounding, 1)
+        return np.einsum("ij->i", slopes * (excess - self.rounding / 2 * slopes)), -side * slopes
+
+
+@dataclass(frozen=True)
+class JointHinge(Loss):
+    """How far the true class falls short of leading every other by 1 (Crammer and Singer).
+
+    The maximum over classes is a soft one, of width `rounding`.
+    """
+
+    name = "hinge loss"
+    rounding: float
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        handicapped = (scores - y / 2) / self.rounding
+        costs, slopes = Softmax(y.shape[1]).evaluate(handicapped, y.argmax(axis=1))
+        return self.rounding * costs, slopes
