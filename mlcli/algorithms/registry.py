@@ -61,6 +61,9 @@ ALGORITHMS = {
     "bagging": Entry("ensembles.bagging.Bagging"),
     "adaboost": Entry("ensembles.adaboost.AdaBoost"),
     "self-training": Entry("semi_supervised.self_training.SelfTraining", compared=False),
+    "svm": Entry("classic.svm.SupportVectorMachine"),
+    "ordinal-regression": Entry("linear.ordinal.OrdinalRegression"),
+    "transductive-svm": Entry("semi_supervised.transductive_svm.TransductiveSvm", compared=False),
 }
 
 
