@@ -94,7 +94,7 @@ def test_failures_and_timeouts_are_recorded_and_the_rest_go_on(process):
     write_mixed("pair")
     text = GRID.replace("25", "999").replace("seed: [0, 1]", "params.epochs: [9999999]")
     text = (
-        text.replace("naive-bayes", "logistic-regression") + "params: {solver: sgd}\ntimeout: 8\n"
+        text.replace("naive-bayes", "logistic-regression") + "params: {solver: sgd}\ntimeout: 5\n"
     )
     outcome = batch(process, text)
     assert outcome.status == 1

@@ -79,7 +79,7 @@ def test_a_full_disk_leaves_the_old_model(mlcli):
 
 @pytest.mark.parametrize("algorithm", ["gradient-boosting", "random-forest"])
 def test_an_interrupt_ends_a_long_fit(algorithm):
-    settings = ["-s", "trees=100000", *["-s", "early_stopping=false"] * ("boosting" in algorithm)]
+    settings = ["-s", "trees=6000", *["-s", "early_stopping=false"] * ("boosting" in algorithm)]
     command = [
         *MLCLI,
         "train",

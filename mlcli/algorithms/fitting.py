@@ -80,7 +80,10 @@ def _settled(
         return learner
     trial = context.child(data.take(np.flatnonzero(held)))
     trial.on_progress = context.on_progress
-    fit(learner, data.take(np.flatnonzero(~held)), trial, scaling)
+    try:
+        fit(learner, data.take(np.flatnonzero(~held)), trial, scaling)
+    finally:
+        context.safe_settings = trial.safe_settings
     context.choose(**trial.chosen)
     return replace(learner, **trial.chosen)
 

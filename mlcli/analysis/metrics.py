@@ -164,7 +164,7 @@ class Scored:
         return {
             "rmse": self.in_units(error),
             "mae": shares @ np.abs(self.predicted - self.y),
-            "r2": 1 - error / spread if np.ptp(self.y) else np.nan,
+            "r2": 1 - error / spread if spread > 1e-30 else np.nan,
         }
 
     def _of_classes(self, shares: Array) -> dict[str, float]:

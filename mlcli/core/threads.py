@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -43,6 +44,11 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    limit: AbstractContextManager[object] = _blas().limit(limits=1)
+    return limit
+
+
 def pool() -> ThreadPoolExecutor:
     return _pool(thread_count(), os.getpid())
 
@@ -65,7 +71,7 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with np.errstate(**errors):
             return work(item)
 
-    with _blas().limit(limits=1):
+    with one_blas_thread():
         return list(pool().map(run, items))
 
 

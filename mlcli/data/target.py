@@ -130,7 +130,7 @@ def fit_target(
         if not np.fmin.reduce(values) < np.fmax.reduce(values):
             raise UserError(f"The target {quoted(name)} has only one value: nothing to learn.")
         if not 1 / LARGEST_TARGET < np.fmax.reduce(np.abs(values)) < LARGEST_TARGET:
-            hint = f"Its square must be a number too: keep it between {1 / LARGEST_TARGET:g} and {LARGEST_TARGET:g}."
+            hint = f"Rescale it to between {1 / LARGEST_TARGET:g} and {LARGEST_TARGET:g}."
             raise UserError(f"The target {quoted(name)} is in too extreme a unit.", hint)
         return Target(name)
     levels = fit_levels(values, name, findings)
@@ -149,7 +149,7 @@ def fit_target(
         numbers.is_marker(rarest := levels.names[-1])
         and sum(map(numbers.is_marker, levels.names)) == 1
     ):
-        message = f"{quoted(rarest)} is a class of {quoted(name)}. If it means unknown, empty those cells."
+        message = f"{quoted(rarest)} is a class of {quoted(name)}. Empty its cells if unknown."
         findings.append(Finding("marker_class", message, name))
     are_numbers = all(numbers.to_number(text) is not None for text in levels.names)
     names = sorted(

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array
 from mlcli.core.errors import Diverged
 from mlcli.core.limits import require_memory
+from mlcli.core.threads import one_blas_thread
 from mlcli.engines.network import Network, Trainer
 
 # From the outputs for some rows, and those rows' indices: their mean cost, and its gradient.
@@ -56,7 +56,7 @@ def run_epochs(
     average, kept = trainer.parameters.copy(), (trainer.snapshot(), 1)
     network = trainer.laid_out(average)
     # Threads change the last digits of a product, and training would magnify the difference.
-    with threadpool_limits(1):
+    with one_blas_thread():
         context.record(0, train.mean_cost(network), dev.mean_cost(network) if dev else None)
         for epoch in range(1, epochs + 1):
             cost = _run_epoch(trainer, train, batch_size, average, context)

@@ -11,9 +11,9 @@ from mlcli.analysis.metrics import as_cost
 from mlcli.core.errors import RunFailed, UserError, unknown
 from mlcli.core.settings import declared, flattened, identifier
 from mlcli.storage.config import Config
-from mlcli.workflows.blending import blend_runs
-from mlcli.workflows.crossvalidation import cross_validate
 from mlcli.workflows.families.base import Family
+from mlcli.workflows.families.supervised.blending import blend_runs
+from mlcli.workflows.families.supervised.crossvalidation import cross_validate
 from mlcli.workflows.run import Prepared, Run
 from mlcli.workflows.session import Session
 from mlcli.workflows.train import fit_run, prepare

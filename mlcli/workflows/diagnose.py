@@ -16,10 +16,10 @@ from mlcli.storage.config import Config
 from mlcli.workflows.blocks import calibration_chart
 from mlcli.workflows.commands import train_command
 from mlcli.workflows.families.base import Part, load_parts
+from mlcli.workflows.families.supervised.readable import Reading
+from mlcli.workflows.families.supervised.refitting import Refitter
+from mlcli.workflows.families.supervised.scoring import score
 from mlcli.workflows.opening import open_model
-from mlcli.workflows.readable import Reading
-from mlcli.workflows.refitting import Refitter
-from mlcli.workflows.scoring import score
 from mlcli.workflows.session import Session
 
 _SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
@@ -73,7 +73,7 @@ def learning_curve(refitter: Refitter) -> Reading:
     *earlier, last = runs.values()
     gain = refitter.cost(earlier[-1]) - refitter.cost(last)
     # One doubling is a noisy measure, so two may speak for it.
-    helps = gain > 0.01 * abs(refitter.cost(last)) and any(
+    helps = gain > 0.02 * abs(refitter.cost(last)) and any(
         refitter.is_better(last, run) for run in earlier[-2:]
     )
     sentence = "More should help" if helps else "No clear gain from more"

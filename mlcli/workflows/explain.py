@@ -17,10 +17,10 @@ from mlcli.storage.config import Config
 from mlcli.workflows.blocks import bar_chart
 from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import Opened, Part, TableFamily, load_parts
+from mlcli.workflows.families.supervised.readable import Reading, read_model
+from mlcli.workflows.families.supervised.scoring import score
 from mlcli.workflows.loading import NewData
 from mlcli.workflows.opening import open_model
-from mlcli.workflows.readable import Reading, read_model
-from mlcli.workflows.scoring import score
 
 _MOST_BARS = 15
 _MOST_OUTPUTS = 6

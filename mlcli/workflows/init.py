@@ -65,11 +65,9 @@ def init(config: Config) -> Result:
         "params:",
     ]
     for key, rule in declared(kind).items():
-        default = (
-            yaml_value(rule.default) if isinstance(rule.default, dict) else spelled(rule.default)
-        )
+        is_empty = rule.default == {} or (rule.kind is str and rule.default is None)
         lines.append(
-            f"  # {key}: {'' if rule.default is None and rule.kind is str else default}  # {rule.setting.help}"
+            f"  # {key}: {'' if is_empty else spelled(rule.default)}  # {rule.setting.help}"
         )
     if table.columns and not config.types:
         lines += ["", "# How each column was read. Uncomment one to force its kind.", "types:"]

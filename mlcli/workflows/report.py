@@ -16,9 +16,9 @@ from mlcli.workflows.diagnose import learning_curve
 from mlcli.workflows.explain import fitted_parts, importance_reading, model_reading
 from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import Opened, TableFamily
+from mlcli.workflows.families.supervised.refitting import Refitter
 from mlcli.workflows.listing import flat_metrics
 from mlcli.workflows.opening import open_model
-from mlcli.workflows.refitting import Refitter
 from mlcli.workflows.session import Session
 
 

@@ -19,6 +19,7 @@ _ATTEMPTS = 50
 class Trial:
     algorithm: str
     params: dict[str, Any]
+    is_default: bool = False
     # ok, dropped, failed or timeout
     status: str = "ok"
     # The cost after each stage that it ran; lower is better.

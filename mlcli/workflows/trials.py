@@ -18,11 +18,11 @@ from mlcli.workflows.contest import (
     cost_of,
     prepare_contest,
 )
-from mlcli.workflows.crossvalidation import fold_scores
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.base import Family
+from mlcli.workflows.families.supervised.crossvalidation import fold_scores
+from mlcli.workflows.families.supervised.scoring import merged_metrics
 from mlcli.workflows.run import Prepared
-from mlcli.workflows.scoring import merged_metrics
 from mlcli.workflows.search import Trial, propose
 from mlcli.workflows.session import Session
 from mlcli.workflows.train import fit_run
@@ -46,13 +46,15 @@ class Search:
         self.folds, self.trials = folds, list[Trial]()
         self._count = config.trials or (10**9 if config.time_limit else _TRIALS)
 
+    def _eligible(self) -> list[Trial]:
+        """Beside the user's ranges, the defaults are only there for comparison."""
+        finished = [trial for trial in self.trials if trial.cost < math.inf]
+        searched = [trial for trial in finished if not trial.is_default]
+        return searched if self._config.ranges else finished
+
     @property
     def best(self) -> Trial | None:
-        return min(
-            (t for t in self.trials if t.cost < math.inf),
-            key=lambda trial: trial.cost,
-            default=None,
-        )
+        return min(self._eligible(), key=lambda trial: trial.cost, default=None)
 
     def _seconds_left(self) -> float:
         """After setting aside the time for the last fits."""
@@ -89,21 +91,17 @@ class Search:
             self._session.progress("Trials", len(self.trials) + len(started), self._count % 10**9)
         self.trials += started
 
-    def finalists(self, defaults: int, count: int) -> list[Trial]:
+    def finalists(self, count: int) -> list[Trial]:
         """The best trial of each of the best algorithms."""
 
-        def handicapped(place: int) -> float:
-            cost, is_default = self.trials[place].cost, place < defaults
-            if is_default and self._config.ranges:
-                return cost + 1e9 * (1 + abs(cost))
-            return cost - _WORTHWHILE * abs(cost) * is_default if cost < math.inf else cost
+        def handicapped(trial: Trial) -> float:
+            return trial.cost - _WORTHWHILE * abs(trial.cost) * trial.is_default
 
         leaders: dict[str, Trial] = {}
-        for place in sorted(range(len(self.trials)), key=handicapped):
-            if self.trials[place].cost < math.inf:
-                leaders.setdefault(self.trials[place].algorithm, self.trials[place])
+        for trial in sorted(self._eligible(), key=handicapped):
+            leaders.setdefault(trial.algorithm, trial)
         first = self.trials[0]
-        if not leaders and first.status != "timeout":
+        if not leaders and first.status == "failed":
             raise RunFailed("No trial finished.", first.reason)
         return list(leaders.values())[:count] or [first]
 

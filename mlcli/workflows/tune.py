@@ -78,9 +78,9 @@ def tune(config: Config, session: Session) -> Result:
     working = replace(working, threads=config.threads if config.scheduler else 1)
     search = Search(config, partial(run_trial, working, metric, folds), folds, session)
     with open_workers(config, shared, session, ROUND) as workers:
-        search.run(workers, [Trial(name, fixed[name]) for name in order], spaces)
+        search.run(workers, [Trial(name, fixed[name], is_default=True) for name in order], spaces)
         finalists = search.finalists(
-            len(order), _BLENDED if len(names) > 1 and prepared.task in SUPERVISED else 1
+            _BLENDED if len(names) > 1 and prepared.task in SUPERVISED else 1
         )
         entries = [Entry(trial.algorithm, trial.params) for trial in finalists]
         left = max(session.deadline(config) - time.monotonic(), 0.05 * (config.time_limit or 0))

@@ -167,7 +167,7 @@ class _Cluster(Workers):
         from distributed import as_completed
 
         self.size = max(1, sum(self._client.nthreads().values()))
-        return [next(iter(as_completed(list(running), raise_errors=False)))]
+        return [next(iter(as_completed(list(running), loop=self._client.loop, raise_errors=False)))]
 
 
 def _installed_version() -> str:

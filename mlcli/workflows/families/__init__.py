@@ -7,18 +7,18 @@ if TYPE_CHECKING:
     from mlcli.workflows.families.base import Family
 
 _FAMILIES = {
-    "classification": "supervised.Supervised",
-    "regression": "supervised.Supervised",
-    "multitask": "supervised.Supervised",
+    "classification": "supervised.family.Supervised",
+    "regression": "supervised.family.Supervised",
+    "multitask": "supervised.family.Supervised",
     "reduction": "reduction.Reduction",
-    "anomaly": "anomaly.Anomaly",
-    "reinforcement": "reinforcement.Reinforcement",
-    "rules": "rules.Rules",
-    "clustering": "clustering.Clustering",
+    "anomaly": "anomaly.family.Anomaly",
+    "reinforcement": "reinforcement.family.Reinforcement",
+    "rules": "rules.family.Rules",
+    "clustering": "clustering.family.Clustering",
 }
 
 
 def family_of(task: str) -> "Family[Any]":
-    module, _, name = _FAMILIES[task].partition(".")
+    module, _, name = _FAMILIES[task].rpartition(".")
     family: Family[Any] = getattr(import_module(f"{__name__}.{module}"), name)()
     return family

@@ -23,7 +23,7 @@ from mlcli.engines.information import strata_of
 from mlcli.workflows.commands import with_settings
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.base import Opened, Part
-from mlcli.workflows.families.supervised import Supervised
+from mlcli.workflows.families.supervised.family import Supervised
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import Session
 from mlcli.workflows.train import fit_run

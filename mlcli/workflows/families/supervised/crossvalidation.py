@@ -12,9 +12,9 @@ from mlcli.core.errors import UserError
 from mlcli.core.learner import Learner, Model
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.base import Family
-from mlcli.workflows.families.supervised import Supervised, fit_model, scored_train_rows
+from mlcli.workflows.families.supervised.family import Supervised, fit_model, scored_train_rows
+from mlcli.workflows.families.supervised.scoring import baseline_of, merged_metrics, score
 from mlcli.workflows.run import Prepared, Run
-from mlcli.workflows.scoring import baseline_of, merged_metrics, score
 from mlcli.workflows.session import Session, timed
 
 # By part, then by target.

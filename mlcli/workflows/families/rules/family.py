@@ -19,9 +19,19 @@ from mlcli.data.split import PARTS
 from mlcli.data.table import Cells, Column, RawTable
 from mlcli.engines.rules import NO_RULE, RuleSet
 from mlcli.storage.config import Config
-from mlcli.workflows.baskets import Market, prepare_baskets, read_new_file, read_training_file
 from mlcli.workflows.families.base import Family, Opened
-from mlcli.workflows.rule_report import advise_on_rules, conditions_of, rule_blocks, rule_records
+from mlcli.workflows.families.rules.baskets import (
+    Market,
+    prepare_baskets,
+    read_new_file,
+    read_training_file,
+)
+from mlcli.workflows.families.rules.report import (
+    advise_on_rules,
+    conditions_of,
+    rule_blocks,
+    rule_records,
+)
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import timed
 

@@ -9,9 +9,15 @@ from mlcli.algorithms import registry
 from mlcli.core.context import Curve
 from mlcli.core.result import Advice, figure
 from mlcli.engines.worlds import World
-from mlcli.workflows.arena import Arena
 from mlcli.workflows.commands import command, train_command
-from mlcli.workflows.returns import AGENT, LOGGED, RANDOM, Score, agent_metrics
+from mlcli.workflows.families.reinforcement.arena import Arena
+from mlcli.workflows.families.reinforcement.returns import (
+    AGENT,
+    LOGGED,
+    RANDOM,
+    Score,
+    agent_metrics,
+)
 from mlcli.workflows.run import Run
 
 _LEAST_COVERAGE = 0.8

@@ -11,10 +11,10 @@ from mlcli.core.dataset import Dataset
 from mlcli.core.learner import SUPERVISED, Learner, Model
 from mlcli.engines.composition import NeverCertain, chained
 from mlcli.workflows.experiment import Experiment
-from mlcli.workflows.families.supervised import Supervised
+from mlcli.workflows.families.supervised.family import Supervised
+from mlcli.workflows.families.supervised.weights import class_weights, weighted
 from mlcli.workflows.run import Prepared, Run
 from mlcli.workflows.session import Session, timed
-from mlcli.workflows.weights import class_weights, weighted
 
 
 def blend_runs(

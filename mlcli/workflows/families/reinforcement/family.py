@@ -18,12 +18,12 @@ from mlcli.data.reading import read_batches
 from mlcli.data.states import read_states
 from mlcli.data.table import Cells, Column, RawTable, blanks_in, folded_name
 from mlcli.storage.config import Config
-from mlcli.workflows import returns
-from mlcli.workflows.arena import Arena, prepare_arena
-from mlcli.workflows.coaching import coach
 from mlcli.workflows.families.base import Family, Opened, load_part
+from mlcli.workflows.families.reinforcement import returns
+from mlcli.workflows.families.reinforcement.arena import Arena, prepare_arena
+from mlcli.workflows.families.reinforcement.coaching import coach
+from mlcli.workflows.families.reinforcement.returns import AGENT, RANDOM, Score
 from mlcli.workflows.loading import read_options
-from mlcli.workflows.returns import AGENT, RANDOM, Score
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import timed
 

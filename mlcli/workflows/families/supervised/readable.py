@@ -7,6 +7,7 @@ import numpy as np
 
 from mlcli.algorithms.classic.naive_bayes import NaiveBayesModel
 from mlcli.algorithms.linear.base import LinearModel
+from mlcli.algorithms.linear.ordinal import ProportionalOdds
 from mlcli.algorithms.preparation import Exponential
 from mlcli.analysis.equation import Equation, equation_of
 from mlcli.core.dataset import Array, Dataset, Feature
@@ -96,14 +97,17 @@ def _equation(
         title = "Each class's score; probabilities are in proportion to exp(score)"
     elif target.classes:
         # The model's score speaks for the later class, which need not be the positive one.
-        about = "a higher class"
         if target.positive is not None:
-            about, values = target.classes[target.positive], values if target.positive else -values
-        title = f"Log odds of {about} = the sum of coefficient × term"
+            values = values if target.positive else -values
+            title = f"Log odds of {target.classes[target.positive]} = the sum of coefficient × term"
         ratios = np.exp(np.clip(values[:, 0], -700, 700))
         columns = {"coefficient": values[:, 0], "odds ratio": ratios}
         document["coefficients"] = dict(zip(names, values[:, 0], strict=True))
         document["odds_ratios"] = dict(zip(names[1:], ratios[1:], strict=True))
+    if isinstance(model.loss, ProportionalOdds):
+        document["cuts"] = model.loss.cuts
+        cuts = listing([*map(figure, model.loss.cuts)], 12)
+        title = f"Log odds of a higher class = the sum of coefficient × term, less a cut: {cuts}"
     if errors is not None:
         columns["standard error"] = errors
         document["standard_errors"] = dict(zip(names, errors, strict=True))

@@ -27,8 +27,8 @@ from mlcli.workflows.blocks import metrics_table
 from mlcli.workflows.commands import command, data_command, train_command
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families import label_free
+from mlcli.workflows.families.anomaly.odd_rows import odd_rows_table, oddest_rows
 from mlcli.workflows.families.base import Opened, TableFamily
-from mlcli.workflows.odd_rows import odd_rows_table, oddest_rows
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import timed
 

@@ -12,7 +12,12 @@ from mlcli.core.result import Advice, Block, Cell, Facts, Finding, Result, Table
 from mlcli.data.target import with_positive
 from mlcli.workflows.blocks import prediction_charts
 from mlcli.workflows.families.base import Opened, load_part
-from mlcli.workflows.scoring import chosen_threshold, constant, merged_metrics, score
+from mlcli.workflows.families.supervised.scoring import (
+    chosen_threshold,
+    constant,
+    merged_metrics,
+    score,
+)
 
 _LARGEST_MATRIX = 10
 _MOST_LISTED = 40

@@ -15,12 +15,12 @@ from mlcli.core.result import Advice, Block, Result
 from mlcli.data.table import Column, RawTable
 from mlcli.data.target import Target
 from mlcli.storage.config import SUPERVISED_KEYS, Config
-from mlcli.workflows import cluster_blocks
 from mlcli.workflows.blocks import metrics_table
-from mlcli.workflows.cluster_advice import advise
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families import label_free
 from mlcli.workflows.families.base import Opened, TableFamily
+from mlcli.workflows.families.clustering import blocks as cluster_blocks
+from mlcli.workflows.families.clustering.advice import advise
 from mlcli.workflows.run import Run
 from mlcli.workflows.session import timed
 

@@ -20,9 +20,9 @@ from mlcli.engines.information import feature_gains
 from mlcli.storage.config import Config
 from mlcli.workflows.commands import command, data_command, train_command, with_settings
 from mlcli.workflows.experiment import Experiment
+from mlcli.workflows.families.supervised.scoring import baseline_of
+from mlcli.workflows.families.supervised.weights import unweighted
 from mlcli.workflows.run import Run
-from mlcli.workflows.scoring import baseline_of
-from mlcli.workflows.weights import unweighted
 
 # A reference fit is bounded in rows, in features, and in rows × features × classes.
 _REFERENCE_ROWS = 10_000

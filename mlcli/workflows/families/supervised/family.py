@@ -15,20 +15,20 @@ from mlcli.core.learner import Learner, Model, MultitaskLearner
 from mlcli.core.result import Advice, Block, Finding, Result
 from mlcli.data.table import Cells, Column, RawTable
 from mlcli.storage.config import Config
-from mlcli.workflows.advice import advise, parse_goal
 from mlcli.workflows.blocks import metrics_table
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.base import Opened, TableFamily
-from mlcli.workflows.run import Run
-from mlcli.workflows.scoring import (
+from mlcli.workflows.families.supervised.advice import advise, parse_goal
+from mlcli.workflows.families.supervised.scoring import (
     baseline_of,
     chosen_threshold,
     headline_metrics,
     merged_metrics,
     score,
 )
+from mlcli.workflows.families.supervised.weights import class_weights, weighted
+from mlcli.workflows.run import Run
 from mlcli.workflows.session import Session, timed
-from mlcli.workflows.weights import class_weights, weighted
 
 
 class Supervised(TableFamily):
@@ -57,9 +57,8 @@ class Supervised(TableFamily):
         )
 
     def fit(self, prepared: Experiment, learner: Learner[Model], context: FitContext) -> Run:
-        run = Run(
-            learner.adapted(prepared.train[0]) if len(prepared.train) == 1 else learner, context
-        )
+        is_one_model = len(prepared.train) == 1 or isinstance(learner, MultitaskLearner)
+        run = Run(learner.adapted(prepared.train[0]) if is_one_model else learner, context)
         with timed(run.seconds, "fit"):
             run.model = fit_model(prepared, learner, prepared.train, prepared.dev, context)
         with timed(run.seconds, "score"):
@@ -129,7 +128,7 @@ class Supervised(TableFamily):
         return fit_model(prepared, learner, both, [], context)
 
     def evaluate(self, opened: Opened, on: str | None) -> Result:
-        from mlcli.workflows.evaluation import evaluate_supervised
+        from mlcli.workflows.families.supervised.evaluation import evaluate_supervised
 
         return evaluate_supervised(opened, on)
 
@@ -186,7 +185,7 @@ def fit_model(
             raise UserError(
                 f"This algorithm does not do {target.task}, which {quoted(target.column)} needs."
             )
-        if learner.needs_order and not target.ordered:
+        if learner.needs_order and not target.ordered and len(target.classes) > 2:
             raise UserError(
                 f"The classes of {quoted(target.column)} have no known order.",
                 "List them from lowest to highest: --order low,medium,high",

@@ -1,0 +1,1 @@
+"""Flagging odd rows."""

@@ -1,0 +1,1 @@
+"""Predicting classes and numbers."""
