@@ -208,9 +208,9 @@ def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process
 
 def test_tune_keeps_to_the_users_ranges_and_chooses_among_algorithms(process):
     data = (write_mixed("pair"), "-t", "pair", "--json")
-    tuned = process("tune", *data, "-a", "knn", "--range", "k=2,40", "-s", "weights=distance").json
-    assert sorted(trial["params"].get("k", 0) for trial in tuned["trials"]) == [0, 2, 40]
-    assert tuned["params"] == {"k": 40, "weights": "distance"}
+    tuned = process("tune", *data, "-a", "knn", "--range", "k=1,20", "-s", "weights=distance").json
+    assert sorted(trial["params"].get("k", 0) for trial in tuned["trials"]) == [0, 1, 20]
+    assert tuned["params"] == {"k": 20, "weights": "distance"}
     chosen = process("tune", *data, "--trials", 4, "--cv", 2).json
     assert len({trial["algorithm"] for trial in chosen["trials"]}) == 4
     assert (

@@ -30,6 +30,8 @@ class Entry:
     path: str
     # Whether `compare` runs it without being asked to.
     compared: bool = True
+    # Its weight in a blend before any dev row is seen.
+    trust: float = 0.2
 
     @property
     def family(self) -> str:
@@ -42,14 +44,14 @@ ALGORITHMS = {
     "ordinal-regression": Entry("linear.ordinal.OrdinalRegression"),
     "naive-bayes": Entry("classic.naive_bayes.NaiveBayes"),
     "knn": Entry("classic.knn.NearestNeighbours"),
-    "svm": Entry("classic.svm.SupportVectorMachine"),
+    "svm": Entry("classic.svm.SupportVectorMachine", trust=1.5),
     "decision-tree": Entry("classic.decision_tree.DecisionTree"),
-    "random-forest": Entry("ensembles.random_forest.RandomForest"),
+    "random-forest": Entry("ensembles.random_forest.RandomForest", trust=1),
     "bagging": Entry("ensembles.bagging.Bagging"),
     "adaboost": Entry("ensembles.adaboost.AdaBoost"),
-    "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting"),
+    "gradient-boosting": Entry("ensembles.gradient_boosting.GradientBoosting", trust=5),
     "ensemble": Entry("ensembles.blend.Ensemble", compared=False),
-    "neural-network": Entry("neural.network.NeuralNetwork"),
+    "neural-network": Entry("neural.network.NeuralNetwork", trust=2),
     "autoencoder": Entry("neural.autoencoder.Autoencoder"),
     "kmeans": Entry("unsupervised.kmeans.KMeans"),
     "gaussian-mixture": Entry("unsupervised.gaussian_mixture.GaussianMixture"),

@@ -89,8 +89,9 @@ def blend(
     models: Mapping[str, Model], outputs: Array, truth: Dataset, context: FitContext
 ) -> Model:
     """`outputs` is the rows of `truth` × models × outputs."""
-    mixture = fit_mixture(outputs, truth)
-    context.held_out = held_out_blend(outputs, truth, context.rng)
+    prior = np.array([registry.ALGORITHMS[name].trust for name in models])
+    mixture = fit_mixture(outputs, truth, prior)
+    context.held_out = held_out_blend(outputs, truth, prior, context.rng)
     used = {
         name: weight
         for name, weight in zip(models, mixture.weights.tolist(), strict=True)
