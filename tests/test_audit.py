@@ -27,6 +27,7 @@ def table(target):
         ("n", 5, "constant_column"),
         ("n", np.nan, "empty_column"),
         ("n", np.arange(1600, 2000), None),
+        ("price_index", RNG.choice(10**8, 400, replace=False), None),
         ("price", RNG.choice(10**8, 400, replace=False), None),
     ],
 )
@@ -65,6 +66,13 @@ def test_columns_that_sum_to_the_target(mlcli):
         table("amount").assign(part=RNG.normal(size=400).round(2) * 9).eval("rest = amount - part")
     )
     assert findings_of(mlcli, frame, "amount") == {("leak", "part"), ("leak", "rest")}
+
+
+def test_several_copies_of_the_target_are_all_leaks(mlcli):
+    frame = (
+        table("pair")[["a", "pair"]].eval("flag = pair == 'yes'").assign(twin=lambda f: f["pair"])
+    )
+    assert findings_of(mlcli, frame, "pair") == {("leak", "flag"), ("leak", "twin")}
 
 
 def test_imbalance(mlcli):

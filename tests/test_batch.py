@@ -81,6 +81,7 @@ def test_a_batch_gives_what_train_gives_and_repeats_only_what_changed(process):
         ("seed: [0, 1]", "split: [70/30, 70/40]", "add up"),
         ("seed: [0, 1]", "data: [data.csv, gone.csv]", "gone.csv"),
         ("seed: [0, 1]", "target: [pair, par]", "'pair'"),
+        ("target: pair", "target: pair\nmetric: acuracy", "'accuracy'"),
         ("seed: [0, 1]", "seed: []", "0 runs"),
     ],
 )
@@ -178,9 +179,18 @@ def test_runs_are_listed_filtered_grouped_compared_and_removed(mlcli, process):
     mlcli("runs", "--remove").refused("which runs")
     mlcli("runs", "--where", "acuracy>1").refused("'accuracy'")
     mlcli("train", "data.csv", "-t", "pair", "-a", "knn", "-o", "own.mlcli")
+    mlcli("runs", "--remove", "--where", "accuracy!=abc").refused("number")
     assert len(mlcli("runs", "--remove", "-a", "knn", "--json").json["removed"]) == 5
     assert len(list(Path("runs").iterdir())) == 2 * 2 + 2
     assert Path("own.mlcli").exists()
+
+
+def test_the_best_run_has_dev_scores_and_its_own_model(mlcli):
+    data = ("train", write_mixed("pair"), "-t", "pair")
+    mlcli(*data, "-a", "logistic-regression", "-o", "replaced.mlcli")
+    mlcli(*data, "-a", "knn", "-s", "k=1", "--split", 100, "-o", "replaced.mlcli")
+    mlcli(*data, "-a", "knn", "-o", "honest.mlcli")
+    assert mlcli("runs", "--best").out.endswith("honest.mlcli\n")
 
 
 def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process):
@@ -284,6 +294,7 @@ def test_a_cluster_gives_the_local_results_and_outlives_a_worker(process, cluste
     assert len(recorded()) < before + 16
     assert scores(json.loads(running.communicate(timeout=120)[0])) == scores(local)
     assert len(recorded()) == before + 16
+    assert process("evaluate").status == 0
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(process):

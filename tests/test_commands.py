@@ -120,6 +120,8 @@ def test_new_files_are_matched_by_name_and_checked(mlcli):
     run("predict", frame.drop(columns="c")).refused("'c'")
     run("predict", frame.assign(c="high")).refused("'c'", "'high'", "line 2")
     run("predict", frame.assign(colour=1.5)).refused("'colour'", "numbers")
+    assert "no values" in run("predict", frame.assign(c="?")).err
+    assert "%, but was none" in run("predict", frame.assign(c="5%")).err
     unseen = run("predict", frame.replace({"colour": {"green": "gren"}}))
     assert len(read_output(unseen)) == 400
     assert f"'gren' (like 'green'), in {(frame['colour'] == 'green').sum()} rows" in unseen.err
@@ -144,6 +146,12 @@ def test_python_gets_what_the_command_writes(mlcli):
     assert (found.index == frame.index).all()
     assert found["prediction"].tolist() == written["prediction"].tolist()
     assert found["p_Adelie"].to_numpy() == pytest.approx(written["p_Adelie"])
+
+
+def test_python_gets_numeric_labels_as_numbers(mlcli):
+    mlcli("train", ELECTION, "-t", "vote", "-a", "naive-bayes", "-o", "m.mlcli")
+    frame = pd.read_csv(ELECTION)
+    assert (library.load("m.mlcli").predict(frame)["prediction"] == frame["vote"]).mean() > 0.85
 
 
 def test_users_text_stays_text(mlcli):
@@ -260,8 +268,25 @@ def test_refit_learns_from_dev_rows_but_not_test_rows(mlcli):
     assert (exact == (modelfile.load("m.mlcli").parts < 2)).mean() > 0.99
 
 
+def test_a_refit_that_runs_out_of_time_is_not_saved(mlcli):
+    arguments = ("train", write_mixed("amount"), "-t", "amount", "--refit", "--json")
+    trained = mlcli(*arguments, "-s", "early_stopping=false", "--time-limit", 1e-6).json
+    assert "refitted" not in codes_of(trained)
+    assert (
+        mlcli("evaluate", "--on", "train", "--json").json["metrics"] == trained["metrics"]["train"]
+    )
+
+
+def test_bad_weights_are_refused(mlcli):
+    frame = pd.read_csv(write_mixed("pair")).assign(day=np.arange(400)).eval("w = 1 * (day < 200)")
+    arguments = ("train", write(frame), "-t", "pair", "-a", "knn")
+    mlcli(*arguments, "--weight", "w", "--order-by", "day").refused("weight 0")
+    mlcli(*arguments, "--class-weight", "yes=5,no=abc").refused("--class-weight")
+
+
 def test_selection_and_a_log_target(mlcli):
-    frame = pd.read_csv(write_mixed("amount")).eval("amount = exp(amount / 8)")
+    frame = pd.read_csv(write_mixed("amount")).eval("amount = exp(amount / 8) / 1e9")
+    frame.loc[frame["amount"].nsmallest(5).index, "amount"] = 0
     arguments = ("train", write(frame), "-t", "amount", "-a", "linear-regression", "--json")
     assert (
         mlcli(*arguments, "--log-target").json["metrics"]["dev"]["mae"]

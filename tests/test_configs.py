@@ -31,6 +31,13 @@ def test_every_algorithm_has_an_example():
     assert {keys_of(path).get("algorithm") for path in CONFIGS} >= set(registry.ALGORITHMS)
 
 
+def test_examples_are_copied_without_overwriting(mlcli):
+    assert len(mlcli("examples", "--json").json["copied"]) > len(CONFIGS)
+    assert mlcli("train", "-c", "configs/knn.yaml").status == 0
+    write("mine", "configs/knn.yaml")
+    assert mlcli("examples", "--json").json["copied"] == []
+
+
 def config(text):
     return write(f"data: {PENGUINS}\ntarget: species\n{text}\n", "run.yaml")
 

@@ -136,6 +136,8 @@ REFUSED = {
         saved(FRAME[FRAME["when"].dt.day < 13], date_format="%d/%m/%Y"),
         ["--dates"],
     ),
+    "ambiguous point": ("size;amount\n850;1\n1.200;2\n4.350;3\n", ["'1.200'", "--decimal"]),
+    "year first": (saved(date_format="%y-%m-%d"), ["--dates year-first"]),
     "ambiguous comma": (
         "size;amount\n" + "".join(f"1,{n}00;{n}\n" for n in range(1, 10)),
         ["--decimal"],
@@ -159,6 +161,27 @@ def test_options_settle_what_is_ambiguous(mlcli):
     assert columns_of(mlcli, dates, "--dates", "month-first")["when"]["max"] == "2024-03-04"
     assert columns_of(mlcli, "a;b\n1,200;x\n", "--decimal", ".")["a"]["max"] == 1200
     assert columns_of(mlcli, "a;b\n1.200;0,5\n")["a"]["max"] == 1200
+    assert columns_of(mlcli, 'a,b\n"1,200","0,5"\n')["a"]["max"] == 1.2
+    assert columns_of(mlcli, "born,x\n25/01/50,1\n13/02/99,2\n")["born"]["min"] == "1950-01-25"
+
+
+def test_odd_cells_and_columns_do_not_mislead(mlcli):
+    rows = "".join(f"{n * 7},text {n},,{'spill' * (n == 20)}\n" for n in range(60))
+    found = columns_of(mlcli, f"v1,v2,,\n{rows}05,last,,\n")
+    assert (found["v1"]["type"], found["v1"]["max"], found["v2"]["distinct"]) == ("number", 413, 61)
+
+
+def test_a_single_column_keeps_its_commas_and_blank_lines(mlcli):
+    texts = [f"{'win' if n % 2 else 'hi'} there number {n}" for n in range(60)]
+    table = pd.DataFrame({"y": np.arange(60) % 2, "text": texts})
+    for header, flags in (("text\n", []), ("", ["--no-header", "-t", "c1"])):
+        write(table.to_csv(sep="\t", index=False, header=bool(header)))
+        mlcli("train", "data.csv", "-a", "naive-bayes", "-o", "m.mlcli", *flags)
+        found = read_output(
+            mlcli("predict", "m.mlcli", write(f"{header}hi\nwin, now\n\nhi, you\n\n"))
+        )
+        assert found["prediction"][[0, 1, 3]].tolist() == [0, 1, 0]
+        assert len(found) == 4
 
 
 def test_training_settles_what_is_ambiguous_in_a_new_file(mlcli):

@@ -66,7 +66,11 @@ def test_groups_and_copies_stay_in_one_part(mlcli):
     parts, _ = parts_of(mlcli, write(frame), "-t", "pair", "--group", "who")
     assert pd.Series(parts).groupby(frame["who"]).nunique().max() == 1
     assert set(parts) == {0, 1, 2}
-    copies = pd.concat([frame[:100]] * 3).assign(id=np.arange(300))
+    mlcli("train", "data.csv", "-t", "pair", "--group", "who", "--dev", "data.csv").refused(
+        "in both"
+    )
+    shouted = frame[:100].assign(colour=frame["colour"].str.upper())
+    copies = pd.concat([frame[:100], frame[:100], shouted]).assign(id=np.arange(300))
     parts, document = parts_of(mlcli, write(copies), "-t", "pair")
     assert (parts.reshape(3, 100) == parts[:100]).all()
     assert "duplicate_rows" in codes_of(document)

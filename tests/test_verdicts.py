@@ -88,6 +88,13 @@ def test_noise_has_no_signal(mlcli, algorithm, positives):
     assert train(mlcli, algorithm).json["diagnosis"]["verdict"] == "no_signal"
 
 
+def test_a_preparation_that_starves_the_model_is_undone_first(mlcli):
+    planted("linear", noise=0.3)
+    diagnosis = train(mlcli, "linear-regression", "", "--select", 1).json["diagnosis"]
+    assert diagnosis["next"][0] == "mlcli train data.csv -t y -a linear-regression"
+    assert "--select" not in mlcli("diagnose", "--json").json["remedies"][0]["command"]
+
+
 def test_a_small_dev_part_is_said_to_be_so(mlcli):
     planted("linear", rows=60)
     assert "too small" in train(mlcli, "linear-regression").json["diagnosis"]["evidence"]

@@ -84,7 +84,8 @@ class Preparation:
         lowest = float(np.nanmin(data.y))
         if lowest < 0:
             raise UserError(f"--log-target needs a target of 0 or more, but it has {lowest:g}.")
-        back = Exponential(shift=float(lowest == 0))
+        # Zeros need a shift, which must not swamp a target in small units.
+        back = Exponential(0.0 if lowest else min(1.0, float(data.y[data.y > 0].min())))
 
         def logged(rows: Dataset) -> Dataset:
             return replace(rows, y=np.log(np.maximum(rows.y, lowest / 2) + back.shift))

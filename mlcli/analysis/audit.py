@@ -61,10 +61,11 @@ def audit_leaks(train: Dataset, target: Target) -> list[Finding]:
         return []
     sample = _leak_sample(train)
     shares = _explained_by_neighbours(sample, candidates)
-    columns = {sample.features[at].column for at in candidates[shares >= _GIVEN_AWAY]}
-    # Where most columns tell the target, the problem is simply easy.
-    if len(columns) > 1 and 2 * len(columns) >= len(candidates):
-        return []
+    telling = candidates[shares >= _GIVEN_AWAY]
+    if len(telling) > 1 and 2 * len(telling) >= len(candidates):
+        # Where most columns tell the target, the problem is easy; only its copies are leaks.
+        telling = telling[[_restates(sample.x[:, at], sample) for at in telling]]
+    columns = {sample.features[at].column for at in telling}
     advice = "That is a leak, unless it will be known when predicting."
     findings = [
         Finding("leak", f"{quoted(name)} alone gives {quoted(target.column)} away. {advice}", name)
@@ -75,6 +76,13 @@ def audit_leaks(train: Dataset, target: Target) -> list[Finding]:
         message = f"{quoted(target.column)} is exactly the sum or difference of {names}: a leak."
         findings = [Finding("leak", message, name) for name in terms]
     return findings
+
+
+def _restates(values: Array, sample: Dataset) -> bool:
+    if sample.classes:
+        return len(np.unique(values)) <= sample.classes + 1
+    steps = np.diff(values[np.argsort(sample.y)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _leak_sample(train: Dataset) -> Dataset:

@@ -175,21 +175,21 @@ def _decide(
             f"Neither this model ({dev}) nor a reference fit beats the baseline's dev error "
             f"({figure(shown.baseline)}) by more than chance."
         )
-    is_clear = errors.excess > errors.noise
+    is_clear = errors.excess > errors.noise * (2 if len(evidence.dev) < SMALL_DEV else 1.2)
     lags = is_clear and errors.excess > 2 * _NEGLIGIBLE * errors.signal
     curve = evidence.curve
     if _is_falling(curve, lags):
         return "not_converged", (
             f"The cost was still falling when training stopped at {curve.unit} {curve.step[-1]:,}."
         )
-    if falls_short and is_clear and errors.variance > errors.bias:
+    if falls_short and is_clear and errors.variance > errors.bias and _has_gap(evidence, errors):
         return "overfitting", (
             f"Error is {train} on train but {dev} on dev, where {attainable} is attainable."
         )
     if falls_short and is_clear:
         return (
             "underfitting",
-            f"Even on train the error is {train}, where {attainable} is attainable.",
+            f"Error is {train} on train and {dev} on dev, where {attainable} is attainable.",
         )
     sentence = f"Dev error ({dev}) is near the attainable ({attainable})."
     if falls_short:
@@ -202,6 +202,20 @@ def _decide(
     if not falls_short and errors.variance > max(0.4 * errors.dev, _NEGLIGIBLE * errors.signal):
         sentence += " The gap to train is harmless: it costs little on dev."
     return "good_fit", sentence
+
+
+def _has_gap(evidence: Evidence, errors: _Errors) -> bool:
+    """Whether dev error is above train error by more than harder rows would explain."""
+    parts = (
+        Estimate.of(part.squared_errors(), part.weights) for part in (evidence.train, evidence.dev)
+    )
+    noise = math.hypot(
+        *(
+            e.error / (e.mean or 1) * level
+            for e, level in zip(parts, (errors.train, errors.dev), strict=True)
+        )
+    )
+    return errors.variance > 1.8 * noise or errors.train < 0.5 * errors.dev
 
 
 def _is_falling(curve: Curve, lags: bool) -> bool:

@@ -12,6 +12,7 @@ from mlcli.cli import (
     compare,
     diagnose,
     evaluate,
+    examples,
     explain,
     init,
     inspect,
@@ -27,7 +28,7 @@ COMMANDS = {
     module.__name__.rpartition(".")[2]: module.command
     for module in (
         *(train, evaluate, compare, predict, inspect, init, algorithms),
-        *(diagnose, explain, report, tune, batch, runs),
+        *(diagnose, explain, report, tune, batch, runs, examples),
     )
 }
 
@@ -47,7 +48,8 @@ def _root(
 
     \b
     Start with:
-      mlcli train penguins.csv --target species
+      mlcli examples
+      mlcli train datasets/penguins.csv --target species
     """
 
 

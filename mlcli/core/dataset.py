@@ -84,7 +84,8 @@ class Dataset:
 
     def weighted(self, weight: Array | None) -> Self:
         if weight is not None and weight.any():
-            weight = weight / weight.mean()
+            weight = weight / weight.max()
+            weight /= weight.mean()
         return replace(self, weight=weight)
 
     def sample(self, most: int, rng: np.random.Generator) -> Self:

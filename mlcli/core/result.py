@@ -16,6 +16,18 @@ class Histogram:
 Cell: TypeAlias = str | int | float | Histogram | None
 
 
+# The gravest first.
+VERDICTS = (
+    "diverged",
+    "too_good",
+    "not_converged",
+    "overfitting",
+    "underfitting",
+    "no_signal",
+    "good_fit",
+)
+
+
 @dataclass(frozen=True)
 class Finding:
     """Something about the data or the run that the user should know."""

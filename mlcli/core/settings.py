@@ -166,6 +166,8 @@ def _number(text: str, kind: type, rule: Setting, name: str) -> float:
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
         expected = "a whole number" if kind is int else "a number"
         raise UserError(f"{name} must be {expected}, not {quoted(text)}.")
+    if kind is int and abs(number) > 2**40:
+        raise UserError(f"{name} is too large: {text}.")
     if not (rule.low <= number <= rule.high and number > rule.above):
         raise UserError(f"{name} must be {rule.bounds}, not {text}.")
     return int(number) if kind is int else number

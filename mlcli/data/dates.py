@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlcli.core.dataset import Array
 
-ORDERS = ("day-first", "month-first")
+ORDERS = ("day-first", "month-first", "year-first")
 _SHAPE = re.compile(
     r"(?:[a-z]{3,9},? )?(?:\d{1,4}|[a-z]{3,9}\.?)[-/. ]+(?:\d{1,2}(?:st|nd|rd|th)?|[a-z]{3,9}\.?)"
     r"[-/., ]+\d{1,4}(?:[ t,]+\d{1,2}:.*)?|\d{4}-\d\d|\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?",
@@ -21,7 +21,13 @@ _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECAS
 _SEPARATORS = re.compile(r"(?:(?<=\d)(?:st|nd|rd|th))?[-/., ]+")
 _TIME = re.compile(r"(?:^|[ T,]+)(\d{1,2}:.*)")
 _NAMED = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
-_NUMBERED = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
+_NUMBERED: dict[str, tuple[str, ...]] = {
+    "day-first": ("%d %m %Y", "%d %m %y"),
+    "month-first": ("%m %d %Y", "%m %d %y"),
+}
+_NUMBERED["year-first"] = ("%y %m %d", "%y %b %d")
+# A year of two digits is before this one; strptime would put a birth in 1950 into 2050.
+_CENTURY_ENDS = pd.Timestamp("2045-01-01", tz="UTC")
 _TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
 _DAY = 86_400
 
@@ -58,6 +64,8 @@ def _parse(texts: Array, formats: Sequence[str]) -> Array:
         pending = np.flatnonzero(np.isnan(seconds))
         if len(pending):
             times = pd.to_datetime(distinct[pending], format=pattern, errors="coerce", utc=True)
+            if "%y" in pattern:
+                times = times.where(times < _CENTURY_ENDS, times - pd.DateOffset(years=100))
             stamps = times.tz_localize(None).to_numpy().astype("datetime64[us]")
             seconds[pending] = (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     return np.asarray(seconds[codes])

@@ -44,12 +44,24 @@ class Coder(Stored, ABC):
 class NumberCoder(Coder):
     # What may follow each number, such as kg.
     unit: str
+    # The currency or percent signs that they had, with "" for none.
+    signs: tuple[str, ...]
 
     def features(self) -> list[Feature]:
         return [Feature(self.column, self.column)]
 
     def parse(self, table: RawTable, name: str) -> Column:
-        return schema.accept(schema.parse_numbers(table, name, self.unit), table, name, "number")
+        values = schema.accept(schema.parse_numbers(table, name, self.unit), table, name, "number")
+        signs = schema.signs_of(table.columns[name])
+        changed = {*signs, *self.signs} if set(signs) - set(self.signs) else set()
+        if np.isnan(values).all():
+            message = f"{quoted(name)} has no values in {table.source}."
+            table.findings.append(Finding("empty_column", message, name))
+        elif "%" in changed or len(changed - {""}) > 1:
+            now, then = (listing([sign or "none" for sign in own]) for own in (signs, self.signs))
+            message = f"The sign of {quoted(name)} is {now}, but was {then} in training."
+            table.findings.append(Finding("mixed_units", message, name))
+        return values
 
     def encode(self, values: Column, out: Array) -> None:
         out[:, 0] = values
@@ -184,7 +196,7 @@ def fit_encoder(
     for name in schema.in_fixed_order(list(columns)):
         typed = columns[name]
         if typed.kind == "number":
-            coders.append(NumberCoder(name, typed.unit))
+            coders.append(NumberCoder(name, typed.unit, typed.signs))
             continue
         values = typed.values[train]
         if not isinstance(values, Cells):

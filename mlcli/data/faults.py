@@ -10,10 +10,10 @@ from mlcli.data.source import display_name
 
 
 def rows_with_lines(body: str, layout: Layout) -> Iterator[tuple[int, int, list[str]]]:
-    """The records that pandas makes rows of, which are all but the blank lines."""
+    """The records that pandas makes rows of. A blank line is one only in a single column."""
     for first, last, fields in records(body, layout.separator, layout.quoted):
-        if len(fields) > 1 or (fields and fields[0].strip()):
-            yield first, last, fields
+        if len(fields) > 1 or (fields and fields[0].strip()) or layout.width == 1:
+            yield first, last, fields or [""]
 
 
 def widest_row(body: str, layout: Layout, source: str) -> int:

@@ -19,6 +19,7 @@ csv.field_size_limit(MOST_CELL_CHARACTERS)
 
 # In order of preference when they fit equally well: a comma may be a decimal comma.
 _SEPARATORS = "\t;,|"
+_NO_SEPARATOR = "\x1f"
 _HEAD_BYTES = 1 << 18
 _SAMPLE_ROWS = 200
 _MOST_TITLES = 40
@@ -37,6 +38,8 @@ class ReadOptions:
     dates: str | None = None
     # Names that the caller will look for, which vouch for a header.
     expected: tuple[str, ...] = ()
+    # The one column that is needed, if so; a file of that alone may have commas in its values.
+    lone: tuple[str, ...] = ()
     # For a file without a header, the lists of names that its columns may have.
     positions: tuple[tuple[str, ...], ...] = ()
 
@@ -115,6 +118,8 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
     lines = io.StringIO(head, newline="").readlines()
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.IGNORECASE)
     given = separator_of(options) or (declared and declared[1])
+    if not given and tidy(lines[0]).strip('"').casefold() in map(str.casefold, options.lone):
+        given = _NO_SEPARATOR
     separator, quoting = max(
         (
             (mark, quoting)
@@ -137,7 +142,7 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
 
     all_named = bool(options.positions) and set(map(tidy, rows[0][2])) <= set(options.positions[0])
     has_header = options.header is not False or all_named
-    titles = _count_titles(rows, usual_width, has_header)
+    titles = _count_titles(rows, usual_width, has_header, options)
     first_line, last_line, first = rows[titles]
     body = [row[2] for row in rows[titles + has_header :][: max(10, _SAMPLE_CELLS // usual_width)]]
     cells = [[tidy(cell) for cell in column] for column in zip_longest(*body, fillvalue="")]
@@ -159,7 +164,7 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
     width = max(len(names), len(cells))
     samples = tuple(map(frozenset, cells)) + (frozenset(),) * (width - len(cells))
     decimal = options.decimal
-    if decimal is None and separator != ",":
+    if decimal is None:
         numeric = (texts for texts in samples if all(is_number(t) or is_marker(t) for t in texts))
         decimal = decimal_mark(text for texts in numeric for text in texts)
     return Layout(
@@ -205,20 +210,28 @@ def _regularity(head: str, separator: str, quoting: bool) -> float:
     return count / widths.total() if width > 1 else 0
 
 
-def _count_titles(rows: list[tuple[int, int, list[str]]], width: int, has_header: bool) -> int:
+def _count_titles(
+    rows: list[tuple[int, int, list[str]]], width: int, has_header: bool, options: ReadOptions
+) -> int:
     """Titles, comments and export details stand above the table, and fill less than a row."""
-    fullest = max(_filled(fields) for _, _, fields in rows[:_MOST_TITLES])
+    usual = Counter(_filled(fields) for _, _, fields in reversed(rows)).most_common(1)[0][0]
+    wanted = {name.casefold() for name in options.expected}
     for count, (_, _, fields) in enumerate(rows[:_MOST_TITLES]):
         filled, leads = _filled(fields), bool(fields[0].strip())
-        is_title = len(fields) != width and (
-            fields[0].startswith("#") or len(fields) == 1 < fullest
+        # Without a header, a lone cell could also be a short row, which must not be lost.
+        is_lone = (
+            len(fields) == 1
+            and not (options.positions and not has_header)
+            and not is_number(tidy(fields[0]))
         )
-        if has_header and filled < fullest:
+        is_title = len(fields) != width and (fields[0].startswith("#") or is_lone)
+        is_named = filled > 1 and wanted & {tidy(field).casefold() for field in fields}
+        if has_header and filled < usual and not is_named:
             # A header names every column but a row index, so the true one is still to come.
             later = (row[2] for row in rows[count + 1 : _MOST_TITLES])
-            full = next((row for row in later if _filled(row) >= fullest - (not row[0])), None)
+            full = next((row for row in later if _filled(row) >= usual - (not row[0])), None)
             names_follow = full is not None and not any(map(is_number, full))
-            is_sparse = filled < fullest - 1 or (leads and filled <= 2 and len(fields) != width)
+            is_sparse = filled < usual - 1 or (leads and filled <= 2 and len(fields) != width)
             is_title |= (leads and filled == 1) or (is_sparse and names_follow)
         if not is_title:
             return count

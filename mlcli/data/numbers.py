@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -88,9 +88,28 @@ def shared_unit(texts: Sequence[str]) -> str:
     return unit if count > 10 and count >= 0.9 * len(texts) else ""
 
 
-def currencies_in(texts: Iterable[str]) -> set[str]:
-    matches = (_DRESSED.fullmatch(text) for text in texts if not _PLAIN["."].fullmatch(text))
-    return {match[3] or match[6] for match in matches if match and (match[3] or match[6])}
+def signs_in(texts: Iterable[str]) -> set[str]:
+    """The currency and percent signs of these numbers, with "" if some have none."""
+    matches = (_DRESSED.fullmatch(text) for text in texts)
+    return {match[3] or match[6] or "" for match in matches if match}
+
+
+def are_codes(texts: Sequence[str]) -> bool:
+    """Leading zeros make codes of a column, unless they are a slip among many amounts."""
+    padded = sum(map(is_zero_padded, texts))
+    if not padded or padded >= 0.05 * len(texts):
+        return bool(padded)
+    return len({len(text) for text in texts if text.isdigit()}) == 1
+
+
+def doubtful_point(texts: Collection[str]) -> str | None:
+    """A value such as 1.200, where its point could well part thousands in all of `texts`."""
+    dotted = sorted(text for text in texts if "." in text and not is_marker(text))
+    if not dotted or any(to_number(text, ",") is None for text in dotted):
+        return None
+    has_whole = any(text.isdigit() and len(text) == 3 for text in texts)
+    are_round = len(dotted) >= 5 and all(text.endswith(("0", "€")) for text in dotted)
+    return dotted[0] if has_whole or are_round else None
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:

@@ -21,7 +21,7 @@ from mlcli.core.result import Finding
 from mlcli.core.threads import map_blocks
 from mlcli.data.faults import rows_with_lines, widest_row
 from mlcli.data.layout import Layout, ReadOptions, find_layout
-from mlcli.data.numbers import is_marker, is_plain
+from mlcli.data.numbers import doubtful_point, is_marker, is_plain
 from mlcli.data.source import Content, decoded, display_name, read_blocks
 from mlcli.data.table import Cells, Column, RawTable, blanks_in, column_of
 
@@ -61,7 +61,12 @@ def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> It
             table = body.table()
             if block is None:
                 empty = _empty_rows(table)
-                table = _without_rows(table, np.logical_and.accumulate(empty[::-1])[::-1])
+                ending = np.logical_and.accumulate(empty[::-1])[::-1]
+                if ending.any() and layout.width > 1:
+                    count = counted(int(ending.sum()), "row")
+                    message = f"Left out {count} of bare separators at the end."
+                    table.findings.append(Finding("empty_rows", message))
+                table = _without_rows(table, ending)
             yield table
             line = layout.first_line + pending.count(b"\n", layout.body, end)
             layout = replace(body.layout, body=0, first_line=line, titles=0)
@@ -132,6 +137,7 @@ class _Body:
             at
             for at, (name, sample) in enumerate(zip(self._names, layout.samples, strict=False))
             if all(is_plain(text, decimal) or is_marker(text) for text in sample)
+            and (layout.decimal or layout.separator == "," or not doubtful_point(sample))
             # A lone column's markers must stay visible, or its rows would pass for empty ones.
             and not (
                 keeps_text(name, sample) or (len(self._names) == 1 and any(map(is_marker, sample)))
@@ -230,6 +236,7 @@ class _Body:
                 keep_default_na=False,
                 na_values=markers,
                 skipinitialspace=True,
+                skip_blank_lines=layout.width > 1,
                 decimal=layout.decimal if layout.decimal not in (None, layout.separator) else ".",
                 quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
                 compression=None,

@@ -28,6 +28,7 @@ class Typed:
     values: Column
     date_order: str | None = None
     unit: str = ""
+    signs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,12 @@ def parse_numbers(table: RawTable, name: str, unit: str = "") -> Parsed:
     values, stray = numbers.to_numbers(column.values, decimal or ".")
     parsed = Parsed(column.mapped(values), column.mapped(stray, 0) > 0)
     if decimal is None and table.separator != "," and parsed.is_mostly_read:
-        doubtful = next((t for t in column.values if "," in t and numbers.is_number(t)), None)
+        commas = (text for text in column.values if "," in text and numbers.is_number(text))
+        doubtful = next(commas, None) or numbers.doubtful_point(column.values)
         if doubtful:
             raise UserError(
                 f"In column {quoted(name)} of {table.source}, {quoted(doubtful)} may hold a "
-                "decimal comma or a thousands separator.",
+                "decimal mark or a thousands separator.",
                 "Say which mark is the decimal one: --decimal , or --decimal .",
             )
     return parsed
@@ -78,21 +80,34 @@ def parse_dates(table: RawTable, name: str, order: str | None = None) -> Parsed:
     order = table.dates or order
     seconds = dates.to_seconds(cells.values, order or dates.ORDERS[0])
     if order is None and any(text[4:5] != "-" for text in cells.values):
-        other = dates.to_seconds(cells.values, dates.ORDERS[1])
-        failures = [int(np.isnan(times).sum()) for times in (seconds, other)]
-        differing = np.flatnonzero(np.abs(seconds - other) > 0)
-        if failures[0] != failures[1]:
-            order = dates.ORDERS[int(np.argmin(failures))]
-            seconds = other if failures[1] < failures[0] else seconds
-        elif len(differing):
-            row = int(np.argmax(cells.codes == differing[0]))
-            raise UserError(
-                f"In column {quoted(name)}, {quoted(cells.values[differing[0]])} on "
-                f"{table.locate(row)} is ambiguous: day first, or month first?",
-                "Add --dates day-first or --dates month-first.",
-            )
+        order, seconds = _settle_order(table, name, cells)
     stray = np.isnan(seconds) & ~np.array([numbers.is_marker(text) for text in cells.values], bool)
     return Parsed(cells.mapped(seconds), cells.mapped(stray, 0) > 0, order)
+
+
+def _settle_order(table: RawTable, name: str, cells: Cells) -> tuple[str | None, Array]:
+    """The one order that reads the most dates, or None if the order makes no difference."""
+    readings = {order: dates.to_seconds(cells.values, order) for order in dates.ORDERS}
+    counts = {order: np.count_nonzero(~np.isnan(times)) for order, times in readings.items()}
+    first, *others = (order for order, count in counts.items() if count == max(counts.values()))
+    seconds = readings[first]
+    for other in others:
+        differing = np.flatnonzero(np.abs(seconds - readings[other]) > 0)
+        # Nearly any 25/12/23 could have its year first, which matters only where that is likelier.
+        is_idle = other == "year-first" and 3 * _span(readings[other]) >= _span(seconds)
+        if len(differing) and not is_idle:
+            where = table.locate(int(np.argmax(cells.codes == differing[0])))
+            raise UserError(
+                f"In column {quoted(name)}, {quoted(cells.values[differing[0]])} on {where} is "
+                f"ambiguous: {first}, or {other}?",
+                f"Add --dates {first} or --dates {other}.",
+            )
+    is_moot = others and all(np.array_equal(seconds, readings[o], equal_nan=True) for o in others)
+    return None if is_moot else first, seconds
+
+
+def _span(seconds: Array) -> float:
+    return float(np.fmax.reduce(seconds) - np.fmin.reduce(seconds))
 
 
 def accept(parsed: Parsed, table: RawTable, name: str, kind: str) -> Array:
@@ -127,7 +142,12 @@ def type_column(table: RawTable, name: str, kind: str | None = None) -> Typed:
     if kind == "number" or (kind is None and (unit or may_be_numbers(column))):
         parsed = parse_numbers(table, name, unit)
         if kind or _is_convincing(parsed):
-            return Typed("number", accept(parsed, table, name, "number"), unit=unit)
+            if set(signs := signs_of(column)) >= {"", "%"}:
+                message = (
+                    f"{quoted(name)} has numbers with and without %. 12% is read as 12, not 0.12."
+                )
+                table.findings.append(Finding("mixed_units", message, name))
+            return Typed("number", accept(parsed, table, name, "number"), unit=unit, signs=signs)
         if parsed.stray.mean() < 0.25 and len(np.unique(parsed.values)) > 20:
             message = f"{quoted(name)} is mostly numbers, but is read as categories because of "
             message += f"text such as {parsed.example(table, name)}. --type can force numbers."
@@ -158,10 +178,11 @@ def may_be_numbers(column: Column) -> bool:
     # NA, None and null with no number among them are three categories.
     if not probes and len(column.values) > 1:
         return False
-    return (
-        not any(map(numbers.is_zero_padded, column.values))
-        and len(numbers.currencies_in(probes)) < 2
-    )
+    return not numbers.are_codes(column.values) and len(numbers.signs_in(probes) - {""}) < 2
+
+
+def signs_of(column: Column) -> tuple[str, ...]:
+    return tuple(sorted(numbers.signs_in(_probes(column)))) if isinstance(column, Cells) else ("",)
 
 
 def _is_convincing(parsed: Parsed) -> bool:

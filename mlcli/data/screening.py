@@ -13,7 +13,7 @@ from mlcli.data.schema import Typed
 from mlcli.data.table import Cells, Column, as_cells, blanks_in
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|key|index|idx|unnamed)($|[^a-z]))|[a-z](Id|ID)$"
+    r"(?i:(^|[^a-z])(id|uuid|unnamed)($|[^a-z])|^(key|index|idx)$)|[a-z](Id|ID)$"
     r"|(?i:^(row|customer|user|order|record|passenger|patient)[ _.]?(id|no|num|number)$)"
 )
 _TIME_NAME = re.compile(

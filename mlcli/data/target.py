@@ -13,7 +13,7 @@ from mlcli.core.result import Finding
 from mlcli.core.stored import Stored
 from mlcli.data import numbers, schema
 from mlcli.data.levels import UNSEEN, Levels, fit_levels
-from mlcli.data.table import BLANK, Cells, Column, RawTable, as_cells
+from mlcli.data.table import BLANK, Cells, Column, RawTable, as_cells, blanks_in
 
 USUAL_NAMES = ("target", "label", "class", "y")
 # Whole numbers with more distinct values than this are amounts, unless the name says otherwise.
@@ -126,6 +126,8 @@ def fit_target(
     name: str, values: Column, positive: str | None, order: Sequence[str], findings: list[Finding]
 ) -> Target:
     """`values` are the train rows'."""
+    if blanks_in(values).all():
+        raise UserError(f"The target {quoted(name)} is blank in every train row.")
     if not isinstance(values, Cells):
         if not np.fmin.reduce(values) < np.fmax.reduce(values):
             raise UserError(f"The target {quoted(name)} has only one value: nothing to learn.")
@@ -145,11 +147,8 @@ def fit_target(
             f"The target {quoted(name)} has {count:,} classes in {rows:,} training rows.",
             f"Classes must recur, and the limit is {MOST_CLASSES:,}. Amounts need regression.",
         )
-    if (
-        numbers.is_marker(rarest := levels.names[-1])
-        and sum(map(numbers.is_marker, levels.names)) == 1
-    ):
-        message = f"{quoted(rarest)} is a class of {quoted(name)}. Empty its cells if unknown."
+    if len(markers := [*filter(numbers.is_marker, levels.names)]) == 1:
+        message = f"{quoted(markers[0])} is a class of {quoted(name)}. Empty its cells if unknown."
         findings.append(Finding("marker_class", message, name))
     are_numbers = all(numbers.to_number(text) is not None for text in levels.names)
     names = sorted(

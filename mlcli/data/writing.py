@@ -1,5 +1,6 @@
 """Columns as CSV text, or as a DataFrame."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ import pandas as pd
 
 from mlcli.data.numbers import is_number
 from mlcli.data.table import Cells, Column
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def cell_text(text: str) -> str:
@@ -50,4 +53,11 @@ def records_of(columns: Mapping[str, Column]) -> list[dict[str, Any]]:
 def frame_of(columns: Mapping[str, Column], like: Any) -> pd.DataFrame:
     """With the index of `like`, where there is an output row for each of its rows."""
     frame = pd.DataFrame(_plain(columns))
+    for name, column in columns.items():
+        # Labels that pandas would read as integers or booleans come back as those.
+        if isinstance(column, Cells) and column.codes.min() >= 0:
+            if all(_INTEGER.fullmatch(text) for text in column.values):
+                frame[name] = frame[name].astype("int64")
+            elif set(column.values) == {"True", "False"}:
+                frame[name] = frame[name] == "True"
     return frame.set_index(like.index) if len(frame) == len(like) else frame

@@ -82,7 +82,9 @@ class Config:
         None, "The decimal mark, where it is ambiguous.", choices=(".", ",")
     )
     dates: str | None = setting(
-        None, "How to read 01/02/2024, where it is ambiguous.", choices=("day-first", "month-first")
+        None,
+        "How to read 01/02/2024, where it is ambiguous.",
+        choices=("day-first", "month-first", "year-first"),
     )
 
     scale: str | None = setting(
@@ -154,6 +156,11 @@ class Config:
         switched = self.algorithm not in (None, changes.get("algorithm", self.algorithm))
         params = {identifier(key): value for key, value in changes.get("params", {}).items()}
         changes["params"] = params if switched else self.params | params
+        # A ready dev part and a split exclude each other, so the later one replaces the earlier.
+        if changes.get("dev") and "split" not in changes:
+            changes["split"] = "auto"
+        if changes.get("split", "auto") != "auto" and "dev" not in changes:
+            changes["dev"] = None
         changes["types"] = self.types | changes.get("types", {})
         return replace(self, **changes)
 

@@ -42,6 +42,15 @@ def load_grid(path: str) -> Grid:
     if isinstance(lists.get("params"), dict):
         lists |= {f"params.{name}": listed for name, listed in lists.pop("params").items()}
     lists = {key: listed if isinstance(listed, list) else [listed] for key, listed in lists.items()}
+    if fixed := {*map(identifier, lists)} & {
+        "out",
+        "runs_dir",
+        "cv",
+        "scheduler",
+        "time_limit",
+        "metric",
+    }:
+        raise UserError(f"{fixed.pop()} cannot vary in the grid of {path}.")
     count = math.prod(map(len, lists.values()))
     if not 0 < count <= MOST_GRID_RUNS:
         raise UserError(

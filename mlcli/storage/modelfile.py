@@ -41,6 +41,10 @@ class Schema(Stored):
 
     def datasets(self, x: Array, labels: Sequence[Array], weight: Array | None) -> list[Dataset]:
         """A dataset per target, sharing `x`; or one without labels if there is no target."""
+        if weight is not None and not weight.any():
+            raise UserError(
+                "Every row of one part of the data has the weight 0.", "Drop those rows."
+            )
         blank = Dataset(x, self.encoder.features, np.full(len(x), np.nan)).weighted(weight)
         pairs = zip(self.targets, labels, strict=True)
         return [replace(blank, y=y, classes=len(target.classes)) for target, y in pairs] or [blank]

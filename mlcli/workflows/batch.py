@@ -17,8 +17,7 @@ from mlcli.core.result import Facts, Finding, Result
 from mlcli.core.settings import checked
 from mlcli.data.source import digest_of, read_content
 from mlcli.data.split import parse_shares
-from mlcli.data.target import default_target
-from mlcli.storage.config import Config
+from mlcli.storage.config import PATH_KEYS, Config
 from mlcli.storage.grid import BatchOptions, Grid, load_grid
 from mlcli.storage.modelfile import SavedModel
 from mlcli.storage.runs import RunStore
@@ -26,7 +25,6 @@ from mlcli.workflows import listing
 from mlcli.workflows.commands import data_only, with_settings
 from mlcli.workflows.contest import settings_by_algorithm
 from mlcli.workflows.keeping import Destination, package, recorded
-from mlcli.workflows.loading import read_training_table
 from mlcli.workflows.session import Session
 from mlcli.workflows.train import fit_run, judge_run, prepare
 from mlcli.workflows.workers import Job, cores, open_workers, share_files
@@ -44,10 +42,7 @@ def batch(path: str, flags: Config, own: dict[str, Any], retry: bool, session: S
     grid = load_grid(path)
     base = grid.base.updated(flags.given())
     options = replace(grid.options, **checked(BatchOptions, own, "option"))
-    if base.out:
-        raise UserError(
-            "A batch keeps its models with its runs, so it takes no `out`.", "Use runs_dir."
-        )
+    base.refuse(("out", "cv", "trials", "ranges"), "A batch")
     configs = _configs(replace(grid, base=base), path)
     shared, store = (
         share_files(replace(c, scheduler=base.scheduler) for c in configs),
@@ -119,13 +114,13 @@ def _fingerprinted(configs: Sequence[Config], session: Session) -> dict[str, Con
         for source in filter(None, (config.data, config.dev, config.test)):
             if source not in digests:
                 digests[source] = digest_of(read_content(source, config.encoding))
-        is_supervised = registry.learner_type(config.algorithm or "").tasks[0] in SUPERVISED
-        if (
-            is_supervised
-            and (rows := repr(replace(data_only(config), seed=0, split=""))) not in seen
-        ):
+        rows = (
+            repr(replace(data_only(config), seed=0, split="")),
+            _tasks_of(config)[0] in SUPERVISED,
+        )
+        if rows not in seen:
             seen.add(rows)
-            _check_columns(config)
+            _check_rows(config, session)
         deciding = replace(
             config, threads=None, time_limit=None, runs_dir=None, metric=None
         ).given()
@@ -136,11 +131,18 @@ def _fingerprinted(configs: Sequence[Config], session: Session) -> dict[str, Con
     return planned
 
 
-def _check_columns(config: Config) -> None:
-    table = read_training_table(config)[0]
-    roles = filter(None, (config.group, config.order_by, config.weight))
-    for name in (*(config.target or [default_target(table)]), *config.drop, *config.types, *roles):
-        table.require(name)
+def _tasks_of(config: Config) -> tuple[str, ...]:
+    return registry.learner_type(config.chosen_algorithm).tasks
+
+
+def _check_rows(config: Config, session: Session) -> None:
+    """Refuses what is wrong with the table or its options. A mere misfit only fails its own run."""
+    try:
+        prepare(config, [registry.create(config.chosen_algorithm, config.params)], session)
+    except UserError:
+        if _tasks_of(config)[0] not in SUPERVISED:
+            raise
+        prepare(config, [], session)
 
 
 def _earlier_records(
@@ -182,6 +184,9 @@ def _keep(config: Config, key: str, outcome: Outcome | UserError, options: Batch
         destination.keep(document, None, status=status, error=str(outcome), **more)
     else:
         document, saved = outcome
+        # A worker elsewhere has resolved the paths against its own folder.
+        document["config"] |= {key: recorded(config)[key] for key in PATH_KEYS}
+        saved = saved and replace(saved, config=document["config"])
         advice = document["diagnosis"]
         path = shlex.quote(destination.path)
         advice["next"] = [
@@ -199,8 +204,11 @@ def _keep_best(
     if count is None:
         return
     seen = Counter[str]()
-    for record in listing.ranked([record for record in records if record["model"]], metric):
-        seen[table := listing.problem_of(record)] += 1
+    scored = (
+        r for r in records if r["model"] and (metric is None or metric in listing.scores_of(r))
+    )
+    for record in listing.ranked(scored, metric):
+        seen[table := f"{listing.problem_of(record)} {listing.has_dev(record)}"] += 1
         if seen[table] > count:
             store.remove(record["id"], model_only=True)
             record["model"] = None

@@ -16,6 +16,7 @@ from mlcli.storage.config import Config
 from mlcli.workflows.blocks import calibration_chart
 from mlcli.workflows.commands import train_command
 from mlcli.workflows.families.base import Part, load_parts
+from mlcli.workflows.families.supervised.advice import unprepared
 from mlcli.workflows.families.supervised.readable import Reading
 from mlcli.workflows.families.supervised.refitting import Refitter
 from mlcli.workflows.families.supervised.scoring import score
@@ -153,18 +154,16 @@ def _remedies(refitter: Refitter, verdict: str, found: list[dict[str, Any]]) -> 
         if name != algorithm and task in registry.learner_type(name).tasks
     ]
     tried: dict[str, dict[str, Any]] = {}
-    for name, change in [(algorithm, change) for change in changes] + [
-        (name, {}) for name in others
-    ]:
-        line, run = train_command(config, name, change), refitter.fit(rows, name, change)
-        if run is not None and run is not now and run.params != now.params:
-            settings = [
-                f"{k}={spelled(v)}"
-                for k, v in change.items()
-                if run.params.get(k) != now.params.get(k)
-            ]
+    plain = unprepared(config)
+    candidates = [(algorithm, {}, plain)] + [(algorithm, change, config) for change in changes]
+    for name, change, base in candidates + [(name, {}, plain) for name in others]:
+        line, run = train_command(base, name, change), refitter.fit(rows, name, change, base)
+        if run is not None and (run.params != now.params or base != config):
+            differing = {k: v for k, v in change.items() if run.params.get(k) != now.params.get(k)}
+            settings = [f"{key}={spelled(value)}" for key, value in differing.items()]
+            settings = settings or [name + ", unprepared" * (base != config)]
             tried[line] = {
-                "change": " ".join(settings) or name,
+                "change": " ".join(settings),
                 "dev": run.metrics["dev"][refitter.metric],
                 "gain": refitter.cost(now) - refitter.cost(run),
                 "beyond_chance": refitter.is_better(run, now),

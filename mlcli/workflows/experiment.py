@@ -8,10 +8,10 @@ import numpy as np
 
 from mlcli.analysis import audit
 from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, counted, quoted
+from mlcli.core.errors import UserError, counted, listing, quoted
 from mlcli.core.learner import SUPERVISED, Learner, Model
 from mlcli.data import schema, split
-from mlcli.data.table import Cells, Column, RawTable
+from mlcli.data.table import Cells, Column, RawTable, as_cells
 from mlcli.data.target import Target, default_target, fit_target, infer_task, target_values
 from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
@@ -39,22 +39,26 @@ class Experiment(Prepared):
     def targets(self) -> tuple[Target, ...]:
         return self.table_schema.targets
 
-    def folds(self, count: int) -> Iterator["Experiment"]:
-        """Train+dev divided anew, each time with an encoding fitted on that fold's train rows."""
+    def fold_numbers(self, count: int) -> Array:
+        """The fold in which each row is predicted, or −1."""
         rows, parts = self.source_rows, self.parts
         assert rows is not None and parts is not None
         pool = np.flatnonzero((parts <= split.DEV) & is_labelled(rows.targets, len(parts)))
         units = None if rows.units is None else np.unique(rows.units[pool], return_inverse=True)[1]
         fold = np.full(len(parts), -1)
         if rows.times is None:
-            fold[pool] = split.folds(
-                rows.strata[pool], units, count, np.random.default_rng(self.config.seed)
-            )
+            rng = np.random.default_rng(self.config.seed)
+            fold[pool] = split.folds(rows.strata[pool], units, count, rng)
         else:
             order, sizes, units = split.time_order(rows.times[pool], units)
-            fold[pool] = (
-                split.cut(order, sizes, [1 / (count + 1)] * (count + 1))[units].astype(int) - 1
-            )
+            stretches = split.cut(order, sizes, [1 / (count + 1)] * (count + 1), "distinct time")
+            fold[pool] = stretches[units].astype(int) - 1
+        return fold
+
+    def folds(self, count: int) -> Iterator["Experiment"]:
+        """Train+dev divided anew, each time with an encoding fitted on that fold's train rows."""
+        rows, parts, fold = self.source_rows, self.parts, self.fold_numbers(count)
+        assert rows is not None and parts is not None
         for number in range(count):
             # Ordered rows are predicted from earlier ones only.
             others = fold != number if rows.times is None else fold < number
@@ -113,8 +117,6 @@ def _encode(
 ) -> Experiment:
     findings = rows.table.findings
     train, dev, test = (np.flatnonzero(parts == part) for part in range(3))
-    if rows.weight is not None and not rows.weight[train].any():
-        raise UserError(f"The weight {quoted(config.weight or '')} is 0 in every train row.")
     single = len(rows.targets) == 1
     targets = [
         fit_target(
@@ -142,10 +144,12 @@ def _encode(
     tested: list[Dataset] = []
     if len(test) and (config.order_by or config.group):
         tested = rows.encoded(saved, test[:: 1 + len(test) // audit.DRIFT_ROWS])
+    if len(dev) and (config.order_by or config.group):
+        findings += audit.audit_overlap(experiment.train[0], experiment.dev[0], "dev")
     if config.dev:
-        experiment.dev = _ready_part(experiment, "dev", config.dev)
+        experiment.dev = _ready_part(experiment, rows.table, "dev", config.dev)
     if config.test:
-        tested = _ready_part(experiment, "test", config.test)
+        tested = _ready_part(experiment, rows.table, "test", config.test)
     with timed(seconds, "audit"):
         if config.dev or config.test or config.order_by or config.group:
             dates = [name for name, typed in used.items() if typed.kind == "date"]
@@ -164,9 +168,21 @@ def _reference_labels(name: str, train: Column, config: Config) -> Column:
     return target_values(table, table.require(name), "classification")
 
 
-def _ready_part(experiment: Experiment, part: str, source: str) -> list[Dataset]:
-    reader = NewData(experiment.table_schema, experiment.config)
+def _ready_part(
+    experiment: Experiment, training: RawTable, part: str, source: str
+) -> list[Dataset]:
+    group = experiment.config.group
+    reader = NewData(experiment.table_schema, experiment.config, [group] if group else [])
     table, experiment.digests[part] = reader.table(source)
+    if group and table.find(group):
+        own, other = (
+            as_cells(file.columns[file.require(group)]).values for file in (training, table)
+        )
+        if both := sorted(set(own) & set(other)):
+            shared = listing([*map(quoted, both)], 3)
+            raise UserError(
+                f"These groups are in both {training.source} and {table.source}: {shared}."
+            )
     tasks = reader.tasks(table)
     experiment.rows[part] = len(tasks[0])
     experiment.findings += table.findings

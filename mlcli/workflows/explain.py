@@ -91,6 +91,7 @@ def model_reading(opened: Opened, parts: list[Part]) -> Reading:
         schema.targets[0],
         opened.saved.training["params"],
         train,
+        opened.saved.threshold,
     )
 
 

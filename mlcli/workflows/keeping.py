@@ -71,7 +71,9 @@ def package(
         saved = SavedModel(
             algorithm=run.algorithm,
             task=prepared.task,
-            model=family.finish(prepared, run, session.context(config, "Refitting")),
+            model=family.finish(
+                prepared, run, session.context(replace(config, refit=False), "Refitting")
+            ),
             config=recorded(config),
             training={},
             digests=prepared.digests,

@@ -40,6 +40,10 @@ def scores_of(record: Record) -> dict[str, float]:
     return {name: value for name, value in scores.items() if isinstance(value, int | float)}
 
 
+def has_dev(record: Record) -> bool:
+    return "dev" in record["metrics"]
+
+
 def metric_of(scores: Mapping[str, Any], wanted: str | None) -> str:
     return wanted or next((name for name in (*_USUAL_METRICS, *scores) if name in scores), "")
 
@@ -50,14 +54,15 @@ def problem_of(record: Record) -> str:
     return f"{config.get('data') or config.get('env')} {config.get('target')} {record.get('task')}"
 
 
-def _rank(scores: Mapping[str, float], wanted: str | None) -> tuple[bool, str, float]:
+def _rank(scores: Mapping[str, float], wanted: str | None, on_dev: bool) -> tuple[Any, ...]:
     metric = metric_of(scores, wanted)
-    return metric not in scores, metric, as_cost(metric.rpartition(".")[2], scores.get(metric, 0))
+    cost = as_cost(metric.rpartition(".")[2], scores.get(metric, 0))
+    return metric not in scores, not on_dev, metric, cost
 
 
 def ranked(records: Iterable[Record], metric: str | None) -> list[Record]:
-    """Best first; those without the metric come last."""
-    return sorted(records, key=lambda record: _rank(scores_of(record), metric))
+    """Best first; those without dev rows, and then those without the metric, come last."""
+    return sorted(records, key=lambda record: _rank(scores_of(record), metric, has_dev(record)))
 
 
 def options_of(record: Record) -> dict[str, str]:
@@ -106,11 +111,12 @@ def grouped(records: Iterable[Record], metric: str | None) -> list[Record]:
                 "options": options,
                 "ids": [run["id"] for run in members],
                 "seeds": len(by_seed),
+                "on": "dev" if any(map(has_dev, members)) else "train",
                 "mean": {name: statistics.fmean(own) for name, own in values.items()},
                 "sd": {name: _deviation(own) for name, own in values.items()},
             }
         )
-    return sorted(found, key=lambda group: _rank(group["mean"], metric))
+    return sorted(found, key=lambda group: _rank(group["mean"], metric, group["on"] == "dev"))
 
 
 def _deviation(values: list[float]) -> float | None:
@@ -156,8 +162,8 @@ def runs_table(records: Sequence[Record], metric: str | None, most: int = MOST_R
             label,
             own.get(name) if one or name not in own else f"{name} {figure(own[name])}",
             (record.get("verdict") or "").replace("_", " ")
-            if record["status"] == "ok"
-            else record["status"],
+            if record["status"] == "ok" and has_dev(record)
+            else record["status"].replace("ok", "scored on train"),
         ]
         for record, own, name, label in zip(
             shown, scores, metrics, _labels([*map(options_of, shown)]), strict=True
@@ -174,6 +180,7 @@ def groups_table(groups: Sequence[Record], metric: str | None, most: int = MOST_
         name = metric_of(group["mean"], metric)
         figures = [group[key].get(name) for key in ("mean", "sd")]
         score = " ± ".join(figure(value) for value in figures if value is not None)
+        name = f"train {name}" if name and group["on"] == "train" else name
         rows.append([group["algorithm"], label, group["seeds"], name, score or "failed"])
     return Table(
         "",

@@ -90,9 +90,14 @@ class NewData:
             folded_name(name) for name in (*saved.encoder.keeps_text(), *labels, *kept)
         }
         self.positions = (saved.columns, tuple(c for c in saved.columns if c not in targets))
+        needed = tuple(coder.column for coder in saved.encoder.coders)
+        lone = needed if len(needed) == 1 else ()
         self._options = replace(
-            read_options(config), expected=saved.columns, positions=self.positions
+            read_options(config), expected=saved.columns, positions=self.positions, lone=lone
         )
+        if lone and config.header is False:
+            # One column without a header gives nothing to judge a separator by.
+            self._options = replace(self._options, sep=config.sep or saved.separator)
 
     def table(self, source: str, must_be: str | None = None) -> tuple[RawTable, str]:
         table, digest = _read(source, self._options, self._keeps_text, self._config, must_be)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from mlcli.core.errors import UserError, counted, quoted
@@ -64,6 +65,8 @@ def predict(
     if out and out != "-":
         trained = opened.config
         check_output(out, [source, opened.path, trained.data, trained.dev, trained.test])
+        if Path(out).suffix == ".mlcli":
+            raise UserError(f"-o names the CSV file of predictions, and {out} is a model's name.")
         with replacing(out) as file:
             document = {"rows": _write_csv(batches, file.write), "out": out}
     elif as_json:

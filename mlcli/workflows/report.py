@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from mlcli.core.context import Curve
 from mlcli.core.errors import UserError
@@ -40,6 +41,8 @@ def report(models: Sequence[str], options: Config, session: Session) -> Report:
         for file in (run.path, run.config.data, run.config.dev, run.config.test)
     ]
     check_output(path, inputs)
+    if Path(path).suffix.lower() not in (".html", ".htm") and Path(path).is_file():
+        raise UserError(f"{path} exists and is not a page.", "Name another file.")
     findings: list[Finding] = []
     sections = [Section(_title(run), _blocks(run, session, findings)) for run in runs]
     summary: list[Block] = []

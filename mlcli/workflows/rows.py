@@ -105,7 +105,12 @@ def divide(
     if config.group:
         units = _groups(table, config.group)
     elif times is None:
-        units = _copies({**{n: t.values for n, t in features.items()}, **targets}, pool, table)
+        # Spellings of one value make no difference to a model, and so none to what is a copy.
+        compared = {
+            n: _by_level(t.values) if t.kind == "category" else t.values
+            for n, t in features.items()
+        }
+        units = _copies(compared | {n: _by_level(v) for n, v in targets.items()}, pool, table)
     weight = row_weights(table, config.weight) if config.weight else None
     rows = Rows(table, features, targets, weight, strata, units, times, supervised)
     parts = np.full(table.rows, split.TRAIN if keeps_unlabelled else split.UNUSED, np.uint8)
@@ -153,6 +158,10 @@ def _groups(table: RawTable, column: str) -> Array:
     codes = fit_levels(cells, column, []).match(cells)
     # A row without a group is a group of its own.
     return np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
+
+
+def _by_level(column: Column) -> Column:
+    return fit_levels(column, "", []).match(column) * 1.0 if isinstance(column, Cells) else column
 
 
 def _copies(columns: dict[str, Column], pool: Array, table: RawTable) -> Array | None:

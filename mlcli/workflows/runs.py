@@ -3,13 +3,14 @@
 import operator
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mlcli.algorithms import registry
 from mlcli.core.errors import RunFailed, UserError, counted, quoted, unknown
-from mlcli.core.result import Facts, Finding, Result, Table, Verbatim, figure
+from mlcli.core.result import VERDICTS, Facts, Finding, Result, Table, Verbatim, figure
 from mlcli.core.settings import flattened, spelled
 from mlcli.data.numbers import is_plain
 from mlcli.data.writing import header_line
@@ -17,8 +18,10 @@ from mlcli.storage.config import Config
 from mlcli.storage.runs import RunStore
 from mlcli.workflows import listing
 from mlcli.workflows.listing import Record
+from mlcli.workflows.opening import open_model
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)\s*(.*?)\s*")
+_CHOICES = {"status": ("ok", "failed", "timeout"), "verdict": VERDICTS}
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _COMPARISONS |= {"=": operator.eq, "==": operator.eq, "!=": operator.ne}
 
@@ -62,7 +65,7 @@ def runs(query: Query, options: Config) -> Result:
             store, [run["id"] for run in records[: query.limit]] + damaged * bool(query.ids)
         )
     elif query.action == "best":
-        result = _best(records)
+        result = _best(records, options)
     elif query.action == "diff":
         result = _diff(records, query)
     else:
@@ -121,19 +124,24 @@ def _filtered(records: list[Record], condition: str) -> list[Record]:
         )
     name, sign, wanted = match.groups()
     wanted = registry.canonical(wanted) if name == "algorithm" else wanted
+    values = _field_of(records, name)
+    if name in _CHOICES and wanted not in _CHOICES[name]:
+        raise unknown(name, wanted, _CHOICES[name])
+    kinds = {_sort_key(value)[0] for value in values if value is not None}
+    if kinds == {0} and not is_plain(wanted) and wanted != "auto":
+        raise UserError(f"{name} is a number, and {quoted(wanted)} is not.")
 
     def passes(value: Any) -> bool:
         if name == "data" and value is not None:
             is_same = Path(wanted).absolute() == Path(value) or wanted == Path(value).name
             value = wanted if is_same else value
-        (kind, own), (other_kind, other) = _sort_key(value), _sort_key(wanted)
+        (kind, own), (other_kind, other) = (
+            _sort_key(value),
+            _sort_key(None if wanted == "auto" else wanted),
+        )
         return bool(_COMPARISONS[sign](own, other)) if kind == other_kind else sign == "!="
 
-    return [
-        record
-        for record, value in zip(records, _field_of(records, name), strict=True)
-        if passes(value)
-    ]
+    return [record for record, value in zip(records, values, strict=True) if passes(value)]
 
 
 def _remove(store: RunStore, ids: Sequence[str]) -> Result:
@@ -142,16 +150,22 @@ def _remove(store: RunStore, ids: Sequence[str]) -> Result:
     return Result({"removed": ids}, [Facts([("Removed", counted(len(ids), "run"))])])
 
 
-def _best(records: Sequence[Record]) -> Result:
+def _best(records: Sequence[Record], options: Config) -> Result:
     usable = [record for record in records if record.get("model") and listing.scores_of(record)]
-    if not usable:
-        raise RunFailed("No such run has a model.")
     if len({listing.problem_of(record) for record in usable}) > 1:
         raise UserError(
             "These runs are of different data or targets, so none is the best.",
             "Narrow them down: --where data=FILE --where target=COL",
         )
-    return Result(listing.summary(usable[0]), [Verbatim(usable[0]["model"])])
+    # Scores on an earlier content of the file say nothing of the present one.
+    newest = max(usable, key=lambda record: str(record["id"]), default={})
+    for record in (r for r in usable if r.get("data_sha256") == newest.get("data_sha256")):
+        # A model saved with -o may since have been removed, or replaced by another run's.
+        with suppress(UserError):
+            return Result(
+                listing.summary(record), [Verbatim(open_model(record["id"], options).path)]
+            )
+    raise RunFailed("No such run has a model.")
 
 
 def _diff(records: Sequence[Record], query: Query) -> Result:

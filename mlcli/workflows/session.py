@@ -22,8 +22,8 @@ class Session:
     started: float = field(default_factory=time.monotonic)
 
     def deadline(self, config: Config) -> float:
-        """When fitting must end; a tenth of the time limit is left for scoring and saving."""
-        return self.started + 0.9 * (config.time_limit or math.inf)
+        """When fitting must end, leaving time for any refit, and for scoring and saving."""
+        return self.started + (0.4 if config.refit else 0.9) * (config.time_limit or math.inf)
 
     def context(self, config: Config, label: str, deadline: float = math.inf) -> FitContext:
         set_threads(config.threads)

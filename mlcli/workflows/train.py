@@ -11,7 +11,7 @@ from mlcli.core.learner import SUPERVISED, Learner, Model
 from mlcli.core.result import Advice, Block, Facts, Finding, Result, figure
 from mlcli.core.settings import flattened, spelled
 from mlcli.storage.config import Config
-from mlcli.workflows.blocks import curve_chart
+from mlcli.workflows.blocks import bar_chart, curve_chart
 from mlcli.workflows.commands import data_only, train_command
 from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import Family
@@ -36,7 +36,15 @@ def train(config: Config, session: Session) -> Result:
     if run.model is not None:
         blocks.append(Facts([("Saved", destination.path)]))
     findings = prepared.findings + run.context.findings
-    return Result(document, blocks, findings, exit_status=int(run.model is None))
+    # A fit without a curve still has its scores to draw.
+    metric = prepared.config.metric or family.metrics(prepared)[0]
+    scores = {
+        part: found.get(metric) for part, found in {"baseline": run.baseline, **run.metrics}.items()
+    }
+    plot = bar_chart(
+        metric, metric, {part: value for part, value in scores.items() if value is not None}
+    )
+    return Result(document, blocks, findings, int(run.model is None), [plot] * bool(plot.ticks))
 
 
 def choose_task(config: Config, learners: Sequence[Learner[Model]]) -> str | None:

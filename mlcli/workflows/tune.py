@@ -49,6 +49,8 @@ def tune(config: Config, session: Session) -> Result:
     candidates = config.algorithms or list(registry.ALGORITHMS)
     fixed = settings_by_algorithm(config, candidates)
     ranges = settings_by_algorithm(config, candidates, flattened(config.ranges))
+    if held := [key for name in candidates for key in ranges[name] if key in fixed[name]]:
+        raise UserError(f"{held[0]} cannot both be held fixed and have a range.")
     # A supervised table's rows are kept for folds, as only the split shows if they are needed.
     named_learners = [registry.create(name, fixed[name]) for name in config.algorithms]
     is_supervised = choose_task(config, named_learners) in (None, *SUPERVISED)
@@ -114,6 +116,8 @@ def tune(config: Config, session: Session) -> Result:
 
 def _config_path(destination: Destination) -> Path:
     path = Path(destination.path).with_suffix(".yaml")
+    if path == Path(destination.path):
+        raise UserError(f"-o names the model, and {path} is the name that its config would get.")
     if path.exists() and not path.read_bytes().startswith(_CONFIG_MARK.encode()):
         # The obvious name is the user's own file.
         return destination.store.model_path(destination.id).with_suffix(".yaml")

@@ -90,7 +90,10 @@ def _outcome(future: Any) -> Any:
         return future.result()
     except TimeoutError:
         return TimedOut("It ran out of time.")
-    except (Exception, futures.CancelledError) as error:
+    except futures.CancelledError:
+        # The cluster is at fault and not the job, which must stay missing.
+        raise
+    except Exception as error:
         # Whatever took one worker down must not end the other runs.
         return RunFailed(f"Its worker failed: {type(error).__name__}: {error}")
 
@@ -194,8 +197,11 @@ def open_workers(
         with _client(config.scheduler) as client:
             try:
                 yield _Cluster(client, shared)
-            except (OSError, futures.CancelledError) as error:
-                raise RunFailed(f"Lost the scheduler {config.scheduler}: {error}") from None
+            except (OSError, futures.CancelledError):
+                raise RunFailed(
+                    f"Lost the scheduler {config.scheduler}, or all of its workers.",
+                    "Runs that finished are kept.",
+                ) from None
     elif jobs:
         workers = _LocalProcesses(shared, min(jobs, cores(config)))
         try:

@@ -54,7 +54,12 @@ class NearestNeighbours(Learner[NeighboursModel]):
 
     most_scored: ClassVar = 3000
 
-    k: int = setting(5, "Neighbours that vote.", low=1, tune=(100, 50, 25, 15, 9, 5, 3, 1))
+    k: int = setting(
+        5,
+        "Neighbours that vote, or all rows if there are under 5.",
+        low=1,
+        tune=(100, 50, 25, 15, 9, 5, 3, 1),
+    )
     weights: str = setting(
         "uniform",
         "distance gives a neighbour a vote of 1/distance.",
@@ -65,18 +70,20 @@ class NearestNeighbours(Learner[NeighboursModel]):
     def fit(self, data: Dataset, context: FitContext) -> NeighboursModel:
         if data.weight is not None:
             data = data.take(np.flatnonzero(data.weight))
-        if self.k > len(data):
+        if self.k > max(len(data), 5):
             raise UserError(f"k is {self.k}, but there are only {len(data)} training rows.")
         by_distance = self.weights == "distance"
-        return NeighboursModel(data.x, data.y, data.weights, data.classes, self.k, by_distance)
+        return NeighboursModel(
+            data.x, data.y, data.weights, data.classes, min(self.k, len(data)), by_distance
+        )
 
     def seconds(self, data: Dataset) -> float:
         return len(data) * min(len(data), 30_000) * (4e-10 + 2e-11 * data.width)
 
     def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         usual = max(3, round(len(data) ** 0.4))
-        if verdict == "overfitting" and 4 * self.k < len(data):
+        if verdict == "overfitting" and self.k < usual:
             return [{"k": max(2 * self.k + 1, min(usual, 7 * self.k))}]
-        if verdict == "underfitting" and self.k > 5:
+        if verdict == "underfitting" and self.k > 2 * usual:
             return [{"k": max(5, min(self.k // 3, usual))}]
         return []

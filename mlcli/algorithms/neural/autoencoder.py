@@ -60,6 +60,7 @@ class Autoencoder(Detector[Bottleneck]):
         (64,),
         "Units in each layer before the codes, mirrored after them.",
         low=1,
+        high=16_384,
         tune=((16,), (64,), (128, 64)),
     )
     epochs: int | None = setting(

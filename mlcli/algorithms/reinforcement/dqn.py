@@ -78,7 +78,11 @@ class DeepQNetwork(ValueLearner):
     validations: ClassVar = 40
 
     hidden: tuple[int, ...] = setting(
-        (64, 64), "Units in each hidden layer.", low=1, tune=((32,), (64, 64), (128, 128))
+        (64, 64),
+        "Units in each hidden layer.",
+        low=1,
+        high=16_384,
+        tune=((32,), (64, 64), (128, 128)),
     )
     learning_rate: float = setting(
         0.001, "Adam's first step size; it falls to a tenth.", above=0, tune=(3e-4, 1e-3, 3e-3)

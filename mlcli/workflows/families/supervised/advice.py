@@ -13,7 +13,7 @@ from mlcli.analysis.verdict import Evidence, judge, with_next
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, quoted, unknown
-from mlcli.core.result import Advice
+from mlcli.core.result import VERDICTS, Advice
 from mlcli.data.numbers import to_number
 from mlcli.data.target import Target
 from mlcli.engines.information import feature_gains
@@ -31,15 +31,6 @@ _REFERENCE_CELLS = 1_500_000
 _CROSSED_ROWS = 2000
 _FOLDS = 3
 _JUDGED_ROWS = 10_000
-# With several targets, the one with the gravest verdict speaks for the run.
-_GRAVEST_FIRST = (
-    "too_good",
-    "not_converged",
-    "overfitting",
-    "underfitting",
-    "no_signal",
-    "good_fit",
-)
 
 
 def parse_goal(config: Config, target: Target) -> tuple[str, float] | None:
@@ -64,7 +55,8 @@ def advise(experiment: Experiment, run: Run, rivals: Sequence[Run], model_path: 
         return Advice(None, "Without dev rows, overfitting cannot be seen.", [again])
     each = [evidence_of(experiment, run, rivals, at) for at in range(len(experiment.targets))]
     verdicts = [judge(evidence) for evidence in each]
-    worst = min(range(len(each)), key=lambda at: _GRAVEST_FIRST.index(verdicts[at].verdict))
+    # With several targets, the one with the gravest verdict speaks for the run.
+    worst = min(range(len(each)), key=lambda at: VERDICTS.index(verdicts[at].verdict))
     advice, evidence = verdicts[worst], each[worst]
     if len(each) > 1:
         advice = replace(
@@ -76,7 +68,14 @@ def advise(experiment: Experiment, run: Run, rivals: Sequence[Run], model_path: 
             train_command(replace(config, drop=(*config.drop, *evidence.leaks)), run.algorithm, {})
         ]
     elif advice.verdict == "no_signal":
-        commands = [data_command("compare", replace(config, cv=5))]
+        commands = [
+            data_command(
+                "compare",
+                replace(
+                    config, cv=5 if experiment.rows["train"] > 20 and not config.group else None
+                ),
+            )
+        ]
     elif advice.verdict == "good_fit":
         commands = [data_command("compare", config)] if not rivals else []
         if experiment.rows["test"] or rivals:
@@ -86,7 +85,20 @@ def advise(experiment: Experiment, run: Run, rivals: Sequence[Run], model_path: 
     else:
         tries = remedies(experiment, run, advice.verdict or "", evidence)
         commands = [train_command(config, algorithm, changes) for algorithm, changes in tries]
+        plain = unprepared(config)
+        if (
+            plain != config
+            and advice.verdict != "not_converged"
+            and (advice.verdict == "underfitting" or config.scale == "none")
+        ):
+            commands.insert(0, train_command(plain, run.algorithm, {}))
     return with_next(advice, commands or [data_command("compare", config)])
+
+
+def unprepared(config: Config) -> Config:
+    """Without the options that throw information away."""
+    scale = None if config.scale == "none" else config.scale
+    return replace(config, select=None, pca=None, remove_outliers=None, scale=scale)
 
 
 def remedies(
@@ -102,6 +114,8 @@ def remedies(
         if with_settings(config, run.algorithm, change) != now
     ]
     closest = evidence.closest_reference() or registry.DEFAULT
+    if any(t.task not in registry.learner_type(closest).tasks for t in experiment.targets):
+        closest = registry.DEFAULT
     if closest != run.algorithm:
         tries.append((closest, {}))
     elif config.params:
@@ -128,7 +142,7 @@ def evidence_of(experiment: Experiment, run: Run, rivals: Sequence[Run], at: int
         for name, other in fitted.items()
         if other is not run
     }
-    at_defaults = not (config.params or config.select or config.pca or config.log_target)
+    at_defaults = not (config.params or config.log_target) and config == unprepared(config)
     for name, params in _references(target).items():
         if not (name in fitted and at_defaults):
             key = f"reference {name} {at}"

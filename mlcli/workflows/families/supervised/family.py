@@ -48,6 +48,8 @@ class Supervised(TableFamily):
         if config.class_weight and not any(target.classes for target in targets):
             raise UserError("--class-weight needs a target with classes.")
         parse_goal(config, targets[0])
+        if config.cv:
+            experiment.fold_numbers(config.cv)
         return experiment
 
     def suits(self, prepared: Experiment, learner: Learner[Model]) -> bool:
@@ -121,11 +123,20 @@ class Supervised(TableFamily):
         pairs = list(zip(prepared.train, prepared.dev, strict=True))
         x = pairs[0][0].joined(pairs[0][1])
         both = [replace(x, y=np.concatenate([a.y, _known(b)]), classes=a.classes) for a, b in pairs]
+        model = fit_model(prepared, learner, both, [], context)
+        if context.timed_out:
+            message = (
+                "The time limit cut the refit short, so the saved model is fitted on train alone."
+            )
+            run.context.findings.append(Finding("time_limit", message))
+            return run.model
         message = "The saved model was refitted on train+dev; the scores are from before that."
+        if any(dev.classes and (dev.y == dev.classes).any() for dev in prepared.dev):
+            message += " Dev rows of a class that train lacks were left out."
         run.context.findings.append(Finding("refitted", message))
         if run.context.held_out is None:
             run.context.held_out = run.model.predict(prepared.dev[0].x)
-        return fit_model(prepared, learner, both, [], context)
+        return model
 
     def evaluate(self, opened: Opened, on: str | None) -> Result:
         from mlcli.workflows.families.supervised.evaluation import evaluate_supervised

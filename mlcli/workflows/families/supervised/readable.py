@@ -10,10 +10,11 @@ from mlcli.algorithms.linear.base import LinearModel
 from mlcli.algorithms.linear.ordinal import ProportionalOdds
 from mlcli.algorithms.preparation import Exponential
 from mlcli.analysis.equation import Equation, equation_of
+from mlcli.analysis.metrics import decide
 from mlcli.core.dataset import Array, Dataset, Feature
 from mlcli.core.errors import counted, listing, quoted
 from mlcli.core.learner import Model
-from mlcli.core.result import Block, Cell, Table, Verbatim, figure
+from mlcli.core.result import Block, Cell, Facts, Table, Verbatim, figure
 from mlcli.data.target import Target
 from mlcli.engines.composition import Columns, NeverCertain, chained
 from mlcli.engines.design import Design
@@ -36,6 +37,7 @@ def read_model(
     target: Target,
     params: dict[str, Any],
     train: Dataset | None,
+    threshold: float | None,
 ) -> Reading:
     """`train` holds the rows that the model was fitted to, where those are known."""
     steps = [step for step in chained(model).steps if not isinstance(step, NeverCertain)]
@@ -48,7 +50,7 @@ def read_model(
         steps = steps[1:]
     back = steps.pop() if isinstance(steps[-1], Exponential) else None
     if isinstance(back, Exponential):
-        name = f"log({name}{' + 1' * bool(back.shift)})"
+        name = f"log({name}{f' + {back.shift:g}' * bool(back.shift)})"
     match steps:
         case [Design() as design, LinearModel() as linear]:
             equation, errors = equation_of(design, linear, features), None
@@ -59,9 +61,15 @@ def read_model(
                 errors = _standard_errors(equation, linear, design.predict(train.x), y)
             return _equation(equation, linear, errors, target, name)
         case [Trees() as tree] if len(tree.roots) == 1:
-            return _rules(tree, features, target, name, x)
+            return _rules(tree, features, target, name, x, threshold)
         case [NaiveBayesModel() as bayes]:
             return _profiles(bayes, features, target)
+    if isinstance(steps[-1], LinearModel | Trees) and len(steps) > 2:
+        return {}, [
+            Facts(
+                [("Terms", "After --pca the model works on components, not on the file's columns.")]
+            )
+        ]
     return {}, []
 
 
@@ -134,7 +142,12 @@ def _precise(value: float) -> str:
 
 
 def _rules(
-    tree: Trees, features: Sequence[Feature], target: Target, name: str, x: Array | None
+    tree: Trees,
+    features: Sequence[Feature],
+    target: Target,
+    name: str,
+    x: Array | None,
+    threshold: float | None,
 ) -> Reading:
     counts = None if x is None else np.bincount(tree.leaves_of(x), minlength=len(tree.nodes))
     rules: list[dict[str, Any]] = []
@@ -144,11 +157,12 @@ def _rules(
             _condition(features[at], limit, has_blanks[at]) for at, limit in limits.items()
         ]
         value = tree.values[tree.nodes[leaf, CHILD]]
+        chosen = decide(value[None], target, threshold)[0]
         rule: dict[str, Any] = {
             "if": conditions,
-            "then": target.classes[value.argmax()] if target.classes else float(value[0]),
+            "then": target.classes[chosen] if target.classes else float(value[0]),
         }
-        rule |= {"probability": float(value.max())} if target.classes else {}
+        rule |= {"probability": float(value[chosen])} if target.classes else {}
         rules.append(rule | ({} if counts is None else {"rows": int(counts[leaf])}))
     rules.sort(key=lambda rule: -rule.get("rows", 0))
     lines = []

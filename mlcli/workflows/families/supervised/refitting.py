@@ -55,17 +55,22 @@ class Refitter:
         self._runs: dict[str, Run | None] = {}
         self.findings: list[Finding] = []
 
-    def fit(self, rows: int, algorithm: str, changes: Mapping[str, Any]) -> Run | None:
+    def fit(
+        self, rows: int, algorithm: str, changes: Mapping[str, Any], base: Config | None = None
+    ) -> Run | None:
         """On the first `rows` of a stratified order. None if that fails, or time is up."""
-        config = with_settings(self.config, algorithm, changes)
-        key = f"{rows} {algorithm} {sorted(config.params.items())}"
+        config = with_settings(base or self.config, algorithm, changes)
+        key = f"{rows} {replace(config, params=dict(sorted(config.params.items())))}"
         if key not in self._runs:
             self._runs[key] = None
             if time.monotonic() > self._session.deadline(self._experiment.config):
                 self.findings.append(Finding("time_limit", "The time limit left some fits undone."))
                 return None
+            limits = self._experiment.config
             experiment = replace(
-                self._experiment, train=[self.train.take(np.sort(self._order[:rows]))]
+                self._experiment,
+                config=replace(config, threads=limits.threads, time_limit=limits.time_limit),
+                train=[self.train.take(np.sort(self._order[:rows]))],
             )
             with suppress(UserError):
                 run = fit_run(

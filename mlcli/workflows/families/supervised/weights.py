@@ -21,8 +21,9 @@ def class_weights(config: Config, target: Target, train: Dataset) -> Array | Non
         return np.asarray(1 / np.maximum(train.labelled().prior * train.classes, 1e-9))
     weights = np.ones(train.classes)
     # A label may itself hold = or a comma, so each pair ends at a number before a comma.
-    pairs = re.findall(r"\s*(.+?)=\s*([0-9.]+(?:e[+-]?[0-9]+)?)\s*(?:,|$)", config.class_weight)
-    if not pairs or not all(is_plain(number) and 0 < float(number) < 1e9 for _, number in pairs):
+    pair = r"\s*(.+?)=\s*([0-9.]+(?:[eE][+-]?[0-9]+)?)\s*(?:,|$)"
+    pairs, rest = re.findall(pair, config.class_weight), re.sub(pair, "", config.class_weight)
+    if rest.strip() or not all(is_plain(number) and 0 < float(number) < 1e9 for _, number in pairs):
         raise UserError("--class-weight takes 'balanced', or positive weights such as yes=5,no=1.")
     for label, number in pairs:
         place = target.levels.match(Cells.of(np.arange(1), [label]))[0]

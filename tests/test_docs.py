@@ -1,0 +1,35 @@
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+from tables import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands_of(page):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    lines = (line for block in blocks for line in block.replace("\\\n", "").splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mlcli ")]
+
+
+@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.stem)
+def test_a_pages_commands_run(process, page):
+    for folder in ("datasets", "configs"):
+        shutil.copytree(ROOT / folder, folder)
+    for words in commands_of(page):
+        outcome = process(*words)
+        assert outcome.status == 0, (words, outcome.err)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_reference_is_current():
+    maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert maker["PATH"].read_text("utf-8") == maker["reference"]()
