@@ -89,7 +89,9 @@ def test_adaboost_says_when_its_base_cannot_learn():
 
 
 def test_adaboost_keeps_its_members_when_too_few_rows_are_left_for_another():
-    model, context = fitted("adaboost", part(DEV), part(NEW), base="knn", learning_rate=10)
+    model, context = fitted(
+        "adaboost", part(DEV), part(NEW), base="knn", base_params={"k": 6}, learning_rate=10
+    )
     assert [finding.code for finding in context.findings] == ["weak_base"]
     assert r2_score(Y[TRAIN], model.predict(X[TRAIN])) > 0
 

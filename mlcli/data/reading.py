@@ -29,7 +29,7 @@ from mlcli.data.table import Cells, Column, RawTable, blanks_in, column_of
 KeepsText: TypeAlias = Callable[[str, frozenset[str]], bool]
 
 _ANY_TEXT = re.compile(rb"\S")
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 16 << 20
 _SCAN_BYTES = 1 << 18
 _USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
 

@@ -155,7 +155,8 @@ def _remedies(refitter: Refitter, verdict: str, found: list[dict[str, Any]]) -> 
     ]
     tried: dict[str, dict[str, Any]] = {}
     plain = unprepared(config)
-    candidates = [(algorithm, {}, plain)] + [(algorithm, change, config) for change in changes]
+    candidates = [(algorithm, change, config) for change in changes]
+    candidates.insert(0, (algorithm, {}, plain))
     for name, change, base in candidates + [(name, {}, plain) for name in others]:
         line, run = train_command(base, name, change), refitter.fit(rows, name, change, base)
         if run is not None and (run.params != now.params or base != config):

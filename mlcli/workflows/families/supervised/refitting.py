@@ -20,6 +20,7 @@ from mlcli.core.result import (
 )
 from mlcli.data import split
 from mlcli.engines.information import strata_of
+from mlcli.storage.config import Config
 from mlcli.workflows.commands import with_settings
 from mlcli.workflows.experiment import Experiment
 from mlcli.workflows.families.base import Opened, Part
