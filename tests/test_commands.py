@@ -295,6 +295,28 @@ def test_selection_and_a_log_target(mlcli):
     assert "features: 'a'." in mlcli(*arguments, "--select", 1).err
 
 
+def test_shared_layers_and_unlabelled_rows_are_shown_beside_a_fit_without_them(mlcli):
+    data = ("train", write(mixed_frame().drop(columns="grade")), "-a", "neural-network", "--json")
+    both = mlcli(*data, "-t", "pair", "-t", "amount", "--alone").json
+    assert both["alone"]["amount"]["r2"] > 0.8
+    assert both["alone"]["amount"] != both["metrics"]["dev"]["amount"]
+    few = (
+        "train",
+        PENGUINS.with_name("penguins_few_labels.csv"),
+        "-t",
+        "species",
+        "-a",
+        "self-training",
+    )
+    document = mlcli(*few, "--json").json
+    assert (document["unlabelled_rows"], document["rows"]["dev"] + document["rows"]["test"]) == (
+        292,
+        20,
+    )
+    assert document["labelled_only"]["log_loss"] != document["metrics"]["dev"]["log_loss"]
+    assert "dev, labelled only" in mlcli(*few).out
+
+
 def test_other_algorithms_fit_one_model_per_target(mlcli):
     frame = mixed_frame().drop(columns="grade")
     frame.loc[:30, "pair"], frame.loc[20:50, "amount"] = None, None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 DEFAULT = "gradient-boosting"
 # Quick fits that show what error a table allows.
 REFERENCES: dict[str, dict[str, Any]] = {
-    "gradient-boosting": {"trees": 120, "learning_rate": 0.15, "leaves": 16, "bins": 64},
+    "gradient-boosting": {"trees": 80, "learning_rate": 0.2, "leaves": 16, "bins": 64},
     "linear-regression": {"l2": 0.003},
     "logistic-regression": {"l2": 0.003, "epochs": 25},
 }

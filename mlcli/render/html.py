@@ -19,8 +19,9 @@ section { display: grid; gap: 14px; grid-template-columns: repeat(auto-fill, min
   overflow-x: auto }
 .wide { grid-column: 1 / -1 }
 svg { width: 100%; height: auto; display: block }
-table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-th, td { padding: 3px 16px 3px 0; text-align: left; vertical-align: top }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { padding: 3px 12px 3px 0; text-align: left; vertical-align: top }
+thead th, thead + tbody td + td { white-space: nowrap }
 thead th { border-bottom: 1px solid #c9ced4 } .number { text-align: right }
 pre { margin: 6px 0 0; padding: 8px 10px; background: #f4f5f7; border-radius: 6px; font-size: 13px;
   white-space: pre-wrap; overflow-wrap: anywhere }

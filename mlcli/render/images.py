@@ -2,6 +2,7 @@
 
 import io
 import logging
+import textwrap
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -73,7 +74,8 @@ def _label(text: str, most: int = 50) -> str:
 
 
 def _draw(axes: Any, chart: Chart) -> None:
-    axes.set(title=_label(chart.title), xlabel=_label(chart.x_label), ylabel=_label(chart.y_label))
+    title = textwrap.fill(_label(chart.title, 70), 30 if chart.kind == "bars" else 45)
+    axes.set(title=title, xlabel=_label(chart.x_label), ylabel=_label(chart.y_label))
     ticks = [_label(name, 28) for name in chart.ticks]
     if chart.kind == "bars":
         axes.barh(chart.series[0].x, chart.series[0].y, tick_label=ticks, height=0.7)

@@ -9,6 +9,7 @@ from typing import Any
 from mlcli.algorithms.registry import AGENT, DEFAULT, DETECTOR, canonical
 from mlcli.core.errors import UserError, listing
 from mlcli.core.settings import checked, declared, identifier, setting, spelled
+from mlcli.storage.files import short_path
 
 RUNS_VARIABLE = "MLCLI_RUNS_DIR"
 PATH_KEYS = ("data", "dev", "test", "out", "runs_dir")
@@ -182,9 +183,7 @@ class Config:
         return replace(self, **found)
 
     def with_short_paths(self) -> "Config":
-        paths = {key: Path(path) for key in PATH_KEYS if (path := getattr(self, key))}
-        inside = {key: path for key, path in paths.items() if path.is_relative_to(Path.cwd())}
-        found: dict[str, Any] = {k: str(p.relative_to(Path.cwd())) for k, p in inside.items()}
+        found: dict[str, Any] = {k: short_path(p) for k in PATH_KEYS if (p := getattr(self, k))}
         return replace(self, **found)
 
     def arguments(self) -> list[str]:

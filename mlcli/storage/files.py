@@ -10,6 +10,12 @@ from typing import BinaryIO
 from mlcli.core.errors import RunFailed, UserError
 
 
+def short_path(path: str) -> str:
+    """Relative to the working folder, if it is inside that."""
+    here = Path.cwd()
+    return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
+
+
 def check_output(path: str | Path, inputs: Iterable[str | Path | None]) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
     target = Path(path)

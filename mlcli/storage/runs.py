@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mlcli.core.errors import RunFailed, UserError, listing, no_such_file, quoted
-from mlcli.storage.files import replacing
+from mlcli.storage.files import replacing, short_path
 
 FORMAT = 1
 _SHAPE = {"algorithm": str, "status": str, "params": dict, "metrics": dict, "config": dict}
@@ -101,4 +101,4 @@ class RunStore:
             record = self.read(self.resolve(name))
             if record is None or not record.get("model"):
                 raise UserError(f"Run {name} has no model.")
-        return record["model"], record["id"]
+        return short_path(record["model"]), record["id"]

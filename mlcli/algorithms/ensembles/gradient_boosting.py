@@ -183,10 +183,13 @@ class GradientBoosting(Learner[Model]):
         )
         shapes = [(shape, plain)]
         if self.paired:
+            # Its cuts are nearly exact, so that it finds the sharp thresholds that random ones blur.
             small = replace(
                 shape,
                 leaves=min(shape.leaves, max(_SMALL_LEAVES, shape.leaves // 4)),
-                rate=shape.rate * 1.3,
+                rate=1.3 * shape.rate,
+                cuts=max(shape.cuts, 32, len(data) // 16),
+                noise=shape.noise / 2,
             )
             shapes.append((small, x.shape[1]))
         return steps, [(Booster(bins, y, weight, len(data), loss, s), seen) for s, seen in shapes]

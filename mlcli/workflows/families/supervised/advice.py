@@ -25,12 +25,12 @@ from mlcli.workflows.families.supervised.weights import unweighted
 from mlcli.workflows.run import Run
 
 # A reference fit is bounded in rows, in features, and in rows × features × classes.
-_REFERENCE_ROWS = 10_000
+_REFERENCE_ROWS = 6000
 _REFERENCE_FEATURES = 300
 _REFERENCE_CELLS = 1_500_000
 _CROSSED_ROWS = 2000
 _FOLDS = 3
-_JUDGED_ROWS = 10_000
+_JUDGED_ROWS = 5000
 
 
 def parse_goal(config: Config, target: Target) -> tuple[str, float] | None:

@@ -65,7 +65,8 @@ class Supervised(TableFamily):
             run.model = fit_model(prepared, learner, prepared.train, prepared.dev, context)
         with timed(run.seconds, "score"):
             self.score(prepared, run)
-        if prepared.dev:
+        alone = prepared.config.alone and len(prepared.targets) > 1 and is_one_model
+        if prepared.dev and (alone or (learner.uses_unlabelled and len(prepared.targets) == 1)):
             with timed(run.seconds, "contrast"):
                 _add_contrasts(prepared, learner, run)
         return run
@@ -162,10 +163,6 @@ class Supervised(TableFamily):
 def _add_contrasts(prepared: Experiment, learner: Learner[Model], run: Run) -> None:
     """Fit again without what this run could draw on besides its own labels, to show its worth."""
     several = len(prepared.targets) > 1
-    if several and not (prepared.config.alone and isinstance(learner, MultitaskLearner)):
-        return
-    if not several and not learner.uses_unlabelled:
-        return
     found = {}
     for target, train, dev in zip(prepared.targets, prepared.train, prepared.dev, strict=True):
         single = replace(prepared, schema=replace(prepared.table_schema, targets=(target,)))
