@@ -4,7 +4,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from tables import write
+from tables import ELECTION, write
 
 
 def planted(signal, rows=2000, noise=1.0, positives=None, name="data.csv"):
@@ -72,6 +72,14 @@ def test_a_right_model_on_noisy_data_fits_well_however_low_its_score(mlcli):
         "underfitting",
         pytest.approx(0.05),
     )
+
+
+def test_memorising_train_into_overconfidence_is_overfitting(mlcli):
+    write(pd.read_csv(ELECTION).rename(columns={"vote": "y"}))
+    diagnosis = train(mlcli, "gradient-boosting", "early_stopping=false learning_rate=0.5").json[
+        "diagnosis"
+    ]
+    assert (diagnosis["verdict"], diagnosis["measure"]) == ("overfitting", "log loss")
 
 
 def test_a_gap_that_costs_nothing_is_called_harmless(mlcli):

@@ -25,6 +25,8 @@ _OF_ATTAINABLE = 0.5
 _NEGLIGIBLE = 0.03
 # A correlation with the target below this is no signal, however many rows confirm it.
 _FAINTEST = 0.065
+# An excess of this many standard errors is taken as real; the other tests guard against noise too.
+_CLEAR = 1.2
 _AMPLE_DEV = 3000
 
 
@@ -107,6 +109,13 @@ def judge(evidence: Evidence) -> Advice:
     )
     has_signal = _has_signal(evidence, best)
     falls_short = errors.is_large
+    if evidence.goal is None and not falls_short and _is_overconfident(evidence):
+        best = min(evidence.references.values(), key=_log_loss)
+        errors = shown = _Errors(
+            *map(_log_loss, (evidence.baseline, best, evidence.train, dev)),
+            _log_loss_excess(dev, best).error,
+        )
+        measure, falls_short = "log loss", True
     if evidence.goal is not None:
         measure, errors = _against_goal(evidence, *evidence.goal)
         shown = errors
@@ -116,6 +125,28 @@ def judge(evidence: Evidence) -> Advice:
         sentence += f" With {len(dev)} rows, dev is too small to be sure."
     names = ("baseline", "attainable", "train", "dev", "bias", "variance")
     return Advice(verdict, sentence, (), {name: getattr(shown, name) for name in names}, measure)
+
+
+def _log_loss(scored: Scored) -> float:
+    return Estimate.of(np.asarray(scored.row_costs("log_loss")), scored.weights).mean
+
+
+def _log_loss_excess(worse: Scored, better: Scored) -> Estimate:
+    costs = [np.asarray(scored.row_costs("log_loss")) for scored in (worse, better)]
+    return Estimate.of(costs[0] - costs[1], worse.weights)
+
+
+def _is_overconfident(evidence: Evidence) -> bool:
+    """Having memorised train, it is certain where it is wrong. The Brier score barely sees that."""
+    dev = evidence.dev
+    if not (dev.target.classes and evidence.references) or _log_loss(
+        evidence.train
+    ) > 0.25 * _log_loss(dev):
+        return False
+    best = min(evidence.references.values(), key=_log_loss)
+    excess, attainable = _log_loss_excess(dev, best), _log_loss(best)
+    least = max(_OF_ATTAINABLE * attainable, 0.1 * (_log_loss(evidence.baseline) - attainable))
+    return excess.mean > least and excess.exceeds(_CLEAR)
 
 
 def _has_signal(evidence: Evidence, best: Scored) -> bool:
@@ -175,7 +206,7 @@ def _decide(
             f"Neither this model ({dev}) nor a reference fit beats the baseline's dev error "
             f"({figure(shown.baseline)}) by more than chance."
         )
-    is_clear = errors.excess > errors.noise * (2 if len(evidence.dev) < SMALL_DEV else 1.2)
+    is_clear = errors.excess > errors.noise * (2 if len(evidence.dev) < SMALL_DEV else _CLEAR)
     lags = is_clear and errors.excess > 2 * _NEGLIGIBLE * errors.signal
     curve = evidence.curve
     if _is_falling(curve, lags):

@@ -136,6 +136,6 @@ def model_facts(run: Run, config: Config) -> list[tuple[str, str]]:
         f"{name.replace('_', ' ')} {figure(value) if isinstance(value, float) else value}"
         for name, value in run.context.details.items()
     ]
-    took = f", fitted in {run.seconds['fit']:.2f} s" if "fit" in run.seconds else ""
+    took = f" ({run.seconds['fit']:.2f}s)" if "fit" in run.seconds else ""
     line = " ".join([run.algorithm, *given]) + took
     return [("Model", line)] + [("", ", ".join(details))] * bool(details)

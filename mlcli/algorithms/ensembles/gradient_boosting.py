@@ -183,12 +183,12 @@ class GradientBoosting(Learner[Model]):
         )
         shapes = [(shape, plain)]
         if self.paired:
-            # Its cuts are nearly exact, so that it finds the sharp thresholds that random ones blur.
+            # With many more cuts, it finds the sharp thresholds that a few random ones blur.
             small = replace(
                 shape,
                 leaves=min(shape.leaves, max(_SMALL_LEAVES, shape.leaves // 4)),
                 rate=1.3 * shape.rate,
-                cuts=max(shape.cuts, 32, len(data) // 16),
+                cuts=max(shape.cuts, len(data) // 16),
                 noise=shape.noise / 2,
             )
             shapes.append((small, x.shape[1]))
