@@ -113,9 +113,21 @@ def reading(folder):
         median(s["read"] + s["prepare"] for s in steps),
         median(run.document for run in theirs),
     )
-    audit = median(s["audit"] / run.seconds for s, run in zip(steps, mine, strict=True))
-    print_header("read and prepare, s", "pandas.read_csv, s", "ratio", "audit's share of the run")
-    print_row(own, peer, f"{own / peer:.2f}", f"{audit:.1%}")
+    print_header("read and prepare, s", "pandas.read_csv, s", "ratio")
+    print_row(own, peer, f"{own / peer:.2f}")
+    print_header("algorithm", "whole process, s", "audit's share", "verdict's share")
+    others = [
+        [*MLCLI, "train", path, "-a", name, "--json"]
+        for name in ("logistic-regression", "gradient-boosting")
+    ]
+    for runs in (mine, *in_turn(others, folder, 1)):
+        shares = (
+            median(r.document["seconds"][step] / r.seconds for r in runs)
+            for step in ("audit", "diagnose")
+        )
+        print_row(
+            runs[0].document["algorithm"], seconds(runs), *(f"{share:.1%}" for share in shares)
+        )
 
 
 def first_run(folder):

@@ -111,9 +111,10 @@ def judge(evidence: Evidence) -> Advice:
     falls_short = errors.is_large
     if evidence.goal is None and not falls_short and _is_overconfident(evidence):
         best = min(evidence.references.values(), key=_log_loss)
+        parts = (evidence.baseline, best, evidence.train, dev)
+        baseline, attainable, train, on_dev = map(_log_loss, parts)
         errors = shown = _Errors(
-            *map(_log_loss, (evidence.baseline, best, evidence.train, dev)),
-            _log_loss_excess(dev, best).error,
+            baseline, attainable, train, on_dev, _log_loss_excess(dev, best).error
         )
         measure, falls_short = "log loss", True
     if evidence.goal is not None:
