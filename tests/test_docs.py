@@ -15,7 +15,7 @@ def commands_of(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mlcli ")]
 
 
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_commands_run(process, page):
     for folder in ("datasets", "configs"):
         shutil.copytree(ROOT / folder, folder)

@@ -171,6 +171,11 @@ def test_odd_cells_and_columns_do_not_mislead(mlcli):
     assert (found["v1"]["type"], found["v1"]["max"], found["v2"]["distinct"]) == ("number", 413, 61)
 
 
+def test_a_header_may_end_in_more_separators_than_its_rows(mlcli):
+    rows = "".join(f"{n + 100},x\n" for n in range(300))
+    assert columns_of(mlcli, f"a,b,,,\n{rows}007,x\n")["a"]["type"] == "category"
+
+
 def test_a_single_column_keeps_its_commas_and_blank_lines(mlcli):
     texts = [f"{'win' if n % 2 else 'hi'} there number {n}" for n in range(60)]
     table = pd.DataFrame({"y": np.arange(60) % 2, "text": texts})

@@ -230,7 +230,7 @@ class _Body:
                 header=None,
                 names=list(range(layout.width)),
                 index_col=False,
-                usecols=only,
+                usecols=only if layout.usual_width == layout.width else None,
                 skiprows=layout.first_line - 1 if file else 0,
                 dtype=kinds or None,
                 keep_default_na=False,
