@@ -157,17 +157,17 @@ def _has_signal(evidence: Evidence, best: Scored) -> bool:
     if gain.exceeds(2.5) and gain.mean > _FAINTEST**2 * baseline:
         return True
     # A few dev rows can hide a real signal, which cross-validation on train rows will show.
-    on_dev = max(map(association, [evidence.dev, *evidence.references.values()]))
+    on_dev = max(map(_association, [evidence.dev, *evidence.references.values()]))
     if len(best) > _AMPLE_DEV:
         return on_dev > _FAINTEST
     crossed = evidence.cross_validated()
     rows = len(best) + len(crossed[0])
-    pooled = (on_dev * len(best) + max(map(association, crossed)) * len(crossed[0])) / rows
+    pooled = (on_dev * len(best) + max(map(_association, crossed)) * len(crossed[0])) / rows
     outputs = max(1, best.outputs.shape[1] - 1)
     return bool(pooled > max(3.2 / math.sqrt(rows * outputs), _FAINTEST))
 
 
-def association(scored: Scored) -> float:
+def _association(scored: Scored) -> float:
     """The correlation of outputs with the truth, which sees a signal before it lowers the error."""
     truth = scored.y[:, None]
     if scored.target.classes:

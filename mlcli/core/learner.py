@@ -1,9 +1,9 @@
 """Learners hold settings; fitting one returns a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
@@ -11,6 +11,8 @@ from mlcli.core.settings import declared
 from mlcli.core.stored import Stored
 
 SUPERVISED = ("classification", "regression")
+# The tasks that predict one target or several.
+PREDICTIVE = (*SUPERVISED, "multitask")
 
 
 class Model(Stored, ABC):
@@ -67,6 +69,10 @@ class Learner(ABC, Generic[ModelT]):
     def adapted(self, data: Dataset) -> "Learner[ModelT]":
         """This learner with the automatic settings that follow from the data filled in."""
         return self
+
+    def _filled(self, automatic: Mapping[str, Any]) -> Self:
+        """With these values for the settings that were left automatic."""
+        return replace(self, **{k: v for k, v in automatic.items() if getattr(self, k) is None})
 
     def seconds(self, data: Dataset) -> float:
         """A rough forecast of the time to fit and score, by which `compare` skips slow work."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.core.errors import counted, listing, nearest, quoted
+from mlcli.core.errors import counted, listing, nearest, quoted, unknown
 from mlcli.core.result import Finding
 from mlcli.core.stored import Stored
 from mlcli.data.numbers import is_marker, is_zero_padded, to_number
@@ -46,6 +46,13 @@ class Levels(Stored):
                 if found[at] == UNSEEN and not is_zero_padded(text):
                     found[at] = loose.get(_loosely(text), UNSEEN)
         return np.asarray(np.array([*found, BLANK])[cells.codes])
+
+    def place_of(self, label: str) -> int:
+        """The level that the user means by `label`."""
+        place = int(self.match(Cells.of(np.arange(1), [label]))[0])
+        if place < 0:
+            raise unknown("class", label, self.names)
+        return place
 
     def unseen(self, cells: Cells, codes: Array) -> str:
         """A description of the values that are not levels, with the near matches."""

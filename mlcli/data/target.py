@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, listing, quoted, unknown
+from mlcli.core.errors import UserError, listing, quoted
 from mlcli.core.limits import LARGEST_TARGET, MOST_CLASSES
 from mlcli.core.result import Finding
 from mlcli.core.stored import Stored
@@ -172,7 +172,4 @@ def with_positive(target: Target, label: str) -> Target:
         raise UserError(
             f"--positive needs two classes, which {quoted(target.column)} does not have."
         )
-    place = int(target.levels.match(Cells.of(np.arange(1), [label]))[0])
-    if place < 0:
-        raise unknown("class", label, target.classes)
-    return replace(target, positive=place)
+    return replace(target, positive=target.levels.place_of(label))

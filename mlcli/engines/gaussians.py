@@ -35,11 +35,6 @@ class Gaussians(Stored):
         count, width = self.means.shape
         return int(count * (width + (width * (width + 1) // 2 if self.is_full else width)))
 
-    def whitened(self, x: Array, which: int) -> Array:
-        """The rows as one Gaussian sees them: its own have mean 0 and covariance I."""
-        gaps, whitener = x - self.means[which], self.whiteners[which]
-        return np.asarray(gaps @ whitener if self.is_full else gaps * whitener)
-
     def log_density(self, x: Array) -> Array:
         """log N(row | μ, Σ) = Σ log Wᵢᵢ − ½·d·log 2π − ½·|(row − μ)·W|², a column per Gaussian."""
         squares = self._full_squares(x) if self.is_full else self._diagonal_squares(x)

@@ -45,7 +45,8 @@ def curve_chart(curve: Curve) -> Chart:
     )
 
 
-def bar_chart(title: str, measure: str, values: Mapping[str, float]) -> Chart:
+def bar_chart(title: str, measure: str, given: Mapping[str, float | None]) -> Chart:
+    values = {name: value for name, value in given.items() if value is not None}
     series = Series(measure, range(len(values)), list(values.values()))
     return Chart(title, measure, [series], "bars", ticks=list(values))
 

@@ -11,7 +11,7 @@ from typing import Any
 from mlcli.algorithms import registry
 from mlcli.analysis.uncertainty import is_tied
 from mlcli.core.errors import RunFailed, UserError
-from mlcli.core.learner import SUPERVISED
+from mlcli.core.learner import PREDICTIVE
 from mlcli.core.result import Block, Cell, Facts, Finding, Result, Table
 from mlcli.storage.config import Config
 from mlcli.workflows.blocks import bar_chart
@@ -43,7 +43,7 @@ def compare(config: Config, session: Session) -> Result:
     with open_workers(config, shared, session) as workers:
         with shared.applied():
             family, prepared = prepare_contest(config, session)
-        if prepared.task in (*SUPERVISED, "multitask") and not (prepared.rows["dev"] or config.cv):
+        if prepared.task in PREDICTIVE and not (prepared.rows["dev"] or config.cv):
             raise UserError(
                 "Algorithms are compared on dev rows, and there are none.", "Add --cv 5."
             )
@@ -180,7 +180,5 @@ def _result(
         "findings": [vars(finding) for finding in findings],
     }
     scores = {e.algorithm: e.ranked.judged_metrics.get(metric) for e in entries if e.ranked}
-    plot = bar_chart(
-        f"{metric} on {part}", metric, {k: v for k, v in scores.items() if v is not None}
-    )
+    plot = bar_chart(f"{metric} on {part}", metric, scores)
     return Result(document, blocks, findings, plots=[plot])

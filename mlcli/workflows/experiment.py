@@ -9,7 +9,7 @@ import numpy as np
 from mlcli.analysis import audit
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, counted, listing, quoted
-from mlcli.core.learner import SUPERVISED, Learner, Model
+from mlcli.core.learner import PREDICTIVE, SUPERVISED, Learner, Model
 from mlcli.data import schema, split
 from mlcli.data.table import Cells, Column, RawTable, as_cells
 from mlcli.data.target import Target, default_target, fit_target, infer_task, target_values
@@ -17,7 +17,7 @@ from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
 from mlcli.workflows.loading import NewData, read_training_table
 from mlcli.workflows.rows import Rows, divide, is_labelled
-from mlcli.workflows.run import Prepared
+from mlcli.workflows.run import Prepared, split_fact
 from mlcli.workflows.session import timed
 
 
@@ -216,12 +216,11 @@ def _facts(experiment: Experiment, table: RawTable, inferred: bool) -> list[tupl
     ]
     for target in experiment.targets:
         about = target.task + " (inferred)" * inferred
-        if experiment.task not in (*SUPERVISED, "multitask"):
+        if experiment.task not in PREDICTIVE:
             about = "only scored against, never trained on"
         elif target.positive is not None:
             about += f", positive class {quoted(target.classes[target.positive])}"
         elif target.classes:
             about += f", {len(target.classes)} classes"
         facts.append(("Target", f"{target.column}: {about}"))
-    sizes = ", ".join(f"{count:,} {part}" for part, count in experiment.rows.items() if count)
-    return [*facts, ("Split", sizes + " (held back)" * bool(experiment.rows["test"]))]
+    return [*facts, ("Split", split_fact(experiment.rows))]

@@ -10,7 +10,7 @@ from mlcli.analysis.metrics import decide
 from mlcli.analysis.uncertainty import Z95
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, counted, quoted, unknown
-from mlcli.core.learner import SUPERVISED
+from mlcli.core.learner import PREDICTIVE
 from mlcli.core.result import Block, Chart, Facts, Finding, Result, Series, Table, figure
 from mlcli.data.table import as_cells, folded_name
 from mlcli.storage.config import Config
@@ -72,7 +72,7 @@ def fitted_parts(opened: Opened) -> list[Part]:
 
 
 def _is_supervised(opened: Opened) -> bool:
-    return opened.saved.task in (*SUPERVISED, "multitask")
+    return opened.saved.task in PREDICTIVE
 
 
 def model_reading(opened: Opened, parts: list[Part]) -> Reading:

@@ -20,6 +20,7 @@ from mlcli.workflows.families.base import Opened, TableFamily
 from mlcli.workflows.families.supervised.refitting import Refitter
 from mlcli.workflows.listing import flat_metrics
 from mlcli.workflows.opening import open_model
+from mlcli.workflows.run import part_sizes
 from mlcli.workflows.session import Session
 
 
@@ -80,7 +81,7 @@ def _title(run: Opened) -> str:
 
 def _blocks(run: Opened, session: Session, findings: list[Finding]) -> list[Block]:
     training, config = run.saved.training, run.config.with_short_paths()
-    rows = ", ".join(f"{count:,} {part}" for part, count in training["rows"].items() if count)
+    rows = part_sizes(training["rows"])
     facts = [
         ("Data", config.data or config.env or ""),
         ("Task", run.saved.task),

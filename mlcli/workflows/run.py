@@ -1,5 +1,6 @@
 """The two things that every family of algorithms hands back: prepared data, and a scored fit."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -11,6 +12,14 @@ from mlcli.core.learner import Learner, Model
 from mlcli.core.result import Advice, Block, Finding
 from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
+
+
+def part_sizes(rows: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {part}" for part, count in rows.items() if count)
+
+
+def split_fact(rows: Mapping[str, int]) -> str:
+    return part_sizes(rows) + " (held back)" * bool(rows["test"])
 
 
 @dataclass

@@ -41,9 +41,7 @@ def train(config: Config, session: Session) -> Result:
     scores = {
         part: found.get(metric) for part, found in {"baseline": run.baseline, **run.metrics}.items()
     }
-    plot = bar_chart(
-        metric, metric, {part: value for part, value in scores.items() if value is not None}
-    )
+    plot = bar_chart(metric, metric, scores)
     return Result(document, blocks, findings, int(run.model is None), [plot] * bool(plot.ticks))
 
 

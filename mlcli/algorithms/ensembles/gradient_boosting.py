@@ -119,7 +119,7 @@ class GradientBoosting(Learner[Model]):
             "noise": 0.9 if is_smooth else 0.0,
             "paired": not (is_large or self.trees or self.leaves or self.max_depth),
         }
-        return replace(self, **{k: v for k, v in automatic.items() if getattr(self, k) is None})
+        return self._filled(automatic)
 
     def fit(self, data: Dataset, context: FitContext) -> Model:
         assert self.trees and self.learning_rate

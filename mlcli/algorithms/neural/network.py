@@ -90,7 +90,7 @@ class NeuralNetwork(Learner[Model], MultitaskLearner):
             "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
             "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
         }
-        return replace(self, **{k: v for k, v in automatic.items() if getattr(self, k) is None})
+        return self._filled(automatic)
 
     def fit(self, data: Dataset, context: FitContext) -> Model:
         return self._train([data], [context.dev] if context.dev else [], context)

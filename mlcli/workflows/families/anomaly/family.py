@@ -14,12 +14,12 @@ from mlcli.analysis.oddness import LABEL_METRICS, against_labels, synthetic_auc,
 from mlcli.analysis.uncertainty import Z95, intervals
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, quoted, unknown
+from mlcli.core.errors import UserError, quoted
 from mlcli.core.learner import Learner, Model
 from mlcli.core.result import Advice, Cell, Finding, Result, Table, figure
 from mlcli.data.numbers import to_number
 from mlcli.data.split import PARTS
-from mlcli.data.table import Cells, Column, RawTable
+from mlcli.data.table import Column, RawTable
 from mlcli.data.target import Target
 from mlcli.engines.composition import chained
 from mlcli.storage.config import Config
@@ -151,10 +151,7 @@ def _target_of(targets: Sequence[Target], positive: str | None = None) -> Target
         return target
     if target is None or target.levels is None:
         raise UserError("--positive needs a target with classes.")
-    place = int(target.levels.match(Cells.of(np.arange(1), [positive]))[0])
-    if place < 0:
-        raise unknown("class", positive, target.classes)
-    return replace(target, positive=place)
+    return replace(target, positive=target.levels.place_of(positive))
 
 
 def _with_rarer_class(target: Target, experiment: Experiment) -> Target:

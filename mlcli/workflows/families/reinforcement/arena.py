@@ -19,7 +19,7 @@ from mlcli.engines.worlds import GymWorld, TicTacToe, World
 from mlcli.storage.config import Config
 from mlcli.storage.modelfile import Schema
 from mlcli.workflows.loading import read_options
-from mlcli.workflows.run import Prepared
+from mlcli.workflows.run import Prepared, split_fact
 
 _TASK = "reinforcement"
 _RANDOM_PLAY = Budget(1, 1000, 2000)
@@ -86,10 +86,9 @@ def _from_log(config: Config, content: Content, source: str) -> Arena:
     train = log.transitions(encoder, actions, rows["train"])
     dev = log.transitions(encoder, actions, rows["dev"]) if len(rows["dev"]) else None
     counts = {"train": len(train), "dev": len(dev or ()), "test": len(rows["test"])}
-    sizes = ", ".join(f"{count:,} {part}" for part, count in counts.items() if count)
     facts = [
         ("Log", f"{table.source}: {counted(table.rows, 'step')}, {_sizes(train)}"),
-        ("Split", sizes + " (held back)" * bool(counts["test"])),
+        ("Split", split_fact(counts)),
     ]
     schema = Schema(encoder, (actions,), tuple(log.following), table.separator, table.decimal)
     arena = Arena(config, _TASK, counts, table.findings, facts, train=train, dev=dev)

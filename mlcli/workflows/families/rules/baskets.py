@@ -17,7 +17,7 @@ from mlcli.data.table import RawTable
 from mlcli.storage.config import SUPERVISED_KEYS, Config
 from mlcli.workflows.loading import data_source, read_options
 from mlcli.workflows.rows import divide
-from mlcli.workflows.run import Prepared
+from mlcli.workflows.run import Prepared, split_fact
 from mlcli.workflows.session import timed
 
 _INAPPLICABLE = (
@@ -159,7 +159,6 @@ def _facts(
         f"items from {quoted(stock.item or '')}",
         "table": f"a basket a row, items from {counted(len(stock.columns), 'column')}",
     }[shape.layout]
-    sizes = ", ".join(f"{count:,} {part}" for part, count in rows.items() if count)
     return [
         (
             "Data",
@@ -167,5 +166,5 @@ def _facts(
             f"{len(baskets.items) / count:.1f} in an average basket",
         ),
         ("Layout", f"{shape.layout}{' (inferred)' * inferred}: {about}"),
-        ("Baskets", sizes + " (held back)" * bool(rows["test"])),
+        ("Baskets", split_fact(rows)),
     ]

@@ -7,9 +7,8 @@ import numpy as np
 
 from mlcli.analysis.metrics import Scored
 from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, unknown
+from mlcli.core.errors import UserError
 from mlcli.data.numbers import is_plain
-from mlcli.data.table import Cells
 from mlcli.data.target import Target
 from mlcli.storage.config import Config
 
@@ -26,10 +25,7 @@ def class_weights(config: Config, target: Target, train: Dataset) -> Array | Non
     if rest.strip() or not all(is_plain(number) and 0 < float(number) < 1e9 for _, number in pairs):
         raise UserError("--class-weight takes 'balanced', or positive weights such as yes=5,no=1.")
     for label, number in pairs:
-        place = target.levels.match(Cells.of(np.arange(1), [label]))[0]
-        if place < 0:
-            raise unknown("class", label, target.classes)
-        weights[place] = float(number)
+        weights[target.levels.place_of(label)] = float(number)
     return weights
 
 
