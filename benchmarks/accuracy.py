@@ -23,7 +23,7 @@ from harness import (
     real_tables,
     timed_process,
 )
-from peer_script import PEERS, encoder, estimator
+from peer_script import SCIKIT_LEARN, build, encoder
 from sklearn import datasets
 
 from mlcli.data.table import Cells
@@ -130,10 +130,11 @@ def scikit_learn(chosen):
     for table in (table for table in chosen if table.path.stat().st_size < 3 * _SMALL_BYTES):
         arguments, has_classes = shared_rows(table, 0), table.task == "classification"
         (x, y), _, (test, truth) = parts_of("rows.csv")
-        for algorithm in (name for name in PEERS if name != "lightgbm"):
-            if (model := estimator(algorithm, has_classes)) is None:
+        for algorithm, (*paths, scaled) in SCIKIT_LEARN.items():
+            if (path := paths[not has_classes]) is None:
                 continue
-            fitted = encoder(x, PEERS[algorithm][2]).fit(x)
+            model = build(f"sklearn.{path}", {"probability": True} if path == "svm.SVC" else {})
+            fitted = encoder(x, scaled).fit(x)
             # scikit-learn's SVR and network need a scaled target to be any good.
             centre, spread = (0, 1) if has_classes else (y.mean(), y.std())
             with warnings.catch_warnings(action="ignore"):

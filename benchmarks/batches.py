@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import MLCLI, print_header, print_row, timed_process
-from speed import DATASETS, HERE, in_turn, seconds
+from harness import MLCLI, in_turn, print_header, print_row, seconds, timed_process
+from tables import DATASETS
 
 ALGORITHMS = ["logistic-regression", "knn", "decision-tree", "random-forest", "gradient-boosting"]
 DATA = DATASETS / "election.csv"
 JOBLIB = f"""
-import sys; sys.path.insert(0, {str(HERE)!r})
+import sys; sys.path.insert(0, {str(Path(__file__).resolve().parent)!r})
 import joblib, pandas, peer_script
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -27,7 +27,8 @@ def run(algorithm, seed):
     train, rest, train_y, rest_y = parts
     dev, _, dev_y, _ = train_test_split(rest, rest_y, test_size=0.5, random_state=seed)
     mean, spread = train.mean(), train.std()
-    model = peer_script.estimator(algorithm, True).fit((train - mean) / spread, train_y)
+    model = peer_script.build("sklearn." + peer_script.SCIKIT_LEARN[algorithm][0], {{}})
+    model.fit((train - mean) / spread, train_y)
     joblib.dump(model, f"{{algorithm}}-{{seed}}.joblib")
     scored = ((train, train_y), (dev, dev_y))
     return [log_loss(b, model.predict_proba((a - mean) / spread)) for a, b in scored]

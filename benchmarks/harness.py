@@ -3,14 +3,12 @@
 import compileall
 import io
 import json
-import os
 import subprocess
 import sys
-import tempfile
-import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import yaml
@@ -67,18 +65,34 @@ class Finished:
         return json.loads(self.output)
 
 
+# A process starts with its parent's peak memory as its own, so a small one is put between.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 1024}", end="")
+sys.exit(bool(status))
+"""
+
+
 def timed_process(command, folder):
     """Wall time and peak memory of one whole process."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen([*map(str, command)], cwd=folder, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            raise RuntimeError(f"{command} failed: {errors.read()}")
-        return Finished(seconds, usage.ru_maxrss / 1024, output.read())
+    watched = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command)]
+    done = subprocess.run(watched, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed: {done.stderr}")
+    output, _, figures = done.stdout.rpartition("\n")
+    return Finished(*map(float, figures.split()), output)
+
+
+def in_turn(commands, folder, repeats, warm=True):
+    """Each command's runs, after one that warms the caches."""
+    rounds = [[timed_process(each, folder) for each in commands] for _ in range(repeats + warm)]
+    return list(zip(*rounds[warm:], strict=True))
+
+
+def seconds(runs):
+    return median(run.seconds for run in runs)
 
 
 def geometric_mean(values):
