@@ -141,7 +141,9 @@ _SMALL_TABLES = [
 ]
 SMALL = [
     *(
-        usual(algorithm, table, "accuracy" if (algorithm, metric) == ("svm", "log_loss") else metric)
+        usual(
+            algorithm, table, "accuracy" if (algorithm, metric) == ("svm", "log_loss") else metric
+        )
         for algorithm, classes in SCIKIT_LEARN.items()
         for table, metric in _SMALL_TABLES
         if classes[metric == "rmse"]

@@ -117,7 +117,10 @@ QUALITY = {
         lambda model, x, y, out: ((x - model.cluster_centers_[out]) ** 2).sum(dtype=float) / len(x),
     ),
     "log_likelihood": ("predict", lambda model, x, y, out: model.score(x)),
-    "explained_variance": ("transform", lambda model, x, y, out: _explained_variance(model, x, out)),
+    "explained_variance": (
+        "transform",
+        lambda model, x, y, out: _explained_variance(model, x, out),
+    ),
     "roc_auc": ("score_samples", lambda model, x, y, out: _metrics().roc_auc_score(y, -out)),
 }
 

@@ -1,10 +1,19 @@
 """The `mlcli` process. Small runs are mostly start-up, so it does as little of that as it can."""
 
+import ctypes
 import gc
 import io
 import os
 import sys
 from contextlib import suppress
+
+
+def _reuse_memory() -> None:
+    """glibc hands freed blocks back at once, and fresh pages cost more than the work in them."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        library.mallopt(trim_threshold, 64 << 20)
+        library.mallopt(mmap_threshold, 7 << 20)
 
 
 def main() -> None:
@@ -15,6 +24,7 @@ def main() -> None:
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     # OpenBLAS threads would otherwise spin for a long time after a product, on our threads' cores.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    _reuse_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
@@ -73,6 +74,20 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
     with one_blas_thread():
         return list(pool().map(run, items))
+
+
+def parallel_stream(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """As `parallel_map`, for results that are too large to hold all at once."""
+    if thread_count() == 1 or len(items) == 1:
+        yield from map(work, items)
+        return
+    ahead: deque[Future[R]] = deque()
+    for item in items:
+        ahead.append(pool().submit(work, item))
+        if len(ahead) > thread_count():
+            yield ahead.popleft().result()
+    while ahead:
+        yield ahead.popleft().result()
 
 
 def map_blocks(work: Callable[[slice], R], count: int, size: int) -> list[R]:

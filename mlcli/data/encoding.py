@@ -168,7 +168,8 @@ class Encoder(Stored):
             coder.column: coder.parse(table, found[coder.column] or "") for coder in self.coders
         }
 
-    def encode(self, columns: Mapping[str, Column], rows: Array | slice) -> Array:
+    def encode(self, columns: dict[str, Column], rows: Array | slice) -> Array:
+        """Takes each column out of `columns`, so that one that nothing else holds is freed."""
         count = len(columns[self.coders[0].column][rows])
         starts = np.cumsum([0, *(len(coder.features()) for coder in self.coders)])
         require_memory(8 * count * starts[-1], "The table", "Use fewer rows, or --drop columns.")
@@ -176,7 +177,7 @@ class Encoder(Stored):
 
         def encode_some(some: slice) -> None:
             for at in range(some.start, some.stop):
-                values = columns[self.coders[at].column]
+                values = columns.pop(self.coders[at].column)
                 out = x[:, starts[at] : starts[at + 1]]
                 self.coders[at].encode(values[rows], out)
 

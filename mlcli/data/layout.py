@@ -108,7 +108,7 @@ def head_of(content: Content, source: str) -> tuple[int, str]:
 
 def separator_of(options: ReadOptions) -> str | None:
     separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(options.sep or "", options.sep)
-    if separator is not None and not re.fullmatch(r'[^"\r\n\x80-\U0010ffff]', separator):
+    if separator is not None and not re.fullmatch(r'[^"0-9\r\n\x80-\U0010ffff]', separator):
         raise UserError(f"--sep must be one character or 'tab', not {quoted(separator)}.")
     return separator
 

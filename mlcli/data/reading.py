@@ -1,16 +1,11 @@
-"""Reading a table with pandas, on its fast path, and checking what it would let pass in silence."""
+"""Reading a table, whole or in batches, and checking what pandas would let pass in silence."""
 
-import csv
 import io
-import mmap
-import re
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,16 +17,15 @@ from mlcli.core.threads import map_blocks
 from mlcli.data.faults import rows_with_lines, widest_row
 from mlcli.data.layout import Layout, ReadOptions, find_layout
 from mlcli.data.numbers import doubtful_point, is_marker, is_plain
-from mlcli.data.source import Content, decoded, display_name, read_blocks
-from mlcli.data.table import Cells, Column, RawTable, blanks_in, column_of
+from mlcli.data.parsing import Parsed, parse_rows
+from mlcli.data.source import Content, decoded, display_name, read_blocks, viewed
+from mlcli.data.table import Cells, Column, RawTable, blanks_in
 
 # Given a column's name and first values, whether its spelling must be kept even if it is numbers.
 KeepsText: TypeAlias = Callable[[str, frozenset[str]], bool]
 
-_ANY_TEXT = re.compile(rb"\S")
 _BATCH_BYTES = 16 << 20
 _SCAN_BYTES = 1 << 18
-_USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
 
 
 def read_table(
@@ -68,7 +62,7 @@ def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> It
                     table.findings.append(Finding("empty_rows", message))
                 table = _without_rows(table, ending)
             yield table
-            line = layout.first_line + pending.count(b"\n", layout.body, end)
+            line = layout.first_line + body.line_breaks
             layout = replace(body.layout, body=0, first_line=line, titles=0)
             pending = pending[end:]
         pending += bytes(block or b"")
@@ -77,9 +71,11 @@ def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> It
 def _last_record_end(content: bytes, layout: Layout) -> int:
     """Just past the last line that holds a value and ends outside quotes."""
     filler = b' \r\n"' + layout.separator.encode()
-    filled = len(content[: content.rfind(b"\n") + 1].rstrip(filler))
+    filled = content.rfind(b"\n") + 1
+    while filled and content[filled - 1] in filler:
+        filled -= 1
     end = filled and content.find(b"\n", filled) + 1
-    if not layout.quoted or content.count(b'"', layout.body, end) % 2 == 0:
+    if not (layout.quoted and b'"' in content and content.count(b'"', layout.body, end) % 2):
         return end
     # An odd count may also come from a quote inside a cell, which is an ordinary character.
     text = content[layout.body : end].decode(errors="surrogateescape")
@@ -126,7 +122,6 @@ class _Body:
         keeps_text: KeepsText,
     ) -> None:
         self.layout, self._content, self._source, self._options = layout, content, source, options
-        self._bytes = np.frombuffer(content, np.uint8)[layout.body :]
         taken = set(layout.names)
         self._names = [
             name or (f"c{at}" if f"c{at}" not in taken else f"unnamed {at}")
@@ -145,27 +140,26 @@ class _Body:
         }
 
     def table(self) -> RawTable:
-        frame = self._checked_frame()
-        self._rows = len(frame)
-        columns: dict[int, Column] = {at: column_of(frame[at]) for at in range(len(self._names))}
+        parsed = self._checked_rows()
+        self._rows, self.line_breaks = parsed.rows, parsed.line_breaks
         # Text further down, or a code such as 007, means that the first rows misled.
-        misread = {at for at in self._numeric if frame[at].dtype.kind not in "iuf"}
-        whole = {at for at in self._numeric - misread if _is_whole(frame[at].to_numpy())}
-        if whole and self._scan(self._count_padded_codes):
+        misread = self._numeric - parsed.columns.keys()
+        whole = {at for at in self._numeric - misread if _is_whole(parsed.columns[at])}
+        if whole and self._has_padded_codes():
             misread |= whole
         if misread:
             self._numeric -= misread
-            frame = self._frame(sorted(misread))
-            columns |= {at: column_of(frame[at]) for at in misread}
-        layout = self.layout
-        for at in reversed(range(1, len(self._names))):
-            if layout.names[at] is not None or not len(frame) or not blanks_in(columns[at]).all():
+            del parsed
+            parsed = self._parse()
+        layout, columns = self.layout, [parsed.columns[at] for at in range(len(self._names))]
+        for name in reversed(layout.names[1:]):
+            if name is not None or not self._rows or not blanks_in(columns[-1]).all():
                 break
-            del columns[at]
+            columns.pop()
         table = RawTable(
             display_name(self._source),
-            {self._names[at]: column for at, column in columns.items()},
-            len(frame),
+            dict(zip(self._names, columns, strict=False)),
+            self._rows,
             self._locate,
             *(layout.separator, layout.has_header, layout.decimal, self._options.dates),
         )
@@ -175,19 +169,22 @@ class _Body:
             table.findings.append(Finding("title_lines", message))
         return table
 
-    def _checked_frame(self) -> pd.DataFrame:
+    def _parse(self) -> Parsed:
+        return parse_rows(self._content, self.layout, self._numeric)
+
+    def _checked_rows(self) -> Parsed:
         try:
-            frame = self._frame()
-            if self._is_regular(frame):
-                return frame
+            parsed = self._parse()
+            if parsed.is_regular:
+                return parsed
         except (pd.errors.ParserError, UnicodeDecodeError):
-            frame = None
+            parsed = None
         parsed_as = self.layout
         self.layout = self._careful_layout()
-        if frame is not None and self.layout == parsed_as:
-            return frame
+        if parsed is not None and self.layout == parsed_as:
+            return parsed
         try:
-            return self._frame()
+            return self._parse()
         except pd.errors.ParserError as error:
             raise UserError(f"Cannot read {display_name(self._source)}: {error}") from None
 
@@ -205,73 +202,17 @@ class _Body:
         layout = replace(layout, quoted=False)
         return replace(layout, width=widest_row(text, layout, self._source))
 
-    def _frame(self, only: list[int] | None = None) -> pd.DataFrame:
-        layout = self.layout
-        if not _ANY_TEXT.search(self._content, layout.body):
-            return pd.DataFrame(columns=range(layout.width), dtype=float)
-        file: Any = None
-        # pandas reads on several threads only from a path.
-        if isinstance(self._content, mmap.mmap) and layout.first_line <= 1 + layout.has_header:
-            file = Path(self._source).absolute()
-        kinds: dict[Any, Any] = {}
-        markers: dict[Any, list[str]] = {}
-        for at in range(layout.width):
-            sample = layout.samples[at] if at < len(layout.samples) else frozenset()
-            markers[at] = [""]
-            if at in self._numeric:
-                markers[at] = list({*_USUAL_MARKERS, *filter(is_marker, sample)})
-            else:
-                # Not "category", for which pandas turns 01 into 1.
-                kinds[at] = object
-        with warnings.catch_warnings(action="ignore"):
-            frame: pd.DataFrame = pd.read_csv(
-                file or io.BytesIO(self._content[layout.body :]),
-                sep=layout.separator,
-                header=None,
-                names=list(range(layout.width)),
-                index_col=False,
-                usecols=only if layout.usual_width == layout.width else None,
-                skiprows=layout.first_line - 1 if file else 0,
-                dtype=kinds or None,
-                keep_default_na=False,
-                na_values=markers,
-                skipinitialspace=True,
-                skip_blank_lines=layout.width > 1,
-                decimal=layout.decimal if layout.decimal not in (None, layout.separator) else ".",
-                quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
-                compression=None,
-            )
-        return frame
+    def _has_padded_codes(self) -> bool:
+        """Whether any field starts with a zero and another digit."""
+        body, separator = self.layout.body, ord(self.layout.separator)
 
-    def _is_regular(self, frame: pd.DataFrame) -> bool:
-        """Whether every row has every field, nothing more, and no line break inside a cell."""
-        separator, inside = self.layout.separator, 0
-        if any(frame[at].notna().any() for at in range(len(self._names), self.layout.width)):
-            return False
-        for at in frame.columns if self._content.find(b'"', self.layout.body) >= 0 else ():
-            if frame[at].dtype.kind not in "iuf":
-                counts = frame[at].value_counts(sort=False)
-                texts = [str(text) for text in counts.index]
-                if any("\n" in text or "\r" in text for text in texts):
-                    return False
-                inside += int(np.dot([text.count(separator) for text in texts], counts))
-        found = self._scan(lambda part: np.count_nonzero(part[:-2] == ord(separator)))
-        whole = self._content.find(b"\0") < 0
-        return whole and found - inside == len(frame) * (self.layout.width - 1)
+        def holds_one(part: slice) -> bool:
+            with viewed(self._content, body + part.start, body + part.stop + 2) as view:
+                text = np.frombuffer(view, np.uint8)
+                starts = (text[:-2] == separator) | (text[:-2] <= ord('"'))
+                return bool(np.any(starts & (text[1:-1] == ord("0")) & (text[2:] - ord("0") < 10)))
 
-    def _scan(self, count: Callable[[Array], Any]) -> int:
-        """The sum of `count` over stretches of the bytes, each with the two that follow it."""
-
-        def over(part: slice) -> int:
-            stretch = self._bytes[part.start : part.stop + 2]
-            missing = part.stop - part.start + 2 - len(stretch)
-            return int(count(np.pad(stretch, (0, missing)) if missing else stretch))
-
-        return sum(map_blocks(over, len(self._bytes), _SCAN_BYTES))
-
-    def _count_padded_codes(self, part: Array) -> int:
-        starts = (part[:-2] == ord(self.layout.separator)) | (part[:-2] <= ord('"'))
-        return int(np.count_nonzero(starts & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)))
+        return any(map_blocks(holds_one, len(self._content) - body, _SCAN_BYTES))
 
     def _text(self) -> str:
         return decoded(self._content[self.layout.body :], self._source, self.layout.first_line)
@@ -283,18 +224,15 @@ class _Body:
     def _locate(self, row: int) -> str:
         line = row + 1
         # Only blank lines and quoted line breaks set rows and lines apart.
-        if self._line_count != self._rows and row < len(self._lines):
+        if self.line_breaks + (self._content[-1:] != b"\n") != self._rows and row < len(
+            self._lines
+        ):
             line = self._lines[row]
         return f"line {self.layout.first_line - 1 + line}"
 
-    @cached_property
-    def _line_count(self) -> int:
-        breaks = self._scan(lambda part: np.count_nonzero(part[:-2] == ord("\n")))
-        return breaks + (self._content[-1:] != b"\n")
 
-
-def _is_whole(values: Array) -> bool:
-    return values.dtype.kind != "f" or not np.any(np.modf(values[:1000])[0] > 0)
+def _is_whole(values: Column) -> bool:
+    return not (isinstance(values, Cells) or np.any(np.abs(np.modf(values[:1000])[0]) > 0))
 
 
 def _refuse_repeated_header(table: RawTable) -> None:

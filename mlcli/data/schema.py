@@ -46,7 +46,8 @@ class Parsed:
 
     @property
     def share_read(self) -> float:
-        read, stray = np.count_nonzero(~np.isnan(self.values)), np.count_nonzero(self.stray)
+        stray = np.count_nonzero(self.stray)
+        read = stray and np.count_nonzero(~np.isnan(self.values))
         return float(read / (read + stray)) if stray else 1.0
 
     @property

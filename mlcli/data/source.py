@@ -20,6 +20,7 @@ Content: TypeAlias = bytes | mmap.mmap
 STANDARD_INPUT = "-"
 _supplied: ContextVar[Mapping[str, bytes]] = ContextVar("supplied")
 _MAPPED_FROM = 5 << 20
+_HASHED_AT_ONCE = 8 << 20
 _NOT_TABLES = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -70,8 +71,21 @@ def read_blocks(source: str, encoding: str | None, size: int) -> Iterator[bytes]
         yield from _as_utf8(stream, source, encoding, size)
 
 
+@contextmanager
+def viewed(content: Content, start: int, stop: int) -> Iterator[memoryview]:
+    """Some bytes, whose pages a mapped file gives back afterwards."""
+    yield memoryview(content)[start:stop]
+    if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and start < len(content):
+        first = start - start % mmap.PAGESIZE
+        content.madvise(mmap.MADV_DONTNEED, first, stop - first)
+
+
 def digest_of(content: Content) -> str:
-    return hashlib.sha256(content).hexdigest()
+    digest = hashlib.sha256()
+    for start in range(0, len(content), _HASHED_AT_ONCE):
+        with viewed(content, start, start + _HASHED_AT_ONCE) as view:
+            digest.update(view)
+    return digest.hexdigest()
 
 
 def decoded(content: bytes, source: str, first_line: int = 1) -> str:

@@ -3,6 +3,10 @@
 import numpy as np
 
 from mlcli.core.dataset import Array, Dataset
+from mlcli.core.threads import map_blocks
+
+_MOST_BINS = 16
+_BLOCK_CELLS = 1 << 17
 
 
 def quantile_codes(values: Array, bins: int) -> Array:
@@ -14,22 +18,18 @@ def quantile_codes(values: Array, bins: int) -> Array:
     return np.asarray(np.searchsorted(edges, values))
 
 
-def entropy(counts: Array) -> float:
-    """In bits."""
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log2(shares)).sum())
+def entropy(counts: Array) -> Array:
+    """In bits, along the last axis."""
+    shares = counts / counts.sum(axis=-1, keepdims=True)
+    return np.asarray(-np.sum(shares * np.log2(np.maximum(shares, 1e-300)), axis=-1))
 
 
-def information_gain(first: Array, second: Array, corrected: bool = False) -> float:
-    """H(a) + H(b) − H(a, b) of two arrays of codes, in bits.
-
-    `corrected` takes off what unrelated columns would gain by chance (Miller and Madow).
-    """
+def information_gain(first: Array, second: Array) -> float:
+    """H(a) + H(b) − H(a, b) of two arrays of codes, in bits."""
     pairs = np.unique(first * (second.max() + 1) + second, return_counts=True)[1]
-    a, b = np.bincount(first), np.bincount(second)
-    gain = max(entropy(a) + entropy(b) - entropy(pairs), 0.0)
-    freedom = (np.count_nonzero(a) - 1) * (np.count_nonzero(b) - 1)
-    return gain - corrected * float(freedom / (2 * len(first) * np.log(2)))
+    return max(
+        float(entropy(np.bincount(first)) + entropy(np.bincount(second)) - entropy(pairs)), 0
+    )
 
 
 def strata_of(y: Array, are_classes: bool) -> Array:
@@ -40,13 +40,42 @@ def strata_of(y: Array, are_classes: bool) -> Array:
 
 
 def feature_gains(data: Dataset) -> Array:
-    """What each feature tells of the target beyond chance, in bits."""
-    target, gains = strata_of(data.y, data.classes > 0), []
-    for column, feature in zip(data.x.T, data.features, strict=True):
-        codes = strata_of(column, feature.kind == "category")
-        gains.append(information_gain(codes, target, corrected=True))
-    return np.array(gains)
+    """What each feature tells of the target, in bits, less what chance would (Miller and Madow)."""
+    target, is_category = strata_of(data.y, data.classes > 0), data.is_category
+    labels, strata = np.bincount(target), target.max() + 1
+
+    def measure(some: slice) -> Array:
+        codes = _column_codes(data.x.T[some], is_category[some])
+        count, levels = len(codes), codes.max() + 1
+        cells = (np.arange(count)[:, None] * levels + codes) * strata + target
+        pairs = np.bincount(cells.ravel(), minlength=count * levels * strata).reshape(count, -1)
+        own = pairs.reshape(count, levels, strata).sum(axis=2)
+        freedom = (np.count_nonzero(own, axis=1) - 1) * (np.count_nonzero(labels) - 1)
+        gains = np.maximum(entropy(own) + entropy(labels) - entropy(pairs), 0)
+        return np.asarray(gains - freedom / (2 * len(data) * np.log(2)))
+
+    widest = max(len(feature.levels) for feature in data.features) * strata
+    block = max(1, _BLOCK_CELLS // max(len(data), widest, _MOST_BINS * strata))
+    return np.concatenate(map_blocks(measure, data.width, block))
+
+
+def _column_codes(columns: Array, is_category: Array) -> Array:
+    """`strata_of` for many columns at once, which are the rows of `columns`."""
+    bins, ordered = _bins_for(columns.shape[1]), np.sort(columns, axis=1)
+    blank = np.isnan(columns)
+    last = np.maximum(columns.shape[1] - 1 - blank.sum(axis=1, keepdims=True), 0)
+    places = last * np.arange(1, bins + 1) // bins
+    # A column of few values has a code for each.
+    ranks = np.cumsum(ordered > np.roll(ordered, 1, axis=1), axis=1)
+    for at in np.flatnonzero(ranks[:, -1] < bins):
+        places[at] = np.minimum(ranks[at].searchsorted(np.arange(bins)), last[at])
+    codes = blank * np.uint8(bins + 1)
+    for edges in np.take_along_axis(ordered, places, axis=1).T:
+        codes += columns > edges[:, None]
+    codes = codes.astype(np.intp)
+    codes[is_category] = strata_of(columns[is_category], True)
+    return codes
 
 
 def _bins_for(rows: int) -> int:
-    return int(np.clip(rows ** (1 / 3), 2, 16))
+    return int(np.clip(rows ** (1 / 3), 2, _MOST_BINS))

@@ -97,7 +97,7 @@ def prepare_table(
         keeps_unlabelled = not supervised or any(learner.uses_unlabelled for learner in learners)
         rows, parts = divide(table, targets, config, supervised, keeps_unlabelled)
         experiment = _encode(rows, parts, config, supervised, seconds)
-        experiment.digests["data"], experiment.seconds = digest, seconds
+        experiment.digests["data"], experiment.seconds = digest.result(), seconds
         experiment.task = task or experiment.targets[0].task
         if supervised and len(kinds) > 1:
             experiment.task = "multitask"
@@ -129,21 +129,21 @@ def _encode(
         for name, values in rows.targets.items()
     ]
     saved = rows.fit_schema(train, targets, config, findings)
-    used = {coder.column: rows.features[coder.column] for coder in saved.encoder.coders}
-    findings += schema.missing_numbers(used)
+    used = [coder.column for coder in saved.encoder.coders]
+    findings += schema.missing_numbers({name: rows.features[name] for name in used})
+    dates = [name for name in used if rows.features[name].kind == "date"]
     counts = {"train": len(train), "dev": len(dev), "test": len(test)}
     experiment = Experiment(config, "", counts, findings, schema=saved, parts=parts)
-    experiment.train = rows.encoded(saved, train)
     experiment.dev = rows.encoded(saved, dev) if len(dev) else []
     for target, data in zip(targets, experiment.dev, strict=False):
         target.report_unseen(rows.targets[target.column][dev], data.y, "dev", findings)
-    if config.cv:
-        experiment.source_rows = rows
-
     # Parts that were drawn at random come from one distribution by construction.
     tested: list[Dataset] = []
     if len(test) and (config.order_by or config.group):
         tested = rows.encoded(saved, test[:: 1 + len(test) // audit.DRIFT_ROWS])
+    experiment.train = rows.encoded(saved, train, is_last=not config.cv)
+    if config.cv:
+        experiment.source_rows = rows
     if len(dev) and (config.order_by or config.group):
         findings += audit.audit_overlap(experiment.train[0], experiment.dev[0], "dev")
     if config.dev:
@@ -152,7 +152,6 @@ def _encode(
         tested = _ready_part(experiment, rows.table, "test", config.test)
     with timed(seconds, "audit"):
         if config.dev or config.test or config.order_by or config.group:
-            dates = [name for name, typed in used.items() if typed.kind == "date"]
             _audit_drift(experiment, tested, dates if config.order_by else [])
         findings += audit.audit_sizes(counts, supervised)
         for target, data in zip(targets * supervised, experiment.train, strict=False):
@@ -173,7 +172,8 @@ def _ready_part(
 ) -> list[Dataset]:
     group = experiment.config.group
     reader = NewData(experiment.table_schema, experiment.config, [group] if group else [])
-    table, experiment.digests[part] = reader.table(source)
+    table, digest = reader.table(source)
+    experiment.digests[part] = digest.result()
     if group and table.find(group):
         own, other = (
             as_cells(file.columns[file.require(group)]).values for file in (training, table)

@@ -1,12 +1,12 @@
 """Reading the files that a config names, for training or for a saved model."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, quoted
-from mlcli.core.threads import set_threads
+from mlcli.core.threads import pool, set_threads
 from mlcli.data import schema
 from mlcli.data.layout import ReadOptions
 from mlcli.data.numbers import is_marker, is_plain
@@ -31,7 +31,7 @@ def data_source(config: Config) -> str:
     return config.data
 
 
-def read_training_table(config: Config) -> tuple[RawTable, str]:
+def read_training_table(config: Config) -> tuple[RawTable, Future[str]]:
     """The data file and its digest."""
     targets = {folded_name(name) for name in config.target or USUAL_NAMES}
     spelled = {folded_name(name) for name, kind in config.types.items() if kind != "number"}
@@ -54,7 +54,7 @@ def read_training_table(config: Config) -> tuple[RawTable, str]:
     key = (source, options, config.task == "classification", targets, spelled)
     table, digest = remembered("table", key, lambda: _read(source, options, keeps_text, config))
     schema.refuse_units_row(table)
-    return replace(table, findings=list(table.findings)), digest
+    return replace(table, columns=dict(table.columns), findings=list(table.findings)), digest
 
 
 def _read(
@@ -63,7 +63,7 @@ def _read(
     keeps_text: KeepsText,
     config: Config,
     must_be: str | None = None,
-) -> tuple[RawTable, str]:
+) -> tuple[RawTable, Future[str]]:
     set_threads(config.threads)
     content = read_content(source, options.encoding)
     if must_be is not None and digest_of(content) != must_be:
@@ -71,12 +71,11 @@ def _read(
             f"{source} has changed since training, so its rows can no longer be told apart.",
             "Restore it or train again. To score all of it as new data, name it after the model.",
         )
-    with ThreadPoolExecutor(1) as background:
-        digest = background.submit(lambda: must_be or digest_of(content))
-        table = read_table(content, source, options, keeps_text)
+    table = read_table(content, source, options, keeps_text)
     if not table.rows:
         raise UserError(f"{table.source} has a header but no rows.")
-    return table, digest.result()
+    # Reading fills every core, and what follows it leaves one free.
+    return table, pool().submit(lambda: must_be or digest_of(content))
 
 
 class NewData:
@@ -99,7 +98,7 @@ class NewData:
             # One column without a header gives nothing to judge a separator by.
             self._options = replace(self._options, sep=config.sep or saved.separator)
 
-    def table(self, source: str, must_be: str | None = None) -> tuple[RawTable, str]:
+    def table(self, source: str, must_be: str | None = None) -> tuple[RawTable, Future[str]]:
         table, digest = _read(source, self._options, self._keeps_text, self._config, must_be)
         return self._with_saved_decimal(table), digest
 

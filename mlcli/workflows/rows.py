@@ -54,10 +54,15 @@ class Rows:
         table = self.table
         return Schema(encoder, tuple(targets), tuple(table.columns), table.separator, table.decimal)
 
-    def encoded(self, saved: Schema, rows: Array) -> list[Dataset]:
-        x = saved.encoder.encode(
-            {name: typed.values for name, typed in self.features.items()}, rows
-        )
+    def encoded(self, saved: Schema, rows: Array, is_last: bool = False) -> list[Dataset]:
+        """The last call frees the features as it goes, so that the table is never held twice."""
+        columns = {name: typed.values for name, typed in self.features.items()}
+        if is_last:
+            self.features.clear()
+            for name in columns:
+                if not isinstance(self.table.columns[name], Cells):
+                    del self.table.columns[name]
+        x = saved.encoder.encode(columns, rows)
         labels = [target.encode(self.targets[target.column][rows]) for target in saved.targets]
         return saved.datasets(x, labels, None if self.weight is None else self.weight[rows])
 

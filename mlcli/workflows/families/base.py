@@ -126,7 +126,7 @@ class TableFamily(Family[Experiment]):
         columns, step = encoder.parse(table), max(1, _STEP_CELLS // len(encoder.features))
         pieces = [slice(at, at + step) for at in range(0, table.rows, step)]
         return np.vstack(
-            [opened.saved.model.predict(encoder.encode(columns, rows)) for rows in pieces]
+            [opened.saved.model.predict(encoder.encode(dict(columns), rows)) for rows in pieces]
         )
 
 
@@ -149,7 +149,7 @@ def load_part(opened: Opened, on: str | None) -> Part:
         return load_parts(opened, [on or "dev"])[0]
     reader = NewData(opened.schema, opened.new_file_config())
     table, digest = reader.table(given)
-    if digest == opened.saved.digests["data"]:
+    if digest.result() == opened.saved.digests["data"]:
         message = f"{table.source} is the training file, so these scores include train rows."
         table.findings.append(Finding("training_rows", message))
     return Part(given, reader.tasks(table), table, np.arange(table.rows), table.findings)

@@ -1,0 +1,171 @@
+"""Rows as columns, parsed by pandas a piece at a time on every thread.
+
+pandas' own threads hold the file, the pieces and the result at once, three times the memory.
+"""
+
+import csv
+import io
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlcli.core.dataset import Array
+from mlcli.core.threads import parallel_stream
+from mlcli.data.layout import Layout
+from mlcli.data.numbers import is_marker
+from mlcli.data.source import Content, viewed
+from mlcli.data.table import BLANK, Cells, Column
+
+# A piece has a price for each column, so those of a wide table are larger.
+_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 3 << 20, 16_000
+_USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """By place in the row. A column that was to be numbers is absent if it held anything else."""
+
+    columns: dict[int, Column]
+    rows: int
+    line_breaks: int
+    # Whether every row has every field, nothing more, and no line break inside a cell.
+    is_regular: bool
+
+
+def parse_rows(content: Content, layout: Layout, numeric: Collection[int]) -> Parsed:
+    """Raises what pandas raises. Columns not in `numeric` keep their spelling."""
+    parser = _Parser(content, layout, numeric)
+    bounds = list(_bounds(content, layout))
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return parser.joined(bounds)
+        except pd.errors.ParserError:
+            if len(bounds) == 2:
+                raise
+        # A piece may have ended at a line break inside quotes.
+        return parser.joined([layout.body, len(content)])
+
+
+def _bounds(content: Content, layout: Layout) -> Iterator[int]:
+    """Where each piece starts, and where the last one ends."""
+    at, size = layout.body, max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * layout.width)
+    yield at
+    while 0 < (end := content.find(b"\n", at + size) + 1) < len(content):
+        # The search has brought the pages around its result into memory.
+        with viewed(content, at, end):
+            yield (at := end)
+    yield len(content)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    # Numbers, or each row's index into the piece's own distinct texts.
+    values: dict[int, Array]
+    texts: dict[int, list[str]]
+    rows: int
+    line_breaks: int
+    is_regular: bool
+
+
+class _Parser:
+    def __init__(self, content: Content, layout: Layout, numeric: Collection[int]) -> None:
+        self._content, self._layout, self._numeric = content, layout, numeric
+        # Markers are set column by column, which is slow, so they wait until one has been met.
+        self._is_marked = any(
+            text and is_marker(text) for at in numeric for text in layout.samples[at]
+        )
+        # pandas lets a first row be too long, so each piece begins with one that is sound.
+        self._lead = layout.separator.join("0" * layout.width)
+
+    def joined(self, bounds: list[int]) -> Parsed:
+        columns: dict[int, Array] = {}
+        texts: dict[int, list[str]] = {}
+        rows, room, line_breaks, is_regular = 0, 0, 0, True
+        pieces = parallel_stream(self._piece, list(pairwise(bounds)))
+        for end, piece in zip(bounds[1:], pieces, strict=True):
+            if end == bounds[1]:
+                columns = piece.values
+            columns = {at: column for at, column in columns.items() if at in piece.values}
+            if rows + piece.rows >= room:
+                share_read = (end - bounds[0] + 1) / (bounds[-1] - bounds[0] + 1)
+                room = int(1.1 * (rows + piece.rows) / share_read)
+                for at, column in columns.items():
+                    columns[at] = np.empty(room, column.dtype)
+                    columns[at][:rows] = column[:rows]
+            for at, own in piece.texts.items():
+                codes, before = piece.values[at], texts.setdefault(at, [])
+                codes[codes != BLANK] += len(before)
+                before += own
+            for at, column in columns.items():
+                column[rows : rows + piece.rows] = piece.values[at]
+            rows, line_breaks = rows + piece.rows, line_breaks + piece.line_breaks
+            is_regular &= piece.is_regular
+        typed = {
+            at: Cells.of(column[:rows], texts[at]) if at in texts else column[:rows]
+            for at, column in columns.items()
+        }
+        return Parsed(typed, rows, line_breaks, is_regular)
+
+    def _piece(self, span: tuple[int, int]) -> _Piece:
+        layout = self._layout
+        with viewed(self._content, *span) as view:
+            data = b"\n".join([self._lead.encode(), view])
+        is_marked = self._is_marked
+        frame = self._frame(data, is_marked)
+        plain = [at for at, kind in enumerate(frame.dtypes) if kind.kind in "iuf"]
+        if len(plain) < len(self._numeric) and not is_marked:
+            self._is_marked = True
+            return self._piece(span)
+        values, texts = dict(zip(plain, frame[plain].to_numpy(float).T[:, 1:], strict=True)), {}
+        for at in range(layout.width):
+            if at not in self._numeric:
+                codes, distinct = pd.factorize(frame[at].to_numpy()[1:])
+                values[at], texts[at] = codes.astype(np.int32), distinct.tolist()
+        characters = np.frombuffer(data, np.uint8)
+        separators = np.count_nonzero(characters == ord(layout.separator))
+        is_regular = b"\0" not in data and not any(
+            texts[at] for at in range(len(layout.names), layout.width)
+        )
+        for at, own in texts.items() if b'"' in data else ():
+            is_regular &= not any("\n" in text or "\r" in text for text in own)
+            counts = np.bincount(values[at] + 1, minlength=len(own) + 1)[1:]
+            separators -= int(np.dot([text.count(layout.separator) for text in own], counts))
+        is_regular &= separators == len(frame) * (layout.width - 1)
+        line_breaks = int(np.count_nonzero(characters == ord("\n"))) - 1
+        return _Piece(values, texts, len(frame) - 1, line_breaks, is_regular)
+
+    @cached_property
+    def _markers(self) -> dict[Any, list[str]]:
+        """What stands for a missing value in each column."""
+        markers = {at: [""] for at in range(self._layout.width)}
+        for at in self._numeric:
+            markers[at] = list({*_USUAL_MARKERS, *filter(is_marker, self._layout.samples[at])})
+        return markers
+
+    def _frame(self, data: bytes, is_marked: bool) -> pd.DataFrame:
+        layout = self._layout
+        # Not "category", for which pandas turns 01 into 1.
+        kinds: Any = {at: object for at in range(layout.width) if at not in self._numeric}
+        frame: pd.DataFrame = pd.read_csv(
+            io.BytesIO(data),
+            sep=layout.separator,
+            header=None,
+            names=list(range(layout.width)),
+            index_col=False,
+            dtype=kinds or None,
+            keep_default_na=False,
+            na_values=self._markers if is_marked else [""],
+            skipinitialspace=b" " in data,
+            skip_blank_lines=layout.width > 1,
+            decimal=layout.decimal if layout.decimal not in (None, layout.separator) else ".",
+            quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
+            compression=None,
+            low_memory=False,
+        )
+        return frame
