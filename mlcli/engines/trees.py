@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError
 from mlcli.core.learner import Model
 from mlcli.core.threads import map_blocks
-from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE, add_leaf_values, walk_space
+from mlcli.kernels.descent import WALKED_ROWS, add_leaf_values
+from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,41 @@ class Trees(Model):
         return replace(self, nodes=nodes, subsets=subsets, values=values)
 
     def predict(self, x: Array) -> Array:
-        if self.nodes[:, FEATURE].max() >= x.shape[1]:
-            raise UserError("The model is damaged: a tree uses a feature that does not exist.")
-        columns = np.require(x.T, np.float64, ("C", "W"))
-        totals = np.zeros((len(x), self.values.shape[1]))
-        arrays = (self.roots, self.nodes, self.cuts, self.subsets, self.values)
-
-        def walk(rows: slice) -> None:
-            add_leaf_values(columns, rows.start, rows.stop, *arrays, totals, walk_space())
-
-        map_blocks(walk, len(x), max(256, 200_000 // len(self.roots)))
+        columns, totals = self._columns(x), np.zeros((len(x), self.values.shape[1]))
+        block = max(WALKED_ROWS if len(x) > WALKED_ROWS else 256, 200_000 // len(self.roots))
+        map_blocks(lambda rows: self._add(columns, rows, self._bounds, totals), len(x), block)
         return totals
+
+    def predict_each(self, x: Array) -> Array:
+        """The outputs of the trees side by side, in place of their sum."""
+        columns = self._columns(x)
+        outputs = np.zeros((len(self.roots), len(x), self.values.shape[1]))
+
+        def add(some: slice) -> None:
+            for at in range(some.start, some.stop):
+                self._add(columns, slice(0, len(x)), self._bounds[at : at + 2], outputs[at])
+
+        map_blocks(add, len(outputs), max(1, 200_000 // len(x)))
+        return np.hstack(list(outputs))
+
+    @cached_property
+    def _bounds(self) -> Array:
+        """Where each tree's nodes begin, and where the last one's end."""
+        return np.append(self.roots, len(self.nodes)).astype(np.int64)
+
+    @cached_property
+    def _width(self) -> int:
+        return int(self.nodes[:, FEATURE].max()) + 1
+
+    def _columns(self, x: Array) -> Array:
+        if self._width > x.shape[1]:
+            raise UserError("The model is damaged: a tree uses a feature that does not exist.")
+        return np.require(x.T, np.float64, ("C", "W"))
+
+    def _add(self, columns: Array, rows: slice, bounds: Array, totals: Array) -> None:
+        arrays = (self.nodes, self.cuts, self.subsets, self.values)
+        work = np.empty((3, WALKED_ROWS), np.uint32)
+        add_leaf_values(columns, rows.start, rows.stop, bounds, *arrays, totals, work)
 
     def leaves_of(self, x: Array) -> Array:
         """For a single tree, the node in which each row ends."""
@@ -89,10 +115,12 @@ class Trees(Model):
         count = len(self.cuts)
         if layout != [(*kind, True) for kind in kinds] or self.nodes.shape != (count, 3):
             raise ValueError("the arrays of a tree have the wrong shape")
-        feature, child, rule = self.nodes.T.astype(np.int64)
+        sizes = np.diff(self._bounds)
+        if not len(sizes) or self.roots[0] or sizes.min() < 1:
+            raise ValueError("the trees overlap")
+        (feature, child, rule), ends = self.nodes.T, np.repeat(self._bounds[1:], sizes)
         leaf = (feature == LEAF) & (child >= 0) & (child < len(self.values))
-        inner = (feature >= 0) & (child > np.arange(count)) & (child + 1 < count) & (rule <= 1)
+        inner = (feature >= 0) & (child > np.arange(count)) & (child < ends - 1) & (rule <= 1)
         inner &= (rule >= 0) | ((~rule < len(self.subsets)) & (self.cuts < BINS))
-        rooted = len(self.roots) and self.roots.min() >= 0 and self.roots.max() < count
-        if not (rooted and (leaf | inner).all() and self.subsets.shape[1] == BINS // 64):
+        if not ((leaf | inner).all() and self.subsets.shape[1] == BINS // 64):
             raise ValueError("a tree points outside itself")

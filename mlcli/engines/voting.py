@@ -8,10 +8,8 @@ import numpy as np
 from mlcli.core.dataset import Array
 from mlcli.core.learner import Model
 from mlcli.core.limits import require_memory
-from mlcli.core.threads import map_blocks
 from mlcli.engines.composition import SideBySide, chained
 from mlcli.engines.trees import Trees
-from mlcli.kernels.trees import add_leaf_values, walk_space
 
 _BLOCK_CELLS = 1 << 22
 
@@ -41,19 +39,7 @@ class EachTree(Model):
     trees: Trees
 
     def predict(self, x: Array) -> Array:
-        trees = self.trees
-        # Refuses a tree that asks for a feature that `x` lacks, which the kernel would not.
-        trees.predict(x[:0])
-        columns = np.require(x.T, np.float64, ("C", "W"))
-        outputs = np.zeros((len(trees.roots), len(x), trees.values.shape[1]))
-        arrays = (trees.nodes, trees.cuts, trees.subsets, trees.values)
-
-        def walk(some: slice) -> None:
-            for root, own in zip(trees.roots[some, None], outputs[some], strict=True):
-                add_leaf_values(columns, 0, len(x), root, *arrays, own, walk_space())
-
-        map_blocks(walk, len(outputs), max(1, 200_000 // len(x)))
-        return np.hstack(list(outputs))
+        return self.trees.predict_each(x)
 
 
 @dataclass(frozen=True)

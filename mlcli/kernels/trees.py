@@ -1,6 +1,4 @@
-"""Binning, the layout of a tree, and walking rows down trees."""
-
-import numpy as np
+"""Binning, the layout of a tree, and what the growers share."""
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import helper, index, kernel
@@ -13,7 +11,6 @@ LEAF = -1
 # subset), where a subset is four words with a bit per bin that goes right.
 BINS = 256
 MISSING_BIN = 0
-_BLOCK = 256
 
 
 @kernel
@@ -69,61 +66,3 @@ def partition(
     for at in range(end - left):
         rows[index(left + at)] = spare[index(start + at)]
     return left
-
-
-@kernel
-def add_leaf_values(
-    columns: Array,
-    start: int,
-    end: int,
-    roots: Array,
-    nodes: Array,
-    cuts: Array,
-    subsets: Array,
-    values: Array,
-    totals: Array,
-    work: Array,
-) -> None:
-    """Add to totals[start:end] the value of the leaf that each row reaches in each tree.
-
-    A block of rows descends a level at a time, so that their loads overlap and no branch
-    depends on the data.
-    """
-    rows, places, reached = work[0], work[1], work[2]
-    for first in range(start, end, _BLOCK):
-        size = end - first if end - first < _BLOCK else _BLOCK
-        for root in roots:
-            for at in range(size):
-                rows[at] = at
-                places[at] = root
-                reached[at] = root
-            active = size if nodes[root, FEATURE] != LEAF else 0
-            while active:
-                kept = 0
-                for at in range(active):
-                    row, node = rows[index(at)], places[index(at)]
-                    value = columns[index(nodes[node, FEATURE]), index(first + row)]
-                    rule = nodes[node, RULE]
-                    if rule >= 0:
-                        right = (value > cuts[node]) | ((value != value) & rule)
-                    else:
-                        bit = np.int64(value) + 1 if 0 <= value < cuts[node] else MISSING_BIN
-                        right = (subsets[index(~rule), index(bit >> 6)] >> (bit & 63)) & 1
-                    child = index(nodes[node, CHILD] + right)
-                    reached[row] = child
-                    rows[index(kept)] = row
-                    places[index(kept)] = child
-                    kept += nodes[child, FEATURE] != LEAF
-                active = kept
-            if values.shape[1] == 1:
-                for at in range(size):
-                    totals[index(first + at), 0] += values[index(nodes[reached[at], CHILD]), 0]
-            else:
-                for at in range(size):
-                    leaf = index(nodes[reached[at], CHILD])
-                    for output in range(values.shape[1]):
-                        totals[index(first + at), output] += values[leaf, output]
-
-
-def walk_space() -> Array:
-    return np.empty((3, _BLOCK), np.uint32)
