@@ -1,9 +1,10 @@
 """The one thread pool that drives every hot loop."""
 
+import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -62,8 +63,14 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
 
 def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`work` on each item, in order. The caller only waits, so Ctrl-C reaches it at once."""
+    return list(parallel_stream(work, items, math.inf))
+
+
+def parallel_stream(work: Callable[[T], R], items: Iterable[T], lead: float = 1) -> Iterator[R]:
+    """As `parallel_map`, but at most `lead` items a thread ahead of the caller."""
     if getattr(_state, "in_worker", False):
-        return [work(item) for item in items]
+        yield from map(work, items)
+        return
     import numpy as np
 
     errors: Any = np.geterr()
@@ -72,22 +79,18 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with np.errstate(**errors):
             return work(item)
 
-    with one_blas_thread():
-        return list(pool().map(run, items))
-
-
-def parallel_stream(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """As `parallel_map`, for results that are too large to hold all at once."""
-    if thread_count() == 1 or len(items) == 1:
-        yield from map(work, items)
-        return
     ahead: deque[Future[R]] = deque()
-    for item in items:
-        ahead.append(pool().submit(work, item))
-        if len(ahead) > thread_count():
-            yield ahead.popleft().result()
-    while ahead:
-        yield ahead.popleft().result()
+    with one_blas_thread():
+        try:
+            for item in items:
+                ahead.append(pool().submit(run, item))
+                if len(ahead) > lead * thread_count():
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            for future in ahead:
+                future.cancel()
 
 
 def map_blocks(work: Callable[[slice], R], count: int, size: int) -> list[R]:

@@ -87,7 +87,7 @@ class _Parser:
         columns: dict[int, Array] = {}
         texts: dict[int, list[str]] = {}
         rows, room, line_breaks, is_regular = 0, 0, 0, True
-        pieces = parallel_stream(self._piece, list(pairwise(bounds)))
+        pieces = (parallel_stream if len(bounds) > 2 else map)(self._piece, pairwise(bounds))
         for end, piece in zip(bounds[1:], pieces, strict=True):
             if end == bounds[1]:
                 columns = piece.values

@@ -8,12 +8,16 @@ from mlcli.engines.trees import Trees
 from mlcli.kernels import cart
 from mlcli.kernels.trees import BINS
 
+# A column is sparse if at most this share of its rows are outside one bin.
+_SPARSE = 0.1
+
 
 class Cart:
     """Bins a table once, then grows any number of trees on it under different row weights."""
 
     def __init__(self, data: Dataset) -> None:
         self._bins = bin_features(data.x, data.is_category)
+        self._sparse = _sparse_columns(self._bins.codes)
         self._classes, self._has_categories = data.classes, bool(data.is_category.any())
         self._y = np.require(data.y, np.float64, ("C", "W"))
         self._labels = (data.y if data.classes else np.zeros(len(data))).astype(np.uint32)
@@ -35,7 +39,7 @@ class Cart:
         rows = (weights > 0).nonzero()[0].astype(np.uint32)
         depth = max_depth or len(rows)
         capacity = 2 * max(1, min(len(rows) // min_leaf, 2 ** min(depth, 31)))
-        width = 2 + max(classes, 1)
+        width = 4 + 4 * ((classes + 1) // 4)
         nodes, cuts = np.empty((capacity, 3), np.int32), np.empty(capacity)
         spans = np.empty((capacity, 4), np.int64)
         subsets = np.empty((capacity // 2 * self._has_categories, BINS // 64), np.int64)
@@ -43,6 +47,7 @@ class Cart:
             bins.codes,
             bins.upper,
             bins.is_category,
+            *self._sparse,
             self._labels,
             self._targets,
             weights,
@@ -56,10 +61,11 @@ class Cart:
             cuts,
             spans,
             subsets,
-            np.empty((2, len(rows))),
-            np.empty((2, len(rows)), np.uint32),
+            np.empty((len(rows), cart.ENTRY_FIELDS)),
+            np.zeros((2, len(weights)), np.uint32),
+            np.zeros(BINS, np.uint8),
             np.zeros((BINS, width)),
-            np.empty((3, max(width, BINS))),
+            np.empty((7, max(width, BINS + 8))),
             np.zeros((4, BINS + 1), np.int64),
             np.zeros(max(classes, 1), np.int64),
             np.arange(len(bins.codes)),
@@ -68,3 +74,15 @@ class Cart:
         values = np.zeros((classes + (node_count + 1) // 2, max(classes, 1)))
         used = cart.fill_leaves(nodes, spans, rows, weights, self._y, classes, values)
         return Trees.single(nodes, cuts, subsets[:subset_count].copy(), values[:used].copy())
+
+
+def _sparse_columns(codes: Array) -> tuple[Array, Array, Array]:
+    """Each column's usual bin, or −1; the rows outside those bins; and where each one's begin."""
+    sample = np.sort(codes[:, :: 1 + codes.shape[1] // 200], axis=1)
+    usual = sample[:, sample.shape[1] // 2].astype(np.int64)
+    usual[np.mean(sample != usual[:, None], axis=1) > _SPARSE] = -1
+    unusual = [
+        (column[: len(column) * (code >= 0)] != code).nonzero()[0].astype(np.uint32)
+        for column, code in zip(codes, usual.tolist(), strict=True)
+    ]
+    return usual, np.concatenate(unusual), np.cumsum([0, *map(len, unusual)])

@@ -126,23 +126,22 @@ class _Tiles:
     """As `_Block` for one start, in single precision and in the layout of the compiled loop."""
 
     def __init__(self, x: Array, origin: Array, weights: Array) -> None:
-        from mlcli.kernels.centres import LANES
+        from mlcli.kernels.tiles import tiled
 
-        table = np.ones((x.shape[1] + 1, len(x) + -len(x) % LANES), np.float32)
-        moved = np.subtract(x.T, origin[:, None], out=table[:-1, : len(x)], casting="same_kind")
-        self.tiles = table.reshape(len(table), -1, LANES).swapaxes(0, 1).copy()
-        self.length = float(np.einsum("ij,ij->j", moved, moved, dtype=float) @ weights)
+        moved = x.T - origin[:, None]
+        self.tiles, self.length = tiled(moved), float(np.einsum("ij,ij->j", moved, moved) @ weights)
         self.weights = np.ascontiguousarray(weights)
-        self.clusters = np.full(len(x), -1)
+        self.clusters = np.full(len(x), -1, np.int32)
 
     def reassign(self, probes: Array) -> tuple[Array, Array]:
-        from mlcli.kernels.centres import GROUP, LANES, reassign
+        from mlcli.kernels.centres import reassign
+        from mlcli.kernels.tiles import GROUP, LANES, aligned
 
         _, k, width = probes.shape
         padded = np.zeros((k + -k % GROUP, width), np.float32)
         padded[:k] = probes[0]
-        changes, scores = np.zeros((k, width + 1)), np.empty((len(padded) + 1, LANES), np.float32)
-        cost = reassign(self.tiles, self.weights, padded, self.clusters, changes, scores)
+        changes, work = np.zeros((k, width + 1)), aligned(GROUP + 2, LANES)
+        cost = reassign(self.tiles, self.weights, padded, self.clusters, changes, work)
         return changes[None], np.array([cost + self.length])
 
 

@@ -6,7 +6,9 @@ from mlcli.core.dataset import Array
 from mlcli.core.threads import map_blocks
 
 _QUERY_BLOCK = 128
-_POINT_BLOCK = 2048
+_BLOCK_CELLS = 1 << 17
+# The compiled loop takes points in groups, of which this is a multiple.
+_PADDING = 16
 # Up to this many pairs, loading the compiled loop takes longer than sorting in NumPy.
 _FEW_PAIRS = 4_000_000
 # Candidates beyond k that are measured again exactly, in case rounding misplaced them.
@@ -27,12 +29,8 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
     Of points at the same distance, the earlier one comes first.
     """
     centre = np.median(points[:: -(-len(points) // 1000)], axis=0)
-    size = float(np.abs(points - centre).max()) or 1.0
-    # With |p|² as a last column, one product gives |p|² − 2q·p, which ranks as the distance does.
-    table = np.empty((len(points), points.shape[1] + 1), np.float32)
-    table[:, :-1] = (points - centre) / size
-    table[:, -1] = np.einsum("ij,ij->i", table[:, :-1], table[:, :-1])
-    points = np.ascontiguousarray(points)
+    size = float(np.maximum(points.max(axis=0) - centre, centre - points.min(axis=0)).max()) or 1.0
+    table = _ranking_table(points, centre, size)
     shortlist = _sorted_shortlist if len(queries) * len(points) <= _FEW_PAIRS else _heap_shortlist
     found, distances = np.empty((len(queries), k), np.intp), np.empty((len(queries), k))
 
@@ -41,8 +39,7 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
         while len(pending):
             count = min(count, len(points))
             centred = np.clip((queries[pending] - centre) / size, -1e12, 1e12)
-            probes = np.hstack([-2 * centred, np.ones((len(pending), 1))]).astype(np.float32)
-            candidates, worst = shortlist(probes, table, count)
+            candidates, worst = shortlist(-2 * centred, table, count)
             candidates.sort(axis=1)
             exact = _exact_distances(queries[pending], points, candidates)
             order = np.argsort(exact, axis=1, kind="stable")[:, :k]
@@ -58,6 +55,19 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
     return found, distances
 
 
+def _ranking_table(points: Array, centre: Array, size: float) -> Array:
+    """With |p|² as a last column, a product gives |p|² − 2q·p, which ranks as the distance does."""
+    table = np.empty((len(points) + -len(points) % _PADDING, points.shape[1] + 1), np.float32)
+    table[len(points) :, :-1], table[len(points) :, -1] = 0, np.inf
+
+    def fill(rows: slice) -> None:
+        table[rows, :-1] = (points[rows] - centre) / size
+        table[rows, -1] = np.einsum("ij,ij->i", table[rows, :-1], table[rows, :-1])
+
+    map_blocks(fill, len(points), max(64, _BLOCK_CELLS // points.shape[1]))
+    return table
+
+
 def _exact_distances(queries: Array, points: Array, candidates: Array) -> Array:
     squares = np.empty(candidates.shape)
     step = max(1, (1 << 20) // (candidates.shape[1] * points.shape[1]))
@@ -68,16 +78,18 @@ def _exact_distances(queries: Array, points: Array, candidates: Array) -> Array:
 
 
 def _sorted_shortlist(probes: Array, table: Array, count: int) -> tuple[Array, Array]:
-    ranks = probes @ table.T
+    ranks = probes.astype(np.float32) @ table[:, :-1].T + table[:, -1]
     candidates = np.argpartition(ranks, count - 1, axis=1)[:, :count]
     return candidates, np.take_along_axis(ranks, candidates[:, -1:], axis=1)[:, 0]
 
 
 def _heap_shortlist(probes: Array, table: Array, count: int) -> tuple[Array, Array]:
     from mlcli.kernels.neighbours import keep_smallest
+    from mlcli.kernels.tiles import GROUP, LANES, aligned, tiled
 
-    ranks = np.full((len(probes), count), np.inf, np.float32)
-    candidates = np.zeros((len(probes), count), np.int64)
-    for start in range(0, len(table), _POINT_BLOCK):
-        keep_smallest(probes @ table[start : start + _POINT_BLOCK].T, start, ranks, candidates)
-    return candidates, ranks[:, 0]
+    tiles = tiled(probes.T)
+    ranks = np.full((len(tiles) * LANES, count), np.inf, np.float32)
+    candidates, limits = np.zeros(ranks.shape, np.int64), aligned(len(tiles), LANES)
+    limits.flat[: len(probes)], limits.flat[len(probes) :] = np.inf, -np.inf
+    keep_smallest(tiles, table, ranks, candidates, limits, aligned(GROUP, LANES))
+    return candidates[: len(probes)], ranks[: len(probes), 0]

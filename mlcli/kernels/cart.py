@@ -2,8 +2,20 @@
 
 import math
 
+import numpy as np
+
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import helper, index, kernel, trailing_zeros
+from mlcli.kernels.compiler import (
+    add_four,
+    add_two,
+    clear_four,
+    helper,
+    index,
+    kernel,
+    select,
+    take_marks,
+    trailing_zeros,
+)
 from mlcli.kernels.trees import (
     BINS,
     CHILD,
@@ -16,9 +28,12 @@ from mlcli.kernels.trees import (
     sort_by_key,
 )
 
-# A histogram row holds a bin's rows, their weight, and then a sum for each class in the node
-# (for numbers, the one sum of weight × target).
+# A histogram row holds a bin's rows, their weight, and then a sum for each class in the node.
+# Numbers have the one sum of weight × target, and so have two classes: their Gini impurity is the
+# variance of a 0/1 target.
 _ROWS, _WEIGHT, _SUMS = 0, 1, 2
+# A row's own entry for a histogram has those three, and then the place of its sum.
+_SLOT, ENTRY_FIELDS = 3, 4
 _MOST_ORDERINGS = 8
 
 
@@ -28,78 +43,147 @@ def _best_cut(
     order: Array,
     count: int,
     total: Array,
-    left: Array,
-    width: int,
     min_leaf: int,
+    sums: Array,
+    width: int,
     entropy: bool,
-) -> tuple[float, int, bool]:
-    """The purity of the best cut of order[:count], its bins to the left, and if right is larger.
+) -> tuple[float, int]:
+    """The purity of the best cut of order[:count], and how many bins are to its left.
 
     Purity is Σ s²/w over both sides for Gini and variance, and Σ s·log(s/w) for entropy.
+    sums[1] is left with the weight to the left of each cut.
     """
-    best, best_at, best_weight = -math.inf, 0, 0.0
-    rows = weight = 0.0
-    for slot in range(_SUMS, width):
-        left[slot] = 0.0
-    for at in range(count - 1):
+    rows, weights, running, on_left, on_right = sums[0], sums[1], sums[2], sums[3], sums[4]
+    all_rows, all_weight, cuts = total[_ROWS], total[_WEIGHT], index(count - 1)
+    row_sum = weight_sum = amount = 0.0
+    for at in range(cuts):
         code = index(order[at])
-        rows += histogram[code, _ROWS]
-        weight += histogram[code, _WEIGHT]
-        rest = total[_WEIGHT] - weight
-        on_left = on_right = 0.0
-        for slot in range(_SUMS, width):
-            mine = left[index(slot)] + histogram[code, index(slot)]
-            left[index(slot)] = mine
-            other = total[index(slot)] - mine
+        row_sum += histogram[code, _ROWS]
+        weight_sum += histogram[code, _WEIGHT]
+        amount += histogram[code, _SUMS]
+        rows[at], weights[at], running[at] = row_sum, weight_sum, amount
+        on_left[at] = on_right[at] = 0.0
+    for slot in range(_SUMS, width):
+        amount, whole = 0.0, total[index(slot)]
+        for at in range(cuts if slot > _SUMS else index(0)):
+            amount += histogram[index(order[at]), index(slot)]
+            running[at] = amount
+        for at in range(cuts):
+            mine, other = running[at], whole - running[at]
             if entropy:
-                on_left += mine * math.log(mine / weight) if mine > 0 else 0.0
-                on_right += other * math.log(other / rest) if other > 0 and rest > 0 else 0.0
+                rest = all_weight - weights[at]
+                on_left[at] += mine * math.log(mine / weights[at]) if mine > 0 else 0.0
+                on_left[at] += other * math.log(other / rest) if other > 0 and rest > 0 else 0.0
             else:
-                on_left += mine * mine
-                on_right += other * other
-        purity = on_left + on_right
-        if not entropy:
-            purity = (on_left * rest + on_right * weight) / (weight * rest)
-        if purity > best and rows >= min_leaf and total[_ROWS] - rows >= min_leaf and rest > 0:
-            best, best_at, best_weight = purity, at + 1, weight
-    return best, best_at, 2 * best_weight < total[_WEIGHT]
+                on_left[at] += mine * mine
+                on_right[at] += other * other
+    best, best_at = -math.inf, 0
+    for at in range(cuts):
+        weight, rest = weights[at], all_weight - weights[at]
+        purity = (
+            on_left[at]
+            if entropy
+            else (on_left[at] * rest + on_right[at] * weight) / (weight * rest)
+        )
+        is_allowed = (rows[at] >= min_leaf) & (all_rows - rows[at] >= min_leaf) & (rest > 0)
+        purity = purity if is_allowed else -math.inf
+        best_at, best = select(purity > best, np.int64(at), best_at), max(best, purity)
+    return best, best_at + 1
 
 
 @helper
-def _fill_histogram(
-    column: Array,
+def _enter_rows(
     rows: Array,
     start: int,
     end: int,
-    slots: Array,
+    labels: Array,
+    targets: Array,
     weights: Array,
-    amounts: Array,
-    histogram: Array,
-    order: Array,
+    entropy: bool,
+    entries: Array,
+    places: Array,
+    slot_of: Array,
+    total: Array,
 ) -> int:
-    """Sum the node's rows by bin, list the bins that they use, and return how many there are."""
-    used0 = used1 = used2 = used3 = 0
+    """Fill the node's `entries` and `total`. Returns how wide its histograms are, or 0 if pure.
+
+    Classes get slots as they appear, so that deep nodes scan few. Numbers are taken from the
+    node's first, so that a large common offset costs no precision.
+    """
+    width, varies, first = _SUMS, False, targets[rows[start]]
+    offset = first if len(slot_of) == 1 else 0.0
+    total[_ROWS], total[_WEIGHT] = end - start, 0.0
     for at in range(start, end):
-        place = index(at)
-        code = column[rows[place]]
-        histogram[code, _ROWS] += 1.0
-        histogram[code, _WEIGHT] += weights[place]
-        histogram[code, slots[place]] += amounts[place]
-        if end - start < BINS:
-            # Small nodes, which are most nodes, must not pay for a scan of every bin.
-            bit, word = 1 << (code & 63), code >> 6
-            used0 |= bit * (word == 0)
-            used1 |= bit * (word == 1)
-            used2 |= bit * (word == 2)
-            used3 |= bit * (word == 3)
+        row, entry = rows[index(at)], entries[index(at)]
+        if slot_of[labels[row]] == 0:
+            slot_of[labels[row]], total[width] = width, 0.0
+            width += 1
+        slot, amount = slot_of[labels[row]], weights[row] * (targets[row] - offset)
+        entry[_ROWS], entry[_WEIGHT], entry[_SUMS], entry[_SLOT] = 1, weights[row], amount, slot
+        places[row] = at
+        varies |= targets[row] != first
+        total[_WEIGHT] += weights[row]
+        total[index(slot)] += amount
+    for label in range(len(slot_of)):
+        slot_of[label] = 0
+    if width > _SUMS + 2 - entropy:
+        return width
+    for at in range(start, end):
+        entry = entries[index(at)]
+        entry[_SUMS], entry[_SLOT] = entry[_SUMS] * (entry[_SLOT] == _SUMS), 0
+    return _SUMS + 1 if varies or width > _SUMS + 1 else 0
+
+
+@helper
+def _add_entry(histogram: Array, code: int, entries: Array, at: int, width: int) -> None:
+    cell = np.int64(code) * histogram.shape[1]
+    if width == _SUMS + 1:
+        add_four(histogram, cell, entries, at * ENTRY_FIELDS)
+    else:
+        add_two(histogram, cell, entries, at * ENTRY_FIELDS)
+        histogram[code, index(entries[index(at), _SLOT])] += entries[index(at), _SUMS]
+
+
+@helper
+def _fill_sparsely(
+    column: Array,
+    usual: int,
+    unusual: Array,
+    rows: Array,
+    start: int,
+    end: int,
+    entries: Array,
+    places: Array,
+    total: Array,
+    width: int,
+    histogram: Array,
+    marks: Array,
+) -> None:
+    """From the `unusual` rows alone; the bin that holds all the others gets what is left."""
+    rest = histogram[usual]
+    for slot in range(width):
+        rest[slot] = total[slot]
+    for row in unusual:
+        at = places[row]
+        if start <= at < end and rows[at] == row:
+            _add_entry(histogram, column[row], entries, int(at), width)
+            marks[column[row]] = 1
+            rest[_ROWS] -= 1
+            rest[_WEIGHT] -= entries[at, _WEIGHT]
+            rest[max(int(entries[at, _SLOT]), _SUMS)] -= entries[at, _SUMS]
+    marks[usual] = rest[_ROWS] > 0
+    for slot in range(0 if marks[usual] else width):
+        rest[slot] = 0.0
+
+
+@helper
+def _list_marked(marks: Array, order: Array) -> int:
+    """Small nodes, which are most nodes, must not pay for a scan of every bin."""
     count = 0
-    if end - start >= BINS:
-        for code in range(BINS):
-            order[index(count)] = code
-            count += histogram[code, _ROWS] > 0
-    for word, used in enumerate((used0, used1, used2, used3)):
+    for first in range(0, BINS, 64):
+        used = take_marks(marks, first)
         while used:
-            order[index(count)] = 64 * word + trailing_zeros(used)
+            order[index(count)] = first + trailing_zeros(used)
             count += 1
             used &= used - 1
     return count
@@ -110,6 +194,9 @@ def grow(
     columns: Array,
     upper: Array,
     is_category: Array,
+    usual: Array,
+    unusual: Array,
+    unusual_starts: Array,
     labels: Array,
     targets: Array,
     row_weights: Array,
@@ -123,8 +210,9 @@ def grow(
     cuts: Array,
     spans: Array,
     subsets: Array,
+    entries: Array,
     by_row: Array,
-    by_row_index: Array,
+    marks: Array,
     histogram: Array,
     sums: Array,
     by_bin: Array,
@@ -136,10 +224,10 @@ def grow(
     For classes `targets` are all 1, and for numbers `labels` are all 0. Each node tries `tries`
     random features that vary in it. Node i ends with rows[spans[i, 0]:spans[i, 1]], is at
     depth spans[i, 2], and skips features[:spans[i, 3]], which were constant in an ancestor.
+    See engines.cart for `usual` and `unusual`.
     """
-    weights, amounts = by_row[0], by_row[1]
-    slots, spare = by_row_index[0], by_row_index[1]
-    total, left, keys = sums[0], sums[1], sums[2]
+    places, spare = by_row[0], by_row[1]
+    total, keys = sums[5], sums[6]
     order, goes_right, pending = by_bin[0], by_bin[1], by_bin[2]
     best_order = by_bin[3]
     spans[0, 0], spans[0, 1], spans[0, 2], spans[0, 3] = 0, len(rows), 0, 0
@@ -152,40 +240,46 @@ def grow(
         nodes[node, FEATURE], nodes[node, RULE], cuts[node] = LEAF, 0, 0.0
         if depth >= max_depth or end - start < 2 * min_leaf:
             continue
-
-        # Classes get slots as they appear, so that deep nodes scan few. Numbers are taken from
-        # the node's first, so that a large common offset costs no precision.
-        width, varies = _SUMS, False
-        offset = targets[rows[start]] if len(slot_of) == 1 else 0.0
-        total[_ROWS], total[_WEIGHT] = end - start, 0.0
-        for at in range(start, end):
-            place = index(at)
-            row = rows[place]
-            if slot_of[labels[row]] == 0:
-                slot_of[labels[row]] = width
-                total[width] = 0.0
-                width += 1
-            slots[place] = slot_of[labels[row]]
-            weights[place] = row_weights[row]
-            amounts[place] = row_weights[row] * (targets[row] - offset)
-            varies |= targets[row] != targets[rows[start]]
-            total[_WEIGHT] += weights[place]
-            total[slots[place]] += amounts[place]
-        for label in range(len(slot_of)):
-            slot_of[label] = 0
-        if width == _SUMS + 1 and not varies:
+        width = _enter_rows(
+            rows, start, end, labels, targets, row_weights, entropy, entries, places, slot_of, total
+        )
+        if not width:
             continue
 
         best, best_feature, best_at, best_count, right_is_larger = -math.inf, LEAF, 0, 0, False
         tried, constants = 0, spans[node, 3]
         for drawn in range(constants, len(features)):
-            pick = drawn + mix(seed + node * len(features) + drawn) % (len(features) - drawn)
+            pick = (
+                drawn + mix(seed + node * len(features) + drawn) * (len(features) - drawn) // 2**31
+            )
             feature = features[pick]
             features[pick] = features[drawn]
             features[drawn] = feature
-            count = _fill_histogram(
-                columns[feature], rows, start, end, slots, weights, amounts, histogram, order
+            column, few = (
+                columns[feature],
+                unusual[unusual_starts[feature] : unusual_starts[feature + 1]],
             )
+            if usual[feature] >= 0 and len(few) < end - start:
+                _fill_sparsely(
+                    column,
+                    usual[feature],
+                    few,
+                    rows,
+                    start,
+                    end,
+                    entries,
+                    places,
+                    total,
+                    width,
+                    histogram,
+                    marks,
+                )
+            else:
+                for at in range(start, end):
+                    code = column[rows[index(at)]]
+                    _add_entry(histogram, code, entries, at, width)
+                    marks[code] = 1
+            count = _list_marked(marks, order)
             # Categories are cut in order of their mean, which is optimal for a number or two
             # classes. Numbers are cut in their own order, with blanks first and then last.
             orderings = 2 if order[0] == MISSING_BIN else 1
@@ -203,17 +297,17 @@ def grow(
                     for at in range(count - 1):
                         order[at] = order[at + 1]
                     order[count - 1] = MISSING_BIN
-                purity, cut_at, larger = _best_cut(
-                    histogram, order, count, total, left, width, min_leaf, entropy
+                purity, cut_at = _best_cut(
+                    histogram, order, count, total, min_leaf, sums, width, entropy
                 )
                 if purity > best:
                     best, best_feature, best_at, best_count = purity, feature, cut_at, count
-                    right_is_larger = larger
+                    right_is_larger = 2 * sums[1, cut_at - 1] < total[_WEIGHT]
                     for at in range(count):
                         best_order[at] = order[at]
-            for at in range(count):
-                for slot in range(width):
-                    histogram[index(order[at]), slot] = 0.0
+            for slot in range(0, width, 4):
+                for at in range(count):
+                    clear_four(histogram, order[index(at)] * histogram.shape[1] + slot)
             if count == 1:
                 features[drawn], features[constants] = features[constants], feature
                 constants += 1

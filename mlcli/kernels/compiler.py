@@ -98,18 +98,19 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 def _lane_adder(lanes: int) -> Callable[..., Any]:
-    """target.flat[at:at + lanes] += source.flat[start:start + lanes] for int64, as one SIMD add."""
+    """target.flat[at:at + lanes] += source.flat[start:start + lanes], as one SIMD addition."""
 
     def add(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            vector = ir.VectorType(ir.IntType(64), lanes)
+            vector = ir.VectorType(context.get_value_type(target.dtype), lanes)
             into, out_of = (
                 builder.bitcast(
                     _address(context, builder, signature, arguments, first), vector.as_pointer()
                 )
                 for first in (0, 2)
             )
-            total = builder.add(builder.load(into, align=8), builder.load(out_of, align=8))
+            plus = builder.fadd if isinstance(target.dtype, types.Float) else builder.add
+            total = plus(builder.load(into, align=8), builder.load(out_of, align=8))
             builder.store(total, into, align=8)
 
         return types.void(target, types.int64, source, types.int64), generate
@@ -118,6 +119,44 @@ def _lane_adder(lanes: int) -> Callable[..., Any]:
 
 
 add_four, add_two, add_one = map(_lane_adder, (4, 2, 1))
+
+
+@intrinsic
+def clear_four(typing: Any, target: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(context.get_value_type(target.dtype), 4)
+        address = _address(context, builder, signature, arguments)
+        builder.store(vector(None), builder.bitcast(address, vector.as_pointer()), align=8)
+
+    return types.void(target, types.int64), generate
+
+
+@intrinsic
+def select(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if condition else otherwise`, without a branch to mispredict."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = builder.select(*arguments)
+        result.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return result
+
+    kind = typing.unify_pairs(chosen, otherwise)
+    return kind(types.boolean, kind, kind), generate
+
+
+@intrinsic
+def take_marks(typing: Any, marks: Any, start: Any) -> Any:
+    """A bit for each of 64 bytes that is not zero. The bytes are then cleared."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), 64)
+        address = _address(context, builder, signature, arguments)
+        address = builder.bitcast(address, vector.as_pointer())
+        found = builder.icmp_unsigned("!=", builder.load(address, align=1), vector(None))
+        builder.store(vector(None), address, align=1)
+        return builder.bitcast(found, ir.IntType(64))
+
+    return types.int64(marks, types.int64), generate
 
 
 @intrinsic

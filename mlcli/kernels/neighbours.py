@@ -1,33 +1,42 @@
-"""The smallest entries of each row of a matrix that arrives in blocks."""
+"""The points with the smallest products with each query."""
 
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import index, kernel
+from mlcli.kernels.compiler import helper, index, kernel, trailing_zeros
+from mlcli.kernels.tiles import GROUP, LANES, lanes_below, multiply
 
-_STRETCH = 128
+# The points that stay in the cache while every tile passes them.
+_STRETCH = 16 * GROUP
+
+
+@helper
+def _replace_largest(heap: Array, places: Array, value: float, place: int) -> None:
+    parent, child = 0, 1
+    while child < len(heap):
+        child += child + 1 < len(heap) and heap[index(child + 1)] > heap[index(child)]
+        if heap[index(child)] <= value:
+            break
+        heap[index(parent)], places[index(parent)] = heap[index(child)], places[index(child)]
+        parent, child = child, 2 * child + 1
+    heap[index(parent)], places[index(parent)] = value, place
 
 
 @kernel
-def keep_smallest(block: Array, first: int, heaps: Array, positions: Array) -> None:
-    """Each row of `heaps` is a max-heap, and `positions` says where its entries came from."""
-    size = heaps.shape[1]
-    for row in range(len(block)):
-        values, heap, places = block[row], heaps[row], positions[row]
-        for start in range(0, len(values), _STRETCH):
-            stretch = values[start : start + _STRETCH]
-            # This test runs in SIMD, and few stretches pass it.
-            worst, any_smaller = heap[0], False
-            for at in range(len(stretch)):
-                any_smaller |= stretch[at] < worst
-            for at in range(len(stretch) if any_smaller else 0):
-                value = stretch[at]
-                if value >= heap[0]:
-                    continue
-                parent, child = 0, 1
-                while child < size:
-                    child += child + 1 < size and heap[index(child + 1)] > heap[index(child)]
-                    if heap[index(child)] <= value:
-                        break
-                    heap[index(parent)] = heap[index(child)]
-                    places[index(parent)] = places[index(child)]
-                    parent, child = child, 2 * child + 1
-                heap[index(parent)], places[index(parent)] = value, first + start + at
+def keep_smallest(
+    tiles: Array, points: Array, heaps: Array, places: Array, limits: Array, scores: Array
+) -> None:
+    """A query has a max-heap, the `places` of its entries, and in `limits` a copy of its top.
+
+    `points` is padded to whole groups.
+    """
+    for start in range(0, len(points), _STRETCH):
+        for number in range(len(tiles)):
+            tile, limit = tiles[number], limits[number]
+            for first in range(start, min(start + _STRETCH, len(points)), GROUP):
+                multiply(points, first, tile, scores)
+                for member in range(GROUP):
+                    nearer = lanes_below(scores, member, limit)
+                    while nearer:
+                        lane, nearer = trailing_zeros(nearer), nearer & (nearer - 1)
+                        query, score = number * LANES + lane, scores[member, lane]
+                        _replace_largest(heaps[query], places[query], score, first + member)
+                        limit[lane] = heaps[query, 0]

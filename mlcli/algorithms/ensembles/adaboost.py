@@ -205,12 +205,12 @@ class _Votes(_Tally):
     def __init__(self, watched: Watched, sharpness: float | None) -> None:
         super().__init__(watched)
         self._sharpness = sharpness
-        self._votes = np.zeros((len(watched.x), watched.train.classes))
+        self._votes = np.zeros((len(watched), watched.train.classes))
         self.calibrations: dict[int, Sharpened] = {}
 
     def add(self, member: Model, say: float) -> None:
         super().add(member, say)
-        self._votes += say * member.predict(self._watched.x)
+        self._votes += say * self._watched.outputs(member)
 
     def _outputs(self) -> Array:
         shares, dev, count = self._votes / sum(self._says), self._watched.dev, len(self._says)
@@ -232,7 +232,7 @@ class _Medians(_Tally):
 
     def add(self, member: Model, say: float) -> None:
         super().add(member, say)
-        self._columns.append(member.predict(self._watched.x))
+        self._columns.append(self._watched.outputs(member))
 
     def _outputs(self) -> Array:
         return median_by_row(np.hstack(self._columns), np.array(self._says))

@@ -1,5 +1,7 @@
 """Bootstrap aggregation, for forests and for bagging of any other base."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlcli.algorithms.meta import FEW_MEMBERS, Refit
@@ -7,7 +9,7 @@ from mlcli.algorithms.watching import Watched
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.learner import Model
-from mlcli.core.threads import parallel_map, thread_count
+from mlcli.core.threads import parallel_stream
 from mlcli.engines.calibration import fit_sharpened
 from mlcli.engines.composition import chained
 from mlcli.engines.voting import mean_of, require_room
@@ -23,34 +25,33 @@ def bag(
     """The mean of `count` models, each fitted to a resample of the rows in about `seconds`."""
     watched, weights = Watched(data, context, count), data.weights
     pool, shown = np.flatnonzero(weights), len(watched.train)
-    total = np.zeros((len(watched.x), len(data.prior)))
+    total = np.zeros((len(watched), len(data.prior)))
     unseen_total, unseen_count = np.zeros_like(total[:shown]), np.zeros(shown)
 
-    def fit_batch(job: tuple[int, np.random.Generator]) -> tuple[list[Model], Array, Array]:
-        """The members, their outputs on the watched rows, and which of those they never saw."""
-        size, rng = job
+    def fit_batch(size: int, rng: np.random.Generator) -> list[tuple[Model, Array, Array]]:
+        """Each member, its outputs on the watched rows, and which of those it never saw."""
         picks = pool[rng.integers(len(pool), size=(size, len(pool)))]
-        draws = np.array([np.bincount(rows, None, len(data)) for rows in picks])
-        batch = [refit(row_weights, rng) for row_weights in draws * weights]
-        outputs = np.array([member.predict(watched.x) for member in batch])
-        return batch, outputs, draws[:, watched.train_rows] == 0
+        draws = [np.bincount(rows, None, len(data)) for rows in picks]
+        batch = [refit(drawn * weights, rng) for drawn in draws]
+        return [
+            (member, watched.outputs(member), np.flatnonzero(drawn[watched.train_rows] == 0))
+            for member, drawn in zip(batch, draws, strict=True)
+        ]
 
     # The size never depends on the threads, because a batch shares one stream of random numbers.
     size = max(1, int(min(_BATCH_SECONDS / seconds, _BATCH_CELLS / total.size, count / 4)))
     sizes = [min(size, count - start) for start in range(0, count, size)]
     members: list[Model] = []
     context.begin("squared error", unit, count, can_diverge=False)
-    wave = thread_count() * (4 if seconds < _BATCH_SECONDS else 1)
-    for start in range(0, len(sizes), wave):
-        jobs = [(size, context.rng.spawn(1)[0]) for size in sizes[start : start + wave]]
-        for batch, outputs, unseen in parallel_map(fit_batch, jobs):
-            unseen_total += np.einsum("mik,mi->ik", outputs[:, :shown], unseen.astype(float))
-            unseen_count += unseen.sum(axis=0)
-            for member, own in zip(batch, outputs, strict=True):
-                members.append(member)
-                total += own
-                if len(members) in watched.steps:
-                    watched.record(len(members), watched.row_errors(total / len(members)))
+    jobs = zip(sizes, context.rng.spawn(len(sizes)), strict=True)
+    for batch in parallel_stream(lambda job: fit_batch(*job), jobs):
+        for member, outputs, unseen in batch:
+            members.append(member)
+            total += outputs
+            unseen_total[unseen] += outputs[unseen]
+            unseen_count[unseen] += 1
+            if len(members) in watched.steps:
+                watched.record(len(members), watched.row_errors(total / len(members)))
         require_room(members[0], count)
         if not context.advance(len(members), count):
             break
@@ -60,10 +61,8 @@ def bag(
     scored = np.flatnonzero(unseen_count * watched.train.weights)
     if not len(scored):
         return mean
-    out_of_bag, truth = (
-        unseen_total[scored] / unseen_count[scored, None],
-        watched.train.take(scored),
-    )
+    out_of_bag = unseen_total[scored] / unseen_count[scored, None]
+    truth = replace(watched.train, x=watched.train.x[:, :0]).take(scored)
     context.details.update(_out_of_bag_score(out_of_bag, truth))
     if not data.classes or len(members) < FEW_MEMBERS:
         return mean

@@ -58,7 +58,7 @@ class SelfTraining(MetaLearner):
             return first
 
         unlabelled, watched = data.take(pool), Watched(labelled, context, self.rounds)
-        before = first.predict(watched.x)
+        before = watched.outputs(first)
         context.begin("squared error", "round", self.rounds, can_diverge=False)
         watched.record(0, watched.row_errors(before))
         for step in range(1, self.rounds + 1):
@@ -66,7 +66,7 @@ class SelfTraining(MetaLearner):
             count = self.share * len(pool) * step / self.rounds
             guessed = _surest(unlabelled, last.predict(unlabelled.x), count, labelled)
             last = fit_member(member, labelled.joined(guessed), context.child(), context)
-            after = last.predict(watched.x)
+            after = watched.outputs(last)
             if not watched.record(step, watched.row_errors(after)):
                 break
         context.curve.converged = True
