@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mlcli.core.context import FitContext
-from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.core.dataset import Array, Dataset, Derived, Feature
 from mlcli.core.learner import SUPERVISED, Learner, Model, MultitaskLearner
 from mlcli.engines.composition import NeverCertain, Pipeline, chained
 from mlcli.engines.design import fit_design
 
 _HELD_OUT = 0.2
 _MOST_HELD_OUT = 20_000
+# A scaled copy of a table this long costs more, in time and memory, than scaling it at each pass.
+_LONG, _WIDEST_LAZY = 150_000, 500
 
 
 def fit(
@@ -26,7 +29,14 @@ def fit(
     dev = context.dev
     if learner.scaling is not None:
         steps.append(design := fit_design(data, scaling or learner.scaling))
-        data, context.dev = transformed(design, design.describe(data.features), data, dev)
+        features = design.describe(data.features)
+        is_lazy = learner.reads_blocks and len(data) > _LONG and len(features) <= _WIDEST_LAZY
+        is_lazy &= not len(design.words)
+        x: Any = (
+            Derived(data.x, design.predict, len(features)) if is_lazy else design.predict(data.x)
+        )
+        data = replace(data, x=x, features=features)
+        context.dev = dev and replace(dev, x=design.predict(dev.x), features=features)
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             steps.append(learner.fit(data, context))

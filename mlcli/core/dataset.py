@@ -1,5 +1,6 @@
 """Rows as algorithms see them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
@@ -27,11 +28,42 @@ class Feature(Stored):
 
 
 @dataclass(frozen=True)
+class Derived:
+    """Stands in for a matrix: the rows that are asked for are made from those of `source`."""
+
+    source: Array
+    make: Callable[[Array], Array]
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return self.make(
+            self.source[rows] if isinstance(rows, slice) else rows_of(self.source, rows)
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    @property
+    def size(self) -> int:
+        return len(self) * self.width
+
+
+def rows_of(x: Array | Derived, rows: Array) -> Array:
+    """Stored by column, which plain indexing would undo."""
+    return x[rows] if isinstance(x, Derived) else np.take(x.T, rows, axis=1).T
+
+
+@dataclass(frozen=True)
 class Dataset:
     """A float64 feature matrix, stored by column, with one target.
 
     `y` holds numbers or, when `classes` is not 0, class indices. It is NaN for an unlabelled row.
-    `weight` has mean 1, or is None when rows count equally.
+    `weight` has mean 1, or is None when rows count equally. For a learner that `reads_blocks`,
+    the `x` of a long table is a `Derived`.
     """
 
     x: Array
@@ -79,8 +111,7 @@ class Dataset:
 
     def take(self, rows: Array) -> Self:
         weight = None if self.weight is None else self.weight[rows]
-        x = np.take(self.x.T, rows, axis=1).T
-        return replace(self, x=x, y=self.y[rows]).weighted(weight)
+        return replace(self, x=rows_of(self.x, rows), y=self.y[rows]).weighted(weight)
 
     def weighted(self, weight: Array | None) -> Self:
         if weight is not None and weight.any():

@@ -51,6 +51,11 @@ class Learner(ABC, Generic[ModelT]):
         return "standard"
 
     @property
+    def reads_blocks(self) -> bool:
+        """Whether `fit` takes only some rows of `x` at a time, so that none need be held scaled."""
+        return False
+
+    @property
     def main_setting(self) -> str | None:
         """The one that most decides how closely it fits."""
         return next(

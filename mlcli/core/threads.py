@@ -1,13 +1,14 @@
 """The one thread pool that drives every hot loop."""
 
 import math
+import operator
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -91,6 +92,17 @@ def parallel_stream(work: Callable[[T], R], items: Iterable[T], lead: float = 1)
         finally:
             for future in ahead:
                 future.cancel()
+
+
+def sum_blocks(work: Callable[[slice], R], count: int, size: int) -> R:
+    """The sum of `map_blocks`, of which only a few terms are held at a time."""
+
+    def add(part: slice) -> Any:
+        starts = range(part.start, part.stop, size)
+        return reduce(operator.add, (work(slice(at, min(at + size, part.stop))) for at in starts))
+
+    total: R = reduce(operator.add, map_blocks(add, count, size * (4 + count // (8 * size))))
+    return total
 
 
 def map_blocks(work: Callable[[slice], R], count: int, size: int) -> list[R]:

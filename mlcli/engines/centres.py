@@ -80,13 +80,19 @@ def lloyd(x: Array, weights: Array, centres: Array) -> Iterator[tuple[Array, Arr
         for start, empty in zip(*np.nonzero(totals[:, :, -1] == 0), strict=True):
             # An empty cluster starts again from the row that the others serve worst.
             others = np.delete(centres[start], empty, axis=0)
-            centres[start, empty] = x[squared_gaps(x, others, nearest_centres(x, others)).argmax()]
+            gaps = map_blocks(partial(_gaps_to_nearest, x, others), len(x), size)
+            centres[start, empty] = x[np.concatenate(gaps).argmax(0, keepdims=True)][0]
             totals[start, empty] = 0
+
+
+def _gaps_to_nearest(x: Array, centres: Array, rows: slice) -> Array:
+    block = x[rows]
+    return squared_gaps(block, centres, nearest_centres(block, centres))
 
 
 def _is_coarse(x: Array, centres: Array) -> bool:
     """Whether the distances within clusters are far above float32's rounding of |c|² − 2c·x."""
-    within = np.median(squared_gaps(x, centres, nearest_centres(x, centres)))
+    within = np.median(_gaps_to_nearest(x, centres, slice(None)))
     return bool(1e-20 < np.ptp(centres, axis=0).max() ** 2 < 1e3 * within)
 
 

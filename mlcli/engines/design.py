@@ -9,6 +9,7 @@ from mlcli.core.errors import UserError
 from mlcli.core.learner import Model
 from mlcli.core.limits import require_memory
 from mlcli.core.threads import map_blocks
+from mlcli.engines.columns import Statistics, as_run, block_rows, column_statistics, unbuffered
 
 _MOST_FLAGS = 1000
 _FLAG_CELLS = 50_000_000
@@ -37,27 +38,30 @@ class Design(Model):
         width = words_at + len(self.words)
         require_memory(8 * width * len(x), "The encoded table", "Drop columns, or use trees.")
         out = np.empty((len(x), width), order="F")
-        blank_flags = np.isnan(self.flag_values)
 
         def encode(rows: slice) -> None:
-            numbers = out[rows, :flags_at]
-            numbers[:] = x[rows, self.numbers]
-            np.copyto(numbers, self.fill, where=np.isnan(numbers))
-            with np.errstate(over="ignore"):
-                numbers -= self.centre
-                numbers /= self.spread
-            np.clip(numbers, -_FARTHEST, _FARTHEST, out=numbers)
-            values = x[rows, self.flagged]
-            out[rows, flags_at:words_at] = (values == self.flag_values) | np.isnan(
-                values
-            ) & blank_flags
+            if flags_at:
+                self._scale(x[rows, as_run(self.numbers)], out[rows, :flags_at])
+            if len(self.flagged):
+                values = x[rows, self.flagged]
+                is_blank = np.isnan(values) & np.isnan(self.flag_values)
+                out[rows, flags_at:words_at] = (values == self.flag_values) | is_blank
             if len(self.words):
-                words = np.sqrt(x[rows, self.words]) * self.word_weights
-                length = np.linalg.norm(words, axis=1, keepdims=True)
-                out[rows, words_at:] = words * (_TEXT_LENGTH / np.maximum(length, 1e-12))
+                words = np.sqrt(x[rows, as_run(self.words)], out=out[rows, words_at:])
+                words *= self.word_weights
+                length = np.sqrt(np.einsum("ij,ij->i", words, words))[:, None]
+                words *= _TEXT_LENGTH / np.maximum(length, 1e-12)
 
-        map_blocks(encode, len(x), max(256, (1 << 17) // width))
+        map_blocks(encode, len(x), block_rows(width))
         return out
+
+    def _scale(self, numbers: Array, out: Array) -> None:
+        with unbuffered(over="ignore"):
+            np.subtract(numbers, self.centre, out=out)
+            out /= self.spread
+            if not -_FARTHEST <= out.min(initial=0) <= out.max(initial=0) <= _FARTHEST:
+                np.copyto(out, (self.fill - self.centre) / self.spread, where=np.isnan(out))
+                np.clip(out, -_FARTHEST, _FARTHEST, out=out)
 
     def describe(self, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
         flags = []
@@ -75,13 +79,10 @@ _TEXT_LENGTH = 2.0
 
 def fit_design(data: Dataset, scaling: str) -> Design:
     numbers, words = data.columns_of("number", "flag"), data.columns_of("word")
-
-    def measure(some: slice) -> list[tuple[float, float, float, bool]]:
-        return [_measure(data.x[:, at], scaling) for at in numbers[some]]
-
-    blocks = map_blocks(measure, len(numbers), max(1, 200_000 // len(data)))
-    fill, centre, spread, has_blanks = np.reshape([m for ms in blocks for m in ms], (-1, 4)).T
-    flags = [(at, np.nan) for at in numbers[has_blanks > 0]] + _category_flags(data)
+    found = column_statistics(data.x, numbers)
+    fill, centre, spread = _scales(data.x, numbers, found, scaling)
+    has_blanks = (found.count > 0) & (found.count < len(data))
+    flags = [(at, np.nan) for at in numbers[has_blanks]] + _category_flags(data)
     flagged, flag_values = np.reshape(flags, (-1, 2)).T
     # Smoothed inverse document frequency.
     holders = np.array([np.count_nonzero(data.x[:, at]) for at in words])
@@ -91,32 +92,27 @@ def fit_design(data: Dataset, scaling: str) -> Design:
     )
 
 
-def _measure(column: Array, scaling: str) -> tuple[float, float, float, bool]:
-    """The value for blanks, the centre, the spread, and whether there are blanks."""
-    blank = np.isnan(column)
-    has_blanks = bool(blank.any())
-    values = column[~blank] if has_blanks else column
-    if not len(values):
-        return 0.0, 0.0, 1.0, False
-    low, high = float(values.min()), float(values.max())
-    # Measured on a range of 1, so that neither 1e200 nor 1e-200 leaves the range of a square.
-    size = high / 2 - low / 2 or 1.0
-    unit = (values - (low / 2 + high / 2)) / size
-    mean = low / 2 + high / 2 + size * float(unit.mean())
-    deviation = size * float(unit.std()) or 1.0
-    if scaling == "none" and max(-low, high) > _FARTHEST:
-        raise UserError(
-            f"A feature reaches {max(-low, high):.3g}, too large to use unscaled.",
-            "Leave out --scale none.",
-        )
+def _scales(
+    x: Array, numbers: Array, found: Statistics, scaling: str
+) -> tuple[Array, Array, Array]:
+    """For each number the value for blanks, the centre and the spread."""
+    fill, centre, spread = found.mean, found.mean, found.deviation
     if scaling == "none":
-        return mean, 0.0, 1.0, has_blanks
-    if scaling == "minmax":
-        return mean, low, high - low or 1.0, has_blanks
-    if scaling == "robust":
-        lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75])
-        return median, median, upper - lower or high / 2 - low / 2 or 1.0, has_blanks
-    return mean, mean, deviation, has_blanks
+        if (largest := max(-found.low.min(initial=0), found.high.max(initial=0))) > _FARTHEST:
+            raise UserError(
+                f"A feature reaches {largest:.3g}, too large to use unscaled.",
+                "Leave out --scale none.",
+            )
+        centre = spread = np.zeros(len(numbers))
+    elif scaling == "minmax":
+        centre, spread = found.low, found.high - found.low
+    elif scaling == "robust":
+        quartiles = np.zeros((3, len(numbers)))
+        for at in np.flatnonzero(found.count):
+            quartiles[:, at] = np.nanquantile(x[:, numbers[at]], [0.25, 0.5, 0.75])
+        fill, centre, spread = quartiles[1], quartiles[1], quartiles[2] - quartiles[0]
+        spread = np.where(spread > 0, spread, found.high / 2 - found.low / 2)
+    return fill, centre, np.where(spread > 0, spread, 1.0)
 
 
 def _category_flags(data: Dataset) -> list[tuple[int, float]]:

@@ -10,10 +10,11 @@ import numpy as np
 from mlcli.core.dataset import Array
 from mlcli.core.limits import require_memory
 from mlcli.core.stored import Stored
-from mlcli.core.threads import map_blocks
+from mlcli.core.threads import map_blocks, sum_blocks
+from mlcli.engines.columns import unbuffered
 
 # Blocks of this size stay in the processor's cache.
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,15 @@ class Gaussians(Stored):
 
     def _full_squares(self, x: Array) -> Array:
         squares = np.empty((len(self.means), len(x)), x.dtype)
-        means = self.means[:, :, None].astype(x.dtype)
-        transposed = np.ascontiguousarray(self.whiteners.mT, x.dtype)
+        # Wᵀ(x − μ) = [Wᵀ, Wᵀ(origin − μ)]·[x − origin, 1], which is one product for all of them.
+        (count, width), origin = self.means.shape, self.means.mean(axis=0).astype(x.dtype)
+        offsets = self.whiteners.mT @ (origin - self.means)[:, :, None]
+        stacked = np.concatenate([self.whiteners.mT, offsets], axis=2, dtype=x.dtype)
 
         def measure(rows: slice) -> None:
-            gaps = transposed @ (x[rows].T - means)
+            moved = np.ones((width + 1, rows.stop - rows.start), x.dtype)
+            np.subtract(x[rows].T, origin[:, None], out=moved[:-1])
+            gaps = (stacked.reshape(count * width, -1) @ moved).reshape(count, width, -1)
             np.einsum("kij,kij->kj", gaps, gaps, out=squares[:, rows])
 
         map_blocks(measure, len(x), max(64, _BLOCK_CELLS // self.means.size))
@@ -88,18 +93,15 @@ def estimate(x: Array, memberships: Array, full: bool, floor: float | Array) -> 
 def _covariances(x: Array, shares: Array, means: Array) -> Array:
     count, width = means.shape
     require_memory(128 * count * width**2, "Full covariances", "Use --set covariance=diagonal.")
-    block = max(64, _BLOCK_CELLS // means.size)
+    roots = np.sqrt(shares.T, order="C")[:, None]
 
-    def spread(part: slice) -> Array:
-        total = np.zeros((count, width, width))
-        for start in range(part.start, part.stop, block):
-            rows = slice(start, start + block)
+    def spread(rows: slice) -> Array:
+        with unbuffered():
             gaps = x[rows].T - means[:, :, None]
-            total += (gaps * shares[rows].T[:, None]) @ gaps.mT
-        return total
+            gaps *= roots[:, :, rows]
+        return np.asarray(gaps @ gaps.mT, float)
 
-    # Each part's sums are kept until the end, so there are only a few parts.
-    return np.asarray(sum(map_blocks(spread, len(x), block * (4 + len(x) // (8 * block)))))
+    return sum_blocks(spread, len(x), max(64, _BLOCK_CELLS // means.size))
 
 
 def posterior(log_joint: Array) -> tuple[Array, Array]:

@@ -5,16 +5,16 @@ mean(loss) + l1·Σ|w| + ½·l2·Σw², and the intercept is never penalised.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.core.threads import map_blocks
+from mlcli.engines.columns import block_rows, products
 from mlcli.engines.losses import Loss
 
-_BLOCK_CELLS = 1 << 17
 _MOST_PRECONDITIONED = 1500
 # The normal equations lose about log₁₀(condition) digits, and past this the SVD takes over.
 _WELL_CONDITIONED = 1e6
@@ -25,15 +25,18 @@ def scores_of(x: Array, parameters: Array) -> Array:
 
 
 def principal_axes(x: Array) -> tuple[Array, Array]:
-    """The eigenvalues of xᵀx that are not zero, largest first, and its eigenvectors as columns.
+    """`eigenpairs` of xᵀx, from the smaller of that and xxᵀ."""
+    if x.shape[1] <= len(x):
+        return eigenpairs(x.T @ x)
+    sums, vectors = eigenpairs(x @ x.T)
+    return sums, x.T @ vectors / np.sqrt(sums)
 
-    They come from the smaller of xᵀx and xxᵀ.
-    """
-    is_wide = x.shape[1] > len(x)
-    sums, vectors = np.linalg.eigh(x @ x.T if is_wide else x.T @ x)
-    kept = np.flatnonzero(sums > 1e-13 * sums[-1])[::-1]
-    sums, vectors = sums[kept], vectors[:, kept]
-    return sums, x.T @ vectors / np.sqrt(sums) if is_wide else vectors
+
+def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
+    """The eigenvalues that are not zero, largest first, and their vectors as columns."""
+    values, vectors = np.linalg.eigh(symmetric)
+    kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1]
+    return values[kept], vectors[:, kept]
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,16 @@ class LinearProblem:
     loss: Loss
     l2: float = 0.0
 
+    @property
+    def _block(self) -> int:
+        return block_rows(self.x.shape[1])
+
+    def take(self, rows: Array) -> "LinearProblem":
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, x=self.x[rows], y=self.y[rows], weight=weight)
+
     def cost_and_gradient(self, parameters: Array) -> tuple[float, Array]:
-        block = max(2048, _BLOCK_CELLS // self.x.shape[1])
-        parts = map_blocks(partial(self._sums, parameters), len(self.x), block)
+        parts = map_blocks(partial(self._sums, parameters), len(self.x), self._block)
         cost = sum(cost for cost, _ in parts) / len(self.x)
         gradient = np.sum([gradient for _, gradient in parts], axis=0) / len(self.x)
         gradient[1:] += self.l2 * parameters[1:]
@@ -60,8 +70,20 @@ class LinearProblem:
         return float(costs.sum()), np.vstack([np.einsum("ij->j", slopes), x.T @ slopes])
 
     def mean_loss(self, parameters: Array) -> float:
-        costs = self.loss.evaluate(scores_of(self.x, parameters), self.y)[0]
-        return float(np.average(costs, weights=self.weight))
+        def add(rows: slice) -> float:
+            y = self.y[rows]
+            # The start of a fit has only an intercept, and needs no pass over the features.
+            scores = (
+                scores_of(self.x[rows], parameters)
+                if is_sloped
+                else np.tile(parameters[0], (len(y), 1))
+            )
+            costs = self.loss.evaluate(scores, y)[0]
+            return float(costs.sum() if self.weight is None else costs @ self.weight[rows])
+
+        is_sloped = parameters[1:].any()
+        total = sum(map_blocks(add, len(self.x), self._block * (1 if is_sloped else 8)))
+        return total / (len(self.x) if self.weight is None else float(self.weight.sum()))
 
     def batch_gradients(
         self, size: int, rng: np.random.Generator
@@ -74,15 +96,6 @@ class LinearProblem:
         order = rng.permutation(len(self.x))
         size = min(size, len(order))
         return (partial(gradient, order[at : at + size]) for at in range(0, len(order), size))
-
-    @cached_property
-    def _moments(self) -> Array:
-        """The weighted mean of [1, x]ᵀ[1, x]."""
-        weight = np.ones(len(self.x)) if self.weight is None else self.weight
-        scaled = self.x if self.weight is None else self.x * np.sqrt(weight)[:, None]
-        sums = (weight @ self.x)[None]
-        totals = np.block([[weight.sum(), sums], [sums.T, scaled.T @ scaled]])
-        return np.asarray(totals / len(self.x))
 
     def safe_rate(self, batch: int | None = None) -> float:
         """1/L, where L bounds the cost's curvature on all rows or on a batch of them."""
@@ -101,25 +114,36 @@ class LinearProblem:
         """The inverse of a typical Hessian, so that correlated features cost no extra steps."""
         if self.x.shape[1] > _MOST_PRECONDITIONED:
             return lambda gradient: gradient
-        hessian = self._moments * self.loss.largest_curvature / max(1, self.loss.width / 2)
-        hessian[np.diag_indices_from(hessian)] += 10 * self.l2 + 1e-9 * np.diag(hessian) + 1e-12
+        typical = self.loss.largest_curvature / max(1, self.loss.width / 2)
+        return self._inverse(typical * products(self.x, self.weight), 10 * self.l2)
+
+    def newton(self, parameters: Array) -> Callable[[Array], Array]:
+        """The inverse of the Hessian at `parameters`, for a loss with one output."""
+        slopes = self.loss.evaluate(scores_of(self.x, parameters), self.y)[1]
+        weight = self.loss.curvature(slopes)[:, 0] * (1 if self.weight is None else self.weight)
+        return self._inverse(products(self.x, weight), self.l2)
+
+    @staticmethod
+    def _inverse(hessian: Array, ridge: float) -> Callable[[Array], Array]:
+        hessian[np.diag_indices_from(hessian)] += ridge + 1e-9 * np.diag(hessian) + 1e-12
         inverse = np.linalg.inv(hessian)
         return lambda gradient: inverse @ gradient
 
     def least_squares(self) -> Array:
         """The exact minimum of the squared loss; of several, the one with the smallest weights."""
         rows, count = self.x.shape
-        weight = np.ones(rows) if self.weight is None else self.weight
-        centre, mean = weight @ self.x / rows, weight @ self.y / rows
         if count < rows:
-            covariance = self._moments[1:, 1:] - np.outer(centre, centre)
-            variances, axes = np.linalg.eigh(covariance)
-            if variances[0] + self.l2 > self._moments.max() / _WELL_CONDITIONED:
-                along = axes.T @ (weight * (self.y - mean) @ self.x) / rows
+            moments = products(self.x, self.weight, self.y)
+            centre, mean = moments[0, 1:-1], moments[0, -1]
+            variances, axes = np.linalg.eigh(moments[1:, 1:-1] - np.outer(centre, centre))
+            if variances[0] + self.l2 > moments[:, :-1].max() / _WELL_CONDITIONED:
+                along = axes.T @ (moments[1:, -1] - mean * centre)
                 slopes = axes @ (along / (variances + self.l2))
                 return np.append(mean - centre @ slopes, slopes)[:, None]
+        x, weight = self.x[:], np.ones(rows) if self.weight is None else self.weight
+        centre, mean = weight @ x / rows, weight @ self.y / rows
         root = np.sqrt(weight / rows)[:, None]
-        system = np.hstack([self.x - centre, (self.y - mean)[:, None]]) * root
+        system = np.hstack([x - centre, (self.y - mean)[:, None]]) * root
         if count < rows:
             system = np.linalg.qr(system, mode="r")
         left, sizes, right = np.linalg.svd(system[:, :-1], full_matrices=False)

@@ -7,10 +7,11 @@ from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.learner import Learner, Model
 from mlcli.core.settings import setting
-from mlcli.core.threads import map_blocks
+from mlcli.core.threads import map_blocks, sum_blocks
+from mlcli.engines.columns import as_run, block_rows, column_ranges, middle_and_size, unbuffered
 from mlcli.engines.losses import log_of, softmax
 
-_BLOCK_CELLS = 1 << 17
+_FARTHEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -32,43 +33,47 @@ class NaiveBayesModel(Model):
     word_table: Array
 
     def predict(self, x: Array) -> Array:
-        block = max(256, _BLOCK_CELLS // x.shape[1])
+        block = block_rows(x.shape[1])
         return np.vstack(map_blocks(lambda rows: softmax(self.log_joint(x[rows])), len(x), block))
 
     def log_joint(self, x: Array) -> Array:
-        total = log_of(self.prior) + x[:, self.words] @ self.word_table
-        values, present = _standardised(x[:, self.numbers], self.centre, self.size)
+        total = log_of(self.prior) + x[:, as_run(self.words)] @ self.word_table
+        values, present = _standardised(x[:, as_run(self.numbers)], self.centre, self.size)
         precision = 1 / self.variances
+        constants = self.means**2 * precision + np.log(self.variances)
         total += values @ (self.means * precision) - 0.5 * (values * values) @ precision
-        total -= 0.5 * present @ (self.means**2 * precision + np.log(self.variances))
+        total -= 0.5 * (constants.sum(axis=0) if present is None else present @ constants)
         for at, table in zip(self.categories, self.level_tables, strict=True):
             known = np.flatnonzero(x[:, at] < len(table))
             total[known] += table[x[known, at].astype(np.intp)]
         return np.asarray(total)
 
 
-def _standardised(x: Array, centre: Array, size: Array) -> tuple[Array, Array]:
-    """The values with 0 for a blank, and 1 where there is a value."""
-    with np.errstate(over="ignore"):
-        values = np.clip((x - centre) / size, -1e12, 1e12)
+def _standardised(x: Array, centre: Array, size: Array) -> tuple[Array, Array | None]:
+    """The values with 0 for a blank, and 1 where there is a value, unless that is everywhere."""
+    with unbuffered(over="ignore"):
+        values = x - centre
+        values /= size
+    if -_FARTHEST <= values.min(initial=0) <= values.max(initial=0) <= _FARTHEST:
+        return values, None
     blank = np.isnan(values)
-    values[blank] = 0
-    return values, (~blank).astype(float)
+    return np.where(blank, 0, values.clip(-_FARTHEST, _FARTHEST)), (~blank).astype(float)
 
 
 def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) -> NaiveBayesModel:
     """The model for rows that belong to each class by the weights in `memberships`."""
     numbers, words = data.columns_of("number", "flag"), data.columns_of("word")
-    low = np.array([np.fmin.reduce(data.x[:, at]) for at in numbers])
-    high = np.array([np.fmax.reduce(data.x[:, at]) for at in numbers])
-    centre, size = np.nan_to_num(low / 2 + high / 2), np.where(high > low, high / 2 - low / 2, 1)
+    run, block = as_run(numbers), block_rows(len(numbers))
+    centre, size = middle_and_size(*column_ranges(data.x, numbers))
 
     def moments(rows: slice) -> Array:
-        values, present = _standardised(data.x[rows, numbers], centre, size)
-        return np.array([part.T @ memberships[rows] for part in (present, values, values * values)])
+        values, present = _standardised(data.x[rows, run], centre, size)
+        shares = memberships[rows]
+        counts, sums = np.tile(shares.sum(axis=0), (len(numbers), 1)), values.T @ shares
+        squares = np.square(values, out=values).T @ shares
+        return np.array([counts if present is None else present.T @ shares, sums, squares])
 
-    block = max(256, _BLOCK_CELLS // data.width)
-    counts, sums, squares = np.sum(map_blocks(moments, len(data), block), axis=0)
+    counts, sums, squares = sum_blocks(moments, len(data), block)
     total = np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
     overall_mean = sums.sum(axis=1, keepdims=True) / total
     overall = np.maximum(squares.sum(axis=1, keepdims=True) / total - overall_mean**2, 1e-12)
@@ -115,7 +120,8 @@ class NaiveBayes(Learner[NaiveBayesModel]):
         return None
 
     def fit(self, data: Dataset, context: FitContext) -> NaiveBayesModel:
-        memberships = data.outputs * data.weights[:, None]
+        # Stored by class, since NumPy works slowly along a short last axis.
+        memberships = ((data.y == np.arange(data.classes)[:, None]) * data.weights).T
         return estimate(data, memberships, self.smoothing, self.variance_floor)
 
     def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:

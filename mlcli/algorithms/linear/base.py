@@ -19,6 +19,7 @@ from mlcli.engines.linear import LinearProblem, scores_of
 from mlcli.engines.losses import Loss
 
 _MOST_POINTS = 200
+_LONG, _SAMPLE = 150_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,11 @@ def term_count(data: Dataset, degree: int) -> int:
 
 
 def fit_terms(data: Dataset, degree: int) -> Terms:
+    if degree == 1:
+        return Terms(np.zeros((0, 1), np.intp), np.zeros(0), np.zeros(0))
     count = term_count(data, degree)
     hint = "Lower the degree, or keep fewer features with --select."
-    if degree > 1 and count > MOST_TERMS:
+    if count > MOST_TERMS:
         raise UserError(
             f"Degree {degree} makes {count:,} terms; the limit is {MOST_TERMS:,}.", hint
         )
@@ -105,6 +108,10 @@ class LinearLearner(Learner[LinearModel]):
     degree: int = setting(
         1, "Add powers and products of the numbers up to this.", low=1, high=30, tune=(1, 2, 3)
     )
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.solver == "auto" and self.degree == 1 and not self.l1
 
     @property
     def main_setting(self) -> str:
@@ -178,6 +185,8 @@ class LinearLearner(Learner[LinearModel]):
             tolerance = 1e-11 if problem.x.size < 100_000 else 1e-6
             if l1:
                 return optimisers.quasi_newton(objective, start, penalty, tolerance=tolerance)
+            if len(problem.x) > _LONG and self.reads_blocks:
+                return _from_a_sample(problem, start, tolerance, context.rng)
             return optimisers.quasi_newton(objective, start, 0, problem.preconditioner(), tolerance)
         batch = self.batch_size if self.solver == "sgd" else None
         safe_rate = problem.safe_rate(batch)
@@ -189,6 +198,22 @@ class LinearLearner(Learner[LinearModel]):
         epoch = partial(problem.batch_gradients, batch, context.rng)
         walk = optimisers.stochastic_descent(epoch, start, penalty, rate, self.epochs or 1)
         return ((parameters, None) for parameters in walk)
+
+
+def _from_a_sample(
+    problem: LinearProblem, start: Array, tolerance: float, rng: np.random.Generator
+) -> Iterator[tuple[Array, float]]:
+    """A sample's solution and curvature leave only a pass or two over all rows."""
+    rows = np.unique(rng.integers(len(problem.x), size=_SAMPLE))
+    sample = replace(problem.take(rows), l2=max(problem.l2, 1 / _SAMPLE))
+    inverse = sample.preconditioner()
+    rough = optimisers.quasi_newton(sample.cost_and_gradient, start, 0, inverse, 1e-4)
+    near = [start, *(point for point, _ in islice(rough, 100))][-1]
+    is_newton = start.shape[1] == 1 and len(start) < _SAMPLE / 50
+    inverse = sample.newton(near) if is_newton else inverse
+    return optimisers.quasi_newton(
+        problem.cost_and_gradient, near, 0, inverse, tolerance, is_newton
+    )
 
 
 def _until_flat(steps: Iterator[tuple[Array, float]]) -> Iterator[tuple[Array, float]]:

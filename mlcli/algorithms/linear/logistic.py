@@ -16,6 +16,10 @@ class LogisticRegression(LinearLearner):
 
     tasks: ClassVar = ("classification",)
 
+    @property
+    def reads_blocks(self) -> bool:
+        return self._is_plain
+
     def fit(self, data: Dataset, context: FitContext) -> LinearModel:
         terms, loss = fit_terms(data, self.degree), usual_loss(data)
 

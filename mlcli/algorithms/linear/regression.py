@@ -23,6 +23,10 @@ class LinearRegression(LinearLearner):
         choices=("squared", "absolute"),
     )
 
+    @property
+    def reads_blocks(self) -> bool:
+        return self._is_plain and self.cost == "squared"
+
     def fit(self, data: Dataset, context: FitContext) -> LinearModel:
         terms = fit_terms(data, self.degree)
         centre, spread = target_scale(data)

@@ -143,8 +143,9 @@ class Clusterer(Learner[Model], Generic[C]):
         """A sample that has enough distinct rows, and how many it has."""
         needed, mixer = self.k or 2, rng.normal(size=data.width)
         for rows in (data.sample(max(SEARCHED_ROWS, 50 * needed), rng), data):
-            if (distinct := len(np.unique((rows.x * mixer).sum(axis=1)))) >= needed:
-                return rows, distinct
+            x = rows.x[:]
+            if (distinct := len(np.unique((x * mixer).sum(axis=1)))) >= needed:
+                return rows if isinstance(rows.x, np.ndarray) else replace(rows, x=x), distinct
         raise UserError(
             f"{counted(distinct, 'distinct train row')} cannot make {needed:,} clusters.",
             f"Use more rows, or --set k={distinct}.",

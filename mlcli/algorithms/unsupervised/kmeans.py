@@ -46,6 +46,10 @@ class KMeans(Clusterer[Centroids]):
         1e-5, "Stop when a round gains less than this share of the inertia.", low=0, high=1
     )
 
+    @property
+    def reads_blocks(self) -> bool:
+        return True
+
     def start(self, data: Dataset, k: int, rng: np.random.Generator) -> Centroids:
         return Centroids(self.seeds(data, k, 1, rng)[0])
 

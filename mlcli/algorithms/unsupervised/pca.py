@@ -10,11 +10,13 @@ from mlcli.core.learner import Learner
 from mlcli.core.limits import require_memory
 from mlcli.core.result import Finding
 from mlcli.core.settings import setting
-from mlcli.engines.linear import principal_axes
-from mlcli.engines.reduction import Subspace, mean_row, require_components
+from mlcli.engines.columns import products
+from mlcli.engines.linear import eigenpairs, principal_axes
+from mlcli.engines.reduction import Subspace, require_components
 
 _ENOUGH = 0.95
 _ROUNDING = 1e-12
+_MOST_OF_SQUARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,16 @@ class PrincipalComponents(Learner[Subspace]):
                 f"components must be a whole number or a share under 1, not {self.components:g}."
             )
 
+    @property
+    def reads_blocks(self) -> bool:
+        return True
+
     def fit(self, data: Dataset, context: FitContext) -> Subspace:
         require_components(self.components, data)
         require_memory(
             8 * data.x.size + 32 * min(data.x.shape) ** 2, "PCA", "Use fewer rows or columns."
         )
-        centre = mean_row(data)
-        sums, axes = principal_axes(_deviations(data, centre))
+        centre, sums, axes = _spectrum(data)
         if not len(sums):
             raise UserError("The train rows do not vary, so they have no components.")
         shares = sums / sums.sum()
@@ -65,10 +70,14 @@ class PrincipalComponents(Learner[Subspace]):
         return [{"components": _ENOUGH}] if verdict == "underfitting" else []
 
 
-def _deviations(data: Dataset, centre: Array) -> Array:
-    """Rows whose plain sums of products are the weighted ones about `centre`."""
-    if data.weight is not None:
-        return np.asarray((data.x - centre) * np.sqrt(data.weight)[:, None])
-    # Standardised numbers are centred already, and a copy costs more than the rest of the fit.
-    is_centred = np.abs(centre).max() < _ROUNDING * np.abs(data.x[0]).max()
-    return data.x if is_centred else data.x - centre
+def _spectrum(data: Dataset) -> tuple[Array, Array, Array]:
+    """The mean row, and the variance along each axis of the rows about it."""
+    if data.width <= len(data):
+        moments = products(data.x, data.weight)
+        centre, squares = moments[0, 1:], np.diag(moments)[1:]
+        # Scaled numbers are near their mean, so that taking it off afterwards loses few digits.
+        if np.all(centre**2 <= _MOST_OF_SQUARE * squares):
+            return centre, *eigenpairs(moments[1:, 1:] - np.outer(centre, centre))
+    x = data.x[:]
+    centre = data.weights @ x / len(x)
+    return centre, *principal_axes((x - centre) * np.sqrt(data.weights)[:, None])
