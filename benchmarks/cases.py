@@ -26,7 +26,7 @@ def usual(algorithm, table, metric, own=None, intelex=False, **settings):
     return Case(algorithm, table, metric, scikit_learn(path, intelex, **settings), own or {})
 
 
-def boosting(table, metric="log_loss", **own):
+def boosting(table, metric="log_loss"):
     kind = "Regressor" if metric == "rmse" else "Classifier"
     quiet = {"verbose": -1}
     leafwise = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "learning_rate": 0.1}
@@ -35,7 +35,7 @@ def boosting(table, metric="log_loss", **own):
         "LightGBM quantised": (f"lightgbm.LGBM{kind}", quiet | {"use_quantized_grad": True}),
         "XGBoost": (f"xgboost.XGB{kind}", leafwise | {"enable_categorical": True}),
     }
-    own = {"trees": 100, "leaves": 31, "early_stopping": "false"} | own
+    own = {"trees": 100, "leaves": 31, "early_stopping": "false"}
     return Case("gradient-boosting", table, metric, peers, own)
 
 
@@ -57,10 +57,10 @@ LARGE = [
     boosting(TALL),
     boosting(two_classes(50_000)),
     boosting(TALL_NUMBER, "rmse"),
-    # The peers grow a tree for each class in a round, and mlcli one tree for all classes.
-    boosting(Synthetic("ten classes", 100_000), trees=400),
+    # The peers grow a tree for each class in a round, and mlcli one for all with a longer step.
+    boosting(Synthetic("ten classes", 100_000)),
     boosting(WIDE),
-    boosting(LETTER, trees=300),
+    boosting(LETTER),
     boosting(ADULT),
     boosting(MESSAGES),
     forest(two_classes(50_000)),

@@ -12,7 +12,7 @@ from mlcli.core.threads import map_blocks, pool, thread_count
 from mlcli.engines.binning import Bins
 from mlcli.engines.losses import Loss
 from mlcli.engines.trees import Trees
-from mlcli.kernels import boosting
+from mlcli.kernels import boosting, cuts
 from mlcli.kernels.trees import BINS, FEATURE, LEAF, RULE
 
 # Sums of gradients and of Hessians each stay under this, leaving room for rounding.
@@ -52,7 +52,7 @@ class Booster:
         self._packed = np.empty((trained, loss.width), np.int64)
         self._drawn = (np.arange(len(y)) < trained).astype(np.uint8)
         self._block = max(1, _BLOCK_CELLS // loss.width)
-        self._rules = np.zeros(boosting.RULES)
+        self._rules = np.zeros(cuts.RULES)
         self._grown: list[Trees] = []
         self._space: tuple[Array, ...] = ()
 
@@ -81,14 +81,14 @@ class Booster:
         self._space = (
             np.empty((leaves, cells), np.int64),
             np.empty((threads, cells), np.int64),
-            np.zeros((leaves, threads, 2 * boosting.SPLIT_FIELDS)),
+            np.zeros((leaves, threads, 2 * cuts.SPLIT_FIELDS)),
             np.zeros((threads, leaves, boosting.LEAF_FIELDS), np.int64),
         )
         self._own_space: list[tuple[Array, ...]] = [
             (
                 np.empty(rows // threads + 2, np.uint32),
                 np.empty(rows // threads + 2, np.uint32),
-                np.zeros((4, BINS + outputs), np.int64),
+                np.tile(np.arange(BINS + outputs), (5, 1)),
                 np.zeros(BINS + outputs),
             )
             for _ in range(threads)
@@ -125,20 +125,20 @@ class Booster:
     def _set_units(self, gradient_sum: float, hessian_sum: float) -> None:
         shape, rules = self._shape, self._rules
         hessian_unit = max(hessian_sum, 1e-30) / _FIXED_POINT
-        rules[boosting.GRADIENT_UNIT] = max(gradient_sum, 1e-30) / _FIXED_POINT
-        rules[boosting.HESSIAN_UNIT] = hessian_unit
-        rules[boosting.L2] = max(shape.l2 / hessian_unit, 1.0)
-        rules[boosting.SMOOTHING] = 10 * hessian_sum / self._trained / hessian_unit
-        rules[boosting.MIN_LEAF], rules[boosting.MAX_DEPTH] = shape.min_leaf, shape.max_depth
-        rules[boosting.RATE], rules[boosting.CUTS] = shape.rate, shape.cuts
-        rules[boosting.NOISE] = shape.noise
+        rules[cuts.GRADIENT_UNIT] = max(gradient_sum, 1e-30) / _FIXED_POINT
+        rules[cuts.HESSIAN_UNIT] = hessian_unit
+        rules[cuts.L2] = max(shape.l2 / hessian_unit, 1.0)
+        rules[cuts.SMOOTHING] = 10 * hessian_sum / self._trained / hessian_unit
+        rules[cuts.MIN_LEAF], rules[cuts.MAX_DEPTH] = shape.min_leaf, shape.max_depth
+        rules[cuts.RATE], rules[cuts.CUTS] = shape.rate, shape.cuts
+        rules[cuts.NOISE] = shape.noise
 
     def _pack(self, rows: slice) -> None:
         boosting.pack(
             self._gradients[rows].ravel(),
             self._hessians[rows].ravel(),
-            self._rules[boosting.GRADIENT_UNIT],
-            self._rules[boosting.HESSIAN_UNIT],
+            self._rules[cuts.GRADIENT_UNIT],
+            self._rules[cuts.HESSIAN_UNIT],
             self._packed[rows].ravel(),
         )
 
@@ -146,13 +146,22 @@ class Booster:
         """Fit a tree to the gradients of the last `take_gradients`."""
         map_blocks(self._pack, self._trained, 2 * self._block)
         leaves = self._shape.leaves
-        nodes, cuts = np.zeros((2 * leaves, 3), np.int32), np.zeros(2 * leaves)
+        nodes, cut_bins = np.zeros((2 * leaves, 3), np.int32), np.zeros(2 * leaves)
         subsets = np.empty((2 * leaves, BINS // 64), np.int64)
         values = np.empty((leaves, self._loss.width))
         shared: tuple[Any, ...] = (
             *(seed << 24, self._rules, self._signals),
             *(self._words, self._bins.codes, self._features, self._offsets, self._bins.is_category),
-            *(self._packed, self._drawn, self.scores, nodes, cuts, subsets, values, *self._space),
+            *(
+                self._packed,
+                self._drawn,
+                self.scores,
+                nodes,
+                cut_bins,
+                subsets,
+                values,
+                *self._space,
+            ),
         )
 
         def grow(thread: int) -> int:
@@ -172,12 +181,14 @@ class Booster:
             self._signals[boosting.ABORT] = 1
             raise
         size = 2 * count - 1
-        self._grown.append(Trees.single(nodes[:size], cuts[:size], subsets[:size], values[:count]))
+        self._grown.append(
+            Trees.single(nodes[:size], cut_bins[:size], subsets[:size], values[:count])
+        )
 
     def trees(self, count: int) -> Trees:
         """The first `count` trees, with each cut turned from a bin into a number."""
         trees = Trees.joined(self._grown[:count]).compacted()
         feature, by_subset = trees.nodes[:, FEATURE], trees.nodes[:, RULE] < 0
-        cuts = self._bins.upper[feature, np.where(by_subset, 0, trees.cuts.astype(np.intp))]
-        trees.cuts[:] = np.where(feature == LEAF, 0, cuts)
+        numbers = self._bins.upper[feature, np.where(by_subset, 0, trees.cuts.astype(np.intp))]
+        trees.cuts[:] = np.where(feature == LEAF, 0, numbers)
         return trees

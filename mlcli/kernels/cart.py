@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import (
+from mlcli.kernels.compiler import helper, kernel
+from mlcli.kernels.instructions import (
     add_four,
     add_two,
     clear_four,
-    helper,
     index,
-    kernel,
     select,
     take_marks,
     trailing_zeros,

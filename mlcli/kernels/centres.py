@@ -3,7 +3,8 @@
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import index, kernel, prefetch
+from mlcli.kernels.compiler import kernel
+from mlcli.kernels.instructions import index, prefetch
 from mlcli.kernels.tiles import GROUP, LANES, keep_least, multiply
 
 

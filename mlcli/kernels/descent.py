@@ -3,7 +3,8 @@
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import helper, index, kernel
+from mlcli.kernels.compiler import helper, kernel
+from mlcli.kernels.instructions import index
 from mlcli.kernels.trees import CHILD, FEATURE, LEAF, MISSING_BIN, RULE
 
 # A large tree comes into the cache once for this many rows.

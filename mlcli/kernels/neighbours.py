@@ -1,7 +1,8 @@
 """The points with the smallest products with each query."""
 
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import helper, index, kernel, trailing_zeros
+from mlcli.kernels.compiler import helper, kernel
+from mlcli.kernels.instructions import index, trailing_zeros
 from mlcli.kernels.tiles import GROUP, LANES, lanes_below, multiply
 
 # The points that stay in the cache while every tile passes them.

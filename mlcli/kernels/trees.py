@@ -1,7 +1,8 @@
 """Binning, the layout of a tree, and what the growers share."""
 
 from mlcli.core.dataset import Array
-from mlcli.kernels.compiler import helper, index, kernel
+from mlcli.kernels.compiler import helper, kernel
+from mlcli.kernels.instructions import index
 
 # A tree is an int32 array with a row per node. A node's children are CHILD and CHILD + 1.
 # In a leaf, FEATURE is LEAF and CHILD is the row of its value.

@@ -44,7 +44,7 @@ class GradientBoosting(Learner[Model]):
     )
     learning_rate: float | None = setting(
         None,
-        "Share of each tree that is added. auto is 0.06, or 0.1 for large tables or few trees.",
+        "Share of each tree that is added. auto is 0.06 to 0.2: more for more rows, or few trees.",
         above=0,
         tune=(0.02, 0.04, 0.08, 0.15),
     )
@@ -105,15 +105,18 @@ class GradientBoosting(Learner[Model]):
         is_large, outputs = rows >= _LARGE, usual_loss(data).width
         trees = self.trees or (2000 if self.early_stopping else 300)
         # Randomness needs many trees to average out.
-        is_smooth = not is_large and trees > 150
+        is_brief = trees <= 150
+        is_smooth = not (is_large or is_brief)
         is_gentle = is_smooth and rows * outputs < 50_000
+        features = (100 / count / outputs**0.5) ** 0.7
         automatic = {
             "trees": trees,
-            "learning_rate": 0.06 if is_gentle else 0.1,
+            # One tree serves all classes, and so moves each of them less.
+            "learning_rate": 0.06 if is_gentle else 0.2 if is_brief and outputs > 1 else 0.1,
             "leaves": int(np.clip(rows**0.5, 8, 96)),
             "min_leaf": int(np.clip(rows / 200, 3, 5 if is_smooth else 20)),
             "rows": 0.85 if is_smooth else 1.0,
-            "features": round(min(1.0, max(0.1, (100 / count / outputs**0.5) ** 0.7)), 2),
+            "features": 1.0 if is_brief else round(min(1.0, max(0.1, features)), 2),
             "bins": 256 if count * outputs < 200 else 64 if count * outputs < 2000 else 32,
             "cuts": int(np.clip(rows / 1500, 3, 32)) if is_smooth else 256,
             "noise": 0.9 if is_smooth else 0.0,
