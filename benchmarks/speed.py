@@ -49,9 +49,11 @@ def own_command(case, path):
 
 def peer_command(case, name, path, fresh=None):
     learner, (estimator, settings) = registry.create(case.algorithm), case.peers[name]
+    # A detector scores every train row, to find the oddest.
+    scored = sys.maxsize if "anomaly" in learner.tasks else learner.most_scored
     job = Job(
         *(estimator, str(path), "y", case.metric, settings),
-        *(learner.scaling is not None, case.table.held, learner.most_scored, case.table.text),
+        *(learner.scaling is not None, case.table.held, scored, case.table.text),
         fresh and str(fresh),
     )
     return [*PEER, json.dumps(asdict(job))]

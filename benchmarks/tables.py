@@ -1,4 +1,4 @@
-"""The tables that speed is measured on. Each has a target `y`, and fresh rows to score models on."""
+"""The tables that speed is measured on. Each has a target `y`, and fresh rows for scoring."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -23,7 +23,7 @@ from mlcli.data.source import Content, viewed
 from mlcli.data.table import BLANK, Cells, Column
 
 # A piece has a price for each column, so those of a wide table are larger.
-_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 3 << 20, 16_000
+_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 20, 16_000
 _USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
 
 

@@ -26,6 +26,7 @@ FORMAT = 1
 _DOCUMENT = "model.json"
 # Larger arrays are mostly noise to a compressor, which would take longer than the fit.
 _MOST_COMPRESSED = 1 << 18
+_WRITTEN_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,19 @@ def save(saved: SavedModel, path: str | Path) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document), zipfile.ZIP_DEFLATED, 1)
         for number, array in enumerate(arrays):
-            small = array.nbytes <= _MOST_COMPRESSED or array.dtype == np.uint8
-            method = zipfile.ZIP_DEFLATED if small else zipfile.ZIP_STORED
-            content = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).tobytes()
-            archive.writestr(zipfile.ZipInfo(f"arrays/{number}"), content, method, 1)
+            _write_array(archive, zipfile.ZipInfo(f"arrays/{number}"), array)
+
+
+def _write_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, array: Array) -> None:
+    """By row and little-endian. A large one is converted in pieces, and so never held twice."""
+    kind = array.dtype.newbyteorder("<")
+    if array.nbytes <= _MOST_COMPRESSED or array.dtype == np.uint8:
+        archive.writestr(entry, array.astype(kind).tobytes(), zipfile.ZIP_DEFLATED, 1)
+        return
+    entry.file_size = array.nbytes
+    with archive.open(entry, "w") as member:
+        for piece in np.array_split(array, 1 + array.nbytes // _WRITTEN_AT_ONCE):
+            member.write(piece.astype(kind, copy=False).tobytes())
 
 
 def is_replaceable(path: str) -> bool:
