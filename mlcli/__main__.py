@@ -4,8 +4,15 @@ import ctypes
 import gc
 import io
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 from contextlib import suppress
+
+_INTERRUPTED = 130
+_GRACE_SECONDS = 0.7
 
 
 def _reuse_memory() -> None:
@@ -14,6 +21,24 @@ def _reuse_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         library.mallopt(trim_threshold, 16 << 20)
         library.mallopt(mmap_threshold, 7 << 20)
+
+
+def _watch_for_interrupts() -> None:
+    """Python acts on Ctrl-C only between calls, and one call of LAPACK can take a minute."""
+    ends = socket.socketpair()
+    ends[1].setblocking(False)
+    signal.set_wakeup_fd(ends[1].fileno(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while signal.SIGINT not in ends[0].recv(64):
+            pass
+        time.sleep(_GRACE_SECONDS)
+        if os.isatty(2):
+            # The progress bar hid the cursor.
+            os.write(2, b"\x1b[?25h\n")
+        os._exit(_INTERRUPTED)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def main() -> None:
@@ -29,13 +54,14 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        from mlcli.cli.app import run
+        _watch_for_interrupts()
+        from mlcli.cli.app import run_guarded
 
-        status = run(sys.argv[1:])
+        status = run_guarded(sys.argv[1:])
     except KeyboardInterrupt:
-        status = 130
+        status = _INTERRUPTED
     for stream in (sys.stdout, sys.stderr):
-        with suppress(BrokenPipeError):
+        with suppress(OSError, AttributeError):
             stream.flush()
     # Every file is closed by now. This skips unloading modules, and waiting for a busy worker.
     os._exit(status)

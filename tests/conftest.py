@@ -40,7 +40,7 @@ class Outcome:
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("MLCLI_RUNS_DIR", "COLUMNS", "NO_COLOR"):
+    for name in ("MLCLI_RUNS_DIR", "COLUMNS", "NO_COLOR", "MLCLI_DEBUG"):
         monkeypatch.delenv(name, raising=False)
 
 

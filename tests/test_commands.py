@@ -1,5 +1,4 @@
 import os
-import pty
 import shlex
 import subprocess
 import sys
@@ -27,7 +26,7 @@ def test_train_fits_on_a_screen_in_plain_text(process):
 
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_a_terminal_gets_colour_unless_told_not_to(no_colour):
-    reader, terminal = pty.openpty()
+    reader, terminal = pytest.importorskip("pty").openpty()
     environment = os.environ | {"NO_COLOR": no_colour, "TERM": "xterm"}
     subprocess.run(
         [sys.executable, "-m", "mlcli", "algorithms", "knn"],

@@ -1,7 +1,8 @@
 """Damaged models, full disks, interrupts and odd environments, on the real process."""
 
 import json
-import resource
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,18 +10,41 @@ import time
 import zipfile
 from pathlib import Path
 
+import fuzz
 import numpy as np
 import pytest
 from tables import PENGUINS, write, write_mixed
 
+import mlcli as library
+from mlcli.cli import app
+from mlcli.core import machine
+
 MLCLI = [sys.executable, "-m", "mlcli"]
+resource = pytest.importorskip("resource", reason="These faults are made with POSIX calls.")
 
 
-def rewritten(change):
+def rewritten(change, left_out="checksums.json"):
     with zipfile.ZipFile("m.mlcli") as old, zipfile.ZipFile("edited.mlcli", "w") as new:
-        for name in old.namelist():
+        for name in set(old.namelist()) - {left_out}:
             new.writestr(name, change(name, old.read(name)))
     return "edited.mlcli"
+
+
+def test_an_edit_that_leaves_a_model_usable_is_noticed(mlcli):
+    mlcli("train", write_mixed("pair"), "-t", "pair", "-a", "naive-bayes", "-o", "m.mlcli")
+    assert mlcli("evaluate", rewritten(lambda _, content: content, None)).status == 0
+    swapped = rewritten(
+        lambda _, content: content.replace(b'["no", "yes"]', b'["yes", "no"]'), None
+    )
+    mlcli("predict", swapped, "data.csv").refused("edited")
+    newer = rewritten(lambda _, content: content.replace(b'{"format": 1', b'{"format": 2'), None)
+    mlcli("predict", newer, "data.csv").refused("newer")
+
+
+@pytest.mark.parametrize("kind", fuzz.KINDS)
+def test_random_damage_gives_a_result_or_a_refusal(kind):
+    statuses = {fuzz.one_round(kind, seed) for seed in range(150)}
+    assert {0, 2} <= statuses <= {0, 1, 2}
 
 
 def test_a_cut_foreign_edited_or_newer_model_is_refused(mlcli):
@@ -96,6 +120,131 @@ def test_an_interrupt_ends_a_long_fit(algorithm):
     errors = running.communicate(timeout=30)[1]
     assert (running.returncode, "Traceback" in errors) == (130, False)
     assert not Path("runs").exists()
+
+
+def test_an_interrupt_ends_a_call_that_never_returns_to_python():
+    script = """
+import hashlib, sys
+from mlcli import __main__
+from mlcli.cli import app
+app.run = lambda _: print(flush=True) or hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+__main__.main()
+"""
+    running = subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE)
+    running.stdout.readline()
+    time.sleep(0.1)
+    running.send_signal(signal.SIGINT)
+    assert running.wait(30) == 130
+
+
+def test_a_kill_while_saving_leaves_a_whole_model(mlcli):
+    arguments = ["train", write_mixed("amount", 3000), "-t", "amount", "-a", "random-forest"]
+    arguments += ["-o", "m.mlcli"]
+    wholes = {
+        mlcli(*arguments, "--seed", seed) and mlcli("predict", "m.mlcli", "data.csv").out
+        for seed in (1, 0)
+    }
+    for delay in (0, 0.002, 0.01, 0.05):
+        before = set(Path().iterdir())
+        running = subprocess.Popen([*MLCLI, *arguments, "--seed", "1"], stdout=subprocess.DEVNULL)
+        while running.poll() is None and set(Path().iterdir()) == before:
+            pass
+        time.sleep(delay)
+        running.kill()
+        running.wait()
+        assert mlcli("predict", "m.mlcli", "data.csv").out in wholes
+    assert mlcli("runs", "--json").json
+
+
+def test_sixteen_first_runs_share_one_cache(tmp_path, process):
+    arguments = ["train", write_mixed(None, 100), "-a", "isolation-forest", "--json"]
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    started = [
+        subprocess.Popen([*MLCLI, *arguments], stdout=subprocess.PIPE, env=os.environ | cache)
+        for _ in range(16)
+    ]
+    thresholds = {json.loads(running.communicate()[0])["threshold"] for running in started}
+    later = process(*arguments, **cache)
+    assert (thresholds, "Compiling" in later.err) == ({later.json["threshold"]}, False)
+    assert len(process("runs", "--json").json) == 17
+
+
+def test_a_read_only_install_and_home(tmp_path, process):
+    # A file where a folder is wanted stops even root from writing.
+    copy = tmp_path / "install" / "mlcli"
+    shutil.copytree(Path(library.__file__).parent, copy, ignore=shutil.ignore_patterns("*cache*"))
+    for blocked in (copy / "kernels" / "__pycache__", tmp_path / "home"):
+        blocked.touch()
+    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"), str(tmp_path / "home"))
+    places |= {"PYTHONPATH": str(copy.parent), "NUMBA_CACHE_DIR": "", "MPLCONFIGDIR": ""}
+    arguments = [write_mixed(None), "-a", "isolation-forest", "--plot", "chart.svg"]
+    done = process("train", *arguments, **places)
+    assert (done.status, "NUMBA_CACHE_DIR" in done.err, "atplotlib" in done.err) == (0, True, False)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/jobs/7", {"jobs/cpu.max": "50000 100000", "jobs/7/memory.max": "300000000"}),
+        ("0::/", {"cpu.max": "100000 100000", "memory.max": "300000000"}),
+        (
+            "3:cpu,cpuacct:/docker/7\n2:memory:/docker/7",
+            {
+                "cpu/cpu.cfs_quota_us": "100000",
+                "cpu/cpu.cfs_period_us": "100000",
+                "memory/memory.limit_in_bytes": "300000000",
+            },
+        ),
+    ],
+)
+def test_a_containers_quotas_are_found(tmp_path, monkeypatch, membership, files):
+    monkeypatch.setattr(machine, "_MEMBERSHIP", Path(write(membership, "cgroup")))
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    monkeypatch.setattr(machine, "visible_processors", lambda: 64)
+    assert machine.processors.__wrapped__() == 64
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write(f"{text}\n", name)
+    assert (machine.processors.__wrapped__(), machine.memory.__wrapped__()) == (1, 3e8)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces this cap.")
+@pytest.mark.parametrize(
+    "job",
+    [
+        "-a neural-network -s hidden=8000,8000",
+        "-a linear-regression -s degree=30",
+        "-s trees=100000 -a random-forest",
+    ],
+)
+def test_a_job_too_large_for_a_memory_cap_is_refused(job):
+    done = subprocess.run(
+        [
+            *MLCLI,
+            "train",
+            write_mixed("amount", 30_000),
+            "-t",
+            "amount",
+            "--threads",
+            "1",
+            *job.split(),
+        ],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30)),
+        capture_output=True,
+        text=True,
+        timeout=60,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+    )
+    assert (done.returncode, "2.1 GB of memory" in done.stderr) == (2, True), done.stderr
+
+
+def test_an_unforeseen_failure_is_a_message(monkeypatch, capfd):
+    monkeypatch.setattr(app, "run", lambda _: {}["[/x]"])
+    assert app.run_guarded([]) == 1
+    assert "KeyError: '[/x]'" in capfd.readouterr().err
+    monkeypatch.setenv("MLCLI_DEBUG", "1")
+    with pytest.raises(KeyError):
+        app.run_guarded([])
 
 
 def test_a_closed_pipe_ends_quietly(mlcli):

@@ -155,9 +155,9 @@ def test_the_time_limit_keeps_the_network_so_far(mlcli):
     assert "time_limit" in codes_of(trained) and trained["model"]
 
 
-def test_a_network_too_large_for_memory_is_refused(mlcli):
-    layers = f"hidden={[16000] * 500}"
-    mlcli("train", write_mixed("pair"), "-t", "pair", *NETWORK, "-s", layers).refused("GB")
+def test_a_network_past_the_limits_is_refused(mlcli):
+    for layers in (f"hidden={[16000] * 3}", f"hidden={[2] * 500}"):
+        mlcli("train", write_mixed("pair"), "-t", "pair", *NETWORK, "-s", layers).refused("limits")
 
 
 @pytest.mark.parametrize("more", [(), ("--split", "100"), ("--refit",)])

@@ -297,7 +297,7 @@ def test_a_model_file_cannot_name_a_module_to_import(mlcli, monkeypatch):
     write("open('imported', 'w')", "planted.py")
     monkeypatch.syspath_prepend(".")
     with zipfile.ZipFile("agent.mlcli") as old, zipfile.ZipFile("changed.mlcli", "w") as new:
-        for name in old.namelist():
+        for name in set(old.namelist()) - {"checksums.json"}:
             new.writestr(name, old.read(name).replace(b'"Blackjack', b'"planted:Blackjack'))
     mlcli("evaluate", "changed.mlcli").refused("planted:Blackjack-v1", "import")
     assert not Path("imported").exists()

@@ -14,7 +14,7 @@ from mlcli.core.learner import Learner, Model
 from mlcli.core.result import Finding
 from mlcli.core.settings import setting
 from mlcli.core.threads import parallel_map
-from mlcli.engines.gram import Kernel
+from mlcli.engines.gram import MOST_DEGREE, Kernel
 from mlcli.engines.machines import MarginProblem, Solution
 from mlcli.engines.platt import fit_platt
 
@@ -50,7 +50,7 @@ class MarginLearner(Learner[Model]):
         above=0,
         tune=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
     )
-    degree: int = setting(3, "Of the polynomial kernel.", low=1, high=10)
+    degree: int = setting(3, "Of the polynomial kernel.", low=1, high=MOST_DEGREE)
 
     def adapted(self, data: Dataset) -> Self:
         return replace(self, kernel="polynomial") if self.kernel == "poly" else self

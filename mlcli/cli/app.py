@@ -1,6 +1,7 @@
 """The command line: its commands, and the one place where errors become messages."""
 
 import logging
+import os
 from collections.abc import Sequence
 
 import typer
@@ -24,6 +25,7 @@ from mlcli.cli import (
 )
 from mlcli.core.errors import RunFailed, UserError
 
+_DEBUG_VARIABLE = "MLCLI_DEBUG"
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module.command
     for module in (
@@ -98,3 +100,15 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     _say("error:", str(error), "bold red")
     return error.exit_status
+
+
+def run_guarded(arguments: Sequence[str]) -> int:
+    """As `run`, with a message in place of a traceback for a failure that nothing foresaw."""
+    try:
+        return run(arguments)
+    except Exception as error:
+        if os.environ.get(_DEBUG_VARIABLE):
+            raise
+        problem = f"mlcli failed: {type(error).__name__}: {str(error).strip()[-300:]}"
+        _say("error:", f"{problem}. {_DEBUG_VARIABLE}=1 shows where.", "bold red")
+        return RunFailed.exit_status

@@ -11,6 +11,8 @@ from contextlib import AbstractContextManager
 from functools import cache, reduce
 from typing import Any, TypeVar
 
+from mlcli.core.machine import processors, visible_processors
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -18,15 +20,10 @@ _state = threading.local()
 _limit: int | None = None
 
 
-@cache
-def processors() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def set_threads(count: int | None) -> None:
     global _limit
+    # BLAS knows nothing of a container's quota.
+    count = count or (processors() if processors() < visible_processors() else None)
     if count != _limit:
         _limit = count
         _blas().limit(limits=thread_count())

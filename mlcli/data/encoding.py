@@ -72,6 +72,10 @@ class DateCoder(Coder):
     order: str | None
     parts: tuple[str, ...]
 
+    def check(self) -> None:
+        if self.order not in (None, *dates.ORDERS) or not set(self.parts) <= dates.PARTS.keys():
+            raise ValueError("an unknown order or part of a date")
+
     def features(self) -> list[Feature]:
         return [Feature(f"{self.column} ({part})", self.column) for part in self.parts]
 

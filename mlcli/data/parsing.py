@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from mlcli.core.dataset import Array
+from mlcli.core.limits import FEWER_ROWS, require_memory
 from mlcli.core.threads import parallel_stream
 from mlcli.data.layout import Layout
 from mlcli.data.numbers import is_marker
@@ -95,6 +96,8 @@ class _Parser:
             if rows + piece.rows >= room:
                 share_read = (end - bounds[0] + 1) / (bounds[-1] - bounds[0] + 1)
                 room = int(1.1 * (rows + piece.rows) / share_read)
+                size = room * sum(column.itemsize for column in columns.values())
+                require_memory(size, "The table", FEWER_ROWS)
                 for at, column in columns.items():
                     columns[at] = np.empty(room, column.dtype)
                     columns[at][:rows] = column[:rows]

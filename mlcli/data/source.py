@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from mlcli.core.errors import UserError, no_such_file, quoted
+from mlcli.core.limits import FEWER_ROWS, require_memory
 
 Content: TypeAlias = bytes | mmap.mmap
 
 STANDARD_INPUT = "-"
 _supplied: ContextVar[Mapping[str, bytes]] = ContextVar("supplied")
 _MAPPED_FROM = 5 << 20
-_HASHED_AT_ONCE = 8 << 20
+_BLOCK_BYTES = 8 << 20
 _NOT_TABLES = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -63,7 +64,11 @@ def read_content(source: str, encoding: str | None) -> Content:
         plain = on_disk and isinstance(stream, io.BufferedReader) and not encoding
         if plain and Path(source).is_file() and Path(source).stat().st_size >= _MAPPED_FROM:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        return b"".join(_as_utf8(stream, source, encoding, -1))
+        content = io.BytesIO()
+        for block in _as_utf8(stream, source, encoding, _BLOCK_BYTES):
+            content.write(block)
+            require_memory(content.tell(), f"The text of {display_name(source)}", FEWER_ROWS)
+        return content.getvalue()
 
 
 def read_blocks(source: str, encoding: str | None, size: int) -> Iterator[bytes]:
@@ -82,8 +87,8 @@ def viewed(content: Content, start: int, stop: int) -> Iterator[memoryview]:
 
 def digest_of(content: Content) -> str:
     digest = hashlib.sha256()
-    for start in range(0, len(content), _HASHED_AT_ONCE):
-        with viewed(content, start, start + _HASHED_AT_ONCE) as view:
+    for start in range(0, len(content), _BLOCK_BYTES):
+        with viewed(content, start, start + _BLOCK_BYTES) as view:
             digest.update(view)
     return digest.hexdigest()
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.core.learner import Model, ModelT
+from mlcli.core.limits import MOST_CLASSES
 
 # No probability is ever nearer than this to 0 or 1.
 _LEAST_PROBABILITY = 1e-6
@@ -37,6 +38,10 @@ def find_step(model: Model, kind: type[ModelT]) -> ModelT | None:
 class NeverCertain(Model):
     # For each target its number of classes, or 0 for a number.
     classes: tuple[int, ...]
+
+    def check(self) -> None:
+        if max(self.classes) > MOST_CLASSES:
+            raise ValueError("too many classes")
 
     def predict(self, x: Array) -> Array:
         counts = np.repeat(self.classes, np.maximum(self.classes, 1))

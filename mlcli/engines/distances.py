@@ -28,6 +28,9 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
 
     Of points at the same distance, the earlier one comes first.
     """
+    if queries.shape[1:] != points.shape[1:]:
+        # NumPy would broadcast a width of 1, and the compiled loop read past it.
+        raise ValueError("queries and points differ in width")
     centre = np.median(points[:: -(-len(points) // 1000)], axis=0)
     size = float(np.maximum(points.max(axis=0) - centre, centre - points.min(axis=0)).max()) or 1.0
     table = _ranking_table(points, centre, size)

@@ -18,6 +18,7 @@ _CACHE_BYTES = 256 << 20
 _WORTH_CACHING = 100
 # A matrix of this many rows is always held whole.
 FEW_ROWS = 2048
+MOST_DEGREE = 10
 # Past this exponent, float32 would round away the differences between near rows.
 _LARGEST_SINGLE = 1e3
 _LARGEST_VALUE = 1e15
@@ -33,6 +34,10 @@ class Kernel(Stored):
     name: str
     gamma: float
     degree: int
+
+    def check(self) -> None:
+        if self.degree > MOST_DEGREE:
+            raise ValueError("the degree is past its limit")
 
     def left(self, x: Array) -> Array:
         if self.name == "linear":

@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from mlcli.core.dataset import Array
+from mlcli.core.errors import UserError
 from mlcli.core.learner import Model
-from mlcli.core.limits import require_memory
+from mlcli.core.limits import MOST_LAYERS, MOST_WEIGHTS, require_memory
 from mlcli.core.threads import map_blocks
 
 OPTIMIZERS = ("adam", "sgd")
@@ -78,6 +79,12 @@ class Trainer:
         self._linear = {*linear, len(self._shapes) - 1}
         self._weight_count = sum(inputs * units for inputs, units in self._shapes)
         count = self._weight_count + sum(sizes[1:])
+        if count > MOST_WEIGHTS or len(self._shapes) > MOST_LAYERS:
+            raise UserError(
+                f"The network has {count:,} weights in {len(self._shapes):,} layers; the limits "
+                f"are {MOST_WEIGHTS:,} and {MOST_LAYERS}.",
+                "Set fewer or smaller layers, such as hidden=[256,128].",
+            )
         require_memory(32 * count, f"A network of {count:,} weights", "Use smaller layers.")
         self.parameters, self.gradient, self._velocity, self._squares, self._change = (
             np.zeros(count, np.float32) for _ in range(5)

@@ -75,6 +75,16 @@ class RuleSet(Model):
     met: Array
     confirmed: Array
 
+    def check(self) -> None:
+        by_rule = {
+            self.outcomes.shape,
+            self.met.shape,
+            self.confirmed.shape,
+            self.conditions.shape[:1],
+        }
+        if len(by_rule) > 1 or self.item_counts.shape != (len(self.stock.items),):
+            raise ValueError("the counts do not match the rules and items")
+
     def __len__(self) -> int:
         return len(self.outcomes)
 

@@ -16,14 +16,15 @@ from mlcli.algorithms import preparation, registry  # noqa: F401  (its steps are
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, no_such_file
 from mlcli.core.learner import Model
-from mlcli.core.limits import MOST_MODEL_BYTES
+from mlcli.core.limits import MOST_MODEL_BYTES, require_memory
 from mlcli.core.stored import Stored
 from mlcli.data.encoding import Encoder
 from mlcli.data.target import Target
 from mlcli.storage.files import replacing
 
 FORMAT = 1
-_DOCUMENT = "model.json"
+_DOCUMENT, _CHECKSUMS = "model.json", "checksums.json"
+_REPORTED = ("params", "rows", "metrics", "baseline", "curve", "diagnosis")
 # Larger arrays are mostly noise to a compressor, which would take longer than the fit.
 _MOST_COMPRESSED = 1 << 18
 _WRITTEN_AT_ONCE = 1 << 20
@@ -72,6 +73,10 @@ class SavedModel(Stored):
     # Dev outputs to score in place of the model's, where the model has learned from dev rows.
     held_out: Array | None = None
 
+    def check(self) -> None:
+        if not all(isinstance(self.training[key], dict) for key in _REPORTED):
+            raise ValueError("the result of training is incomplete")
+
 
 def save(saved: SavedModel, path: str | Path) -> None:
     arrays: list[Array] = []
@@ -80,6 +85,16 @@ def save(saved: SavedModel, path: str | Path) -> None:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document), zipfile.ZIP_DEFLATED, 1)
         for number, array in enumerate(arrays):
             _write_array(archive, zipfile.ZipInfo(f"arrays/{number}"), array)
+        archive.writestr(zipfile.ZipInfo(_CHECKSUMS), json.dumps(_checksums(archive)))
+
+
+def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    """Zip checks each entry against these, but a tool that edits one puts its checksum right."""
+    return {
+        entry.filename: entry.CRC
+        for entry in archive.infolist()
+        if entry.filename != _CHECKSUMS and not entry.is_dir()
+    }
 
 
 def _write_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, array: Array) -> None:
@@ -120,14 +135,20 @@ def _to_json(value: Any, arrays: list[Array]) -> Any:
 def load(path: str | Path) -> SavedModel:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MOST_MODEL_BYTES:
+            size = sum(entry.file_size for entry in archive.infolist())
+            if size > MOST_MODEL_BYTES:
                 raise UserError(f"{path} unpacks to over {MOST_MODEL_BYTES >> 30} GiB, the limit.")
+            require_memory(size, f"Opening {path}", "Use a machine with more.")
             document = json.loads(archive.read(_DOCUMENT))
             if document["format"] > FORMAT:
                 raise UserError(
                     f"{path} is in model format {document['format']}, from a newer mlcli.",
                     f"This one reads formats up to {FORMAT}. Upgrade it.",
                 )
+            if _CHECKSUMS in archive.namelist() and json.loads(
+                archive.read(_CHECKSUMS)
+            ) != _checksums(archive):
+                raise damaged(path, "has been edited, or is damaged")
             registry.learner_type(document["saved"]["fields"]["algorithm"])
             saved = _from_json(document["saved"], archive)
         if not isinstance(saved, SavedModel) or not isinstance(saved.model, Model):
@@ -136,17 +157,19 @@ def load(path: str | Path) -> SavedModel:
         raise no_such_file(str(path)) from None
     except (PermissionError, IsADirectoryError) as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except _DAMAGE:
-        raise UserError(
-            f"{path} is not an mlcli model, or is damaged.", "Train it again."
-        ) from None
+    except DAMAGE:
+        raise damaged(path) from None
     return saved
 
 
-_DAMAGE = (
+DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(LookupError, TypeError, ValueError, AttributeError),
+    *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError),
 )
+
+
+def damaged(path: str | Path, state: str = "is not an mlcli model, or is damaged") -> UserError:
+    return UserError(f"{path} {state}.", "Restore it, or train it again.")
 
 
 def _from_json(value: Any, archive: zipfile.ZipFile) -> Any:
@@ -170,5 +193,6 @@ def _from_json(value: Any, archive: zipfile.ZipFile) -> Any:
             registry.learner_type(name)
     named = {name: _from_json(item, archive) for name, item in value["fields"].items()}
     stored = Stored.types[value["type"]](**named)
+    stored.check_types()
     stored.check()
     return stored

@@ -1,9 +1,12 @@
 """Finding and opening a saved model."""
 
+import numpy as np
+
 from mlcli.core.errors import UserError
 from mlcli.storage import modelfile
 from mlcli.storage.config import Config
 from mlcli.storage.runs import RunStore
+from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import Opened
 
 
@@ -13,4 +16,10 @@ def open_model(name: str | None, options: Config) -> Opened:
     saved = modelfile.load(path)
     if run_id not in (None, saved.training.get("id")):
         raise UserError(f"The model of run {run_id}, {path}, has been replaced by a later run's.")
-    return Opened(saved, path, Config().updated(saved.config, f" in {path}"), options)
+    try:
+        opened = Opened(saved, path, Config().updated(saved.config, f" in {path}"), options)
+        with np.errstate(all="ignore"):
+            family_of(saved.task).check(opened)
+    except modelfile.DAMAGE:
+        raise modelfile.damaged(path) from None
+    return opened

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from mlcli import __version__
 from mlcli.core.errors import RunFailed, TimedOut, UserError
-from mlcli.core.threads import processors
+from mlcli.core.machine import processors
 from mlcli.data import source
 from mlcli.storage.config import Config
 from mlcli.workflows import memory

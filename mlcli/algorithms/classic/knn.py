@@ -7,6 +7,7 @@ from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError
 from mlcli.core.learner import Learner, Model
+from mlcli.core.limits import MOST_CLASSES
 from mlcli.core.settings import setting
 from mlcli.engines.distances import nearest_points
 
@@ -23,6 +24,13 @@ class NeighboursModel(Model):
     classes: int
     k: int
     by_distance: bool
+
+    def check(self) -> None:
+        rows, is_label = len(self.points), (self.y >= 0) & (self.y < self.classes)
+        if not (self.y.shape == self.weights.shape == (rows,) and 0 < self.k <= rows):
+            raise ValueError("the rows and their targets differ in number")
+        if self.classes > MOST_CLASSES or (self.classes and not is_label.all()):
+            raise ValueError("a row is of no class")
 
     def predict(self, x: Array) -> Array:
         step = max(1, _BLOCK_CELLS // self.k)

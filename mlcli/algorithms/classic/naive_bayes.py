@@ -32,6 +32,11 @@ class NaiveBayesModel(Model):
     words: Array
     word_table: Array
 
+    def check(self) -> None:
+        tables = (self.means, self.variances, self.word_table, *self.level_tables)
+        if any(table.shape[1:] != self.prior.shape for table in tables):
+            raise ValueError("a table lacks a column per class")
+
     def predict(self, x: Array) -> Array:
         block = block_rows(x.shape[1])
         return np.vstack(map_blocks(lambda rows: softmax(self.log_joint(x[rows])), len(x), block))

@@ -117,7 +117,9 @@ class GradientBoosting(Learner[Model]):
             "leaves": int(np.clip(rows**0.5, 8, 96)),
             "min_leaf": int(np.clip(rows / 200, 3, 5 if is_smooth else 20)),
             "rows": 0.85 if is_smooth else 1.0,
-            "features": 1.0 if is_brief and not has_words else round(min(1.0, max(0.1, features)), 2),
+            "features": 1.0
+            if is_brief and not has_words
+            else round(min(1.0, max(0.1, features)), 2),
             "bins": 256 if count * outputs < 200 else 64 if count * outputs < 2000 else 32,
             "cuts": int(np.clip(rows / 1500, 3, 32)) if is_smooth else 256,
             "noise": 0.9 if is_smooth else 0.0,

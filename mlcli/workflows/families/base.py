@@ -10,7 +10,7 @@ import numpy as np
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError
-from mlcli.core.learner import Learner, Model
+from mlcli.core.learner import PREDICTIVE, Learner, Model
 from mlcli.core.result import Advice, Finding, Result
 from mlcli.data.split import PARTS
 from mlcli.data.table import Column, RawTable
@@ -23,6 +23,8 @@ from mlcli.workflows.run import Prepared, Run
 P = TypeVar("P", bound=Prepared)
 
 _STEP_CELLS = 8_000_000
+# With one row, arrays of the wrong shape could still broadcast.
+_PROBES = 3
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ class Family(ABC, Generic[P]):
         """What runs can be ranked by, the default first."""
 
     @abstractmethod
+    def check(self, opened: Opened) -> None:
+        """Try the model on made-up rows. Arrays that don't fit each other raise an error."""
+
+    @abstractmethod
     def evaluate(self, opened: Opened, on: str | None) -> Result:
         """Its document has `on`, `rows` and `metrics`."""
 
@@ -119,6 +125,14 @@ class TableFamily(Family[Experiment]):
 
     def forecast(self, prepared: Experiment, learner: Learner[Model]) -> float:
         return sum(learner.seconds(task) for task in prepared.train)
+
+    def check(self, opened: Opened) -> None:
+        rows = np.zeros((_PROBES, len(opened.schema.encoder.features)))
+        outputs, targets = opened.saved.model.predict(rows), opened.schema.targets
+        is_supervised = opened.saved.task in PREDICTIVE
+        width = sum(len(t.classes) or 1 for t in targets) if is_supervised else outputs.shape[1]
+        if outputs.shape != (_PROBES, width or 1):
+            raise ValueError("the outputs do not match the targets")
 
     def outputs(self, opened: Opened, table: RawTable) -> Array:
         """The model's outputs for a new table, which is encoded a bounded piece at a time."""

@@ -73,6 +73,15 @@ class Reinforcement(Family[Arena]):
     def forecast(self, prepared: Arena, learner: Learner[Model]) -> float:
         return learner.seconds(prepared.train)
 
+    def check(self, opened: Opened) -> None:
+        agent = _agent_of(opened)
+        if agent.world is None:
+            features, actions = opened.schema.encoder.features, opened.schema.targets[0].classes
+        else:
+            features, actions = agent.world.features, agent.world.actions
+        if agent.values.predict(np.zeros((1, len(features)))).shape != (1, len(actions)):
+            raise ValueError("the values do not match the actions")
+
     def evaluate(self, opened: Opened, on: str | None) -> Result:
         agent, findings = _agent_of(opened), list[Finding]()
         if agent.world is None:
@@ -129,8 +138,7 @@ class Reinforcement(Family[Arena]):
 
 
 def _agent_of(opened: Opened) -> Agent:
-    if not isinstance(opened.saved.model, Agent):
-        raise UserError(f"{opened.path} is damaged: it holds no agent.", "Train it again.")
+    assert isinstance(opened.saved.model, Agent)
     return opened.saved.model
 
 

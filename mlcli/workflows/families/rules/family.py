@@ -72,6 +72,10 @@ class Rules(Family[Market]):
     def metrics(self, prepared: Market) -> Sequence[str]:
         return RULE_METRICS
 
+    def check(self, opened: Opened) -> None:
+        rules = _rules_of(opened.saved.model)
+        rules.predict(np.ones((1, len(rules.stock.items))))
+
     def evaluate(self, opened: Opened, on: str | None) -> Result:
         rules = _rules_of(opened.saved.model)
         name, baskets, findings = _load_part(opened, on)
