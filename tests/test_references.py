@@ -1,5 +1,7 @@
 """The basic algorithms against scikit-learn, and their gradients against finite differences."""
 
+import itertools
+
 import numpy as np
 import pytest
 from sklearn import datasets, ensemble, linear_model, naive_bayes, neighbors, preprocessing, tree
@@ -7,6 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 from tables import dataset, fitted, numeric_gradient
 
 from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.team import Team
 from mlcli.core.threads import set_threads
 from mlcli.engines import losses
 from mlcli.engines.linear import LinearProblem
@@ -221,3 +224,16 @@ def test_trees_are_identical_at_any_thread_count(algorithm, classes):
         extra = {"early_stopping": False, "rows": 0.8} if algorithm == "gradient-boosting" else {}
         found.append(fitted(algorithm, data, trees=6, **extra)[0].predict(x[:500]))
     assert (found[0] == found[1]).all()
+
+
+def test_a_team_that_changes_size_grows_the_same_trees(monkeypatch):
+    x, y = friedman(40_000, 0)
+    set_threads(None)
+    steady = fitted("gradient-boosting", dataset(x, y), trees=6, early_stopping=False)[0]
+    sizes = itertools.cycle([1, 2, 2])
+    monkeypatch.setattr("mlcli.core.team._JUDGED_SECONDS", 0)
+    monkeypatch.setattr(
+        Team, "_resize", lambda team, _: setattr(team, "size", min(next(sizes), team._most))
+    )
+    changing = fitted("gradient-boosting", dataset(x, y), trees=6, early_stopping=False)[0]
+    assert (steady.predict(x[:500]) == changing.predict(x[:500])).all()

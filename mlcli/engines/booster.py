@@ -1,6 +1,5 @@
 """The state of a boosting run: scores, gradients, and the working memory of the tree grower."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.core.limits import require_memory
-from mlcli.core.threads import map_blocks, pool, thread_count
+from mlcli.core.team import Team
+from mlcli.core.threads import map_blocks, thread_count
 from mlcli.engines.binning import Bins
 from mlcli.engines.losses import Loss
 from mlcli.engines.trees import Trees
@@ -20,8 +20,6 @@ _FIXED_POINT = 2.0**30
 _BLOCK_CELLS = 1 << 16
 # Below this many histogram updates a tree, waking a second thread costs more than it saves.
 _WORK_PER_THREAD = 150_000
-# Threads that wait for each other must enter the pool together.
-_submitting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Booster:
         threads = max(1, min(thread_count(), work // _WORK_PER_THREAD))
         cells = -(-bins * outputs // 8) * 8
         require_memory(8 * cells * (leaves + threads), "Boosting", "Use fewer leaves or bins.")
-        self._signals = np.zeros(boosting.SIGNALS, np.int64)
+        self._team, self._signals = Team(threads), np.zeros(boosting.SIGNALS, np.int64)
         self._space = (
             np.empty((leaves, cells), np.int64),
             np.empty((threads, cells), np.int64),
@@ -86,12 +84,12 @@ class Booster:
         )
         self._own_space: list[tuple[Array, ...]] = [
             (
-                np.empty(rows // threads + 2, np.uint32),
-                np.empty(rows // threads + 2, np.uint32),
+                np.empty(rows // (thread + 1) + 2, np.uint32),
+                np.empty(rows // (thread + 1) + 2, np.uint32),
                 np.tile(np.arange(BINS + outputs), (5, 1)),
                 np.zeros(BINS + outputs),
             )
-            for _ in range(threads)
+            for thread in range(threads)
         ]
 
     def draw_rows(self, share: float, rng: np.random.Generator) -> None:
@@ -150,7 +148,7 @@ class Booster:
         subsets = np.empty((2 * leaves, BINS // 64), np.int64)
         values = np.empty((leaves, self._loss.width))
         shared: tuple[Any, ...] = (
-            *(seed << 24, self._rules, self._signals),
+            *(self._team.size, seed << 24, self._rules, self._signals),
             *(self._words, self._bins.codes, self._features, self._offsets, self._bins.is_category),
             *(
                 self._packed,
@@ -171,12 +169,9 @@ class Booster:
                 self._signals[boosting.ABORT] = 1
                 raise
 
+        self._signals[boosting.ARRIVALS] = 0
         try:
-            with _submitting:
-                others = [pool().submit(grow, thread) for thread in range(1, len(self._own_space))]
-            count = grow(0)
-            for other in others:
-                other.result()
+            count = self._team.run(grow)
         except KeyboardInterrupt:
             self._signals[boosting.ABORT] = 1
             raise

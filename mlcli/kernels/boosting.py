@@ -114,6 +114,7 @@ def _fill_histogram(
 @kernel
 def grow(
     thread: int,
+    threads: int,
     seed: int,
     rules: Array,
     signals: Array,
@@ -142,7 +143,7 @@ def grow(
 
     `words` holds the bins of `features` alone. The arguments from `rows` on are this thread's own.
     """
-    threads, outputs, leaves = len(partials), packed.shape[1], all_leaves[thread]
+    outputs, leaves = packed.shape[1], all_leaves[thread]
     first, last = len(scores) * thread // threads, len(scores) * (thread + 1) // threads
     used = unused = 0
     for row in range(first, last):
