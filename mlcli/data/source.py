@@ -1,6 +1,7 @@
 """A file or standard input as UTF-8 bytes."""
 
 import codecs
+import errno
 import gzip
 import hashlib
 import io
@@ -149,4 +150,6 @@ def _opened(source: str) -> Iterator[io.BufferedIOBase]:
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UserError(f"{name} is a damaged or incomplete gzip file.") from None
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
         raise UserError(f"Cannot read {name}: {error.strerror}.") from None
