@@ -184,3 +184,12 @@ def test_the_report_renders_in_a_browser(mlcli):
     shown = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
     assert "<title>mlcli report: pair</title>" in shown
     assert shown.count("<svg") == charts > 8
+
+
+def test_the_strongest_terms_are_those_that_move_most_rows(mlcli):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"size": rng.normal(size=2000), "kind": rng.geometric(0.08, 2000)})
+    # The usual level is far from all the others, which are rare and alike.
+    frame["y"] = frame["size"] + 3 * (frame["kind"] == 1) + 0.1 * rng.normal(size=2000)
+    mlcli("train", write(frame), "-a", "linear-regression", "--type", "kind=category")
+    assert "\nsize " in mlcli("explain").out.partition("strongest of")[0]

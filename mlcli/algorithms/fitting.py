@@ -24,7 +24,7 @@ def fit(
     """A model that takes rows like those of `data`, with the encoding that `learner` needs."""
     learner = learner.adapted(data)
     if learner.needs_dev and context.dev is None:
-        learner = _settled(learner, data, context, scaling)
+        learner = _settled(learner, [data], context, scaling)
     steps: list[Model] = []
     dev = context.dev
     if learner.scaling is not None:
@@ -56,6 +56,8 @@ def fit_tasks(
 ) -> Pipeline:
     """As `fit`, for several targets in one model."""
     learner = learner.adapted(tasks[0])
+    if learner.needs_dev and not dev:
+        learner = _settled(learner, tasks, context, scaling)
     assert isinstance(learner, MultitaskLearner)
     design = fit_design(tasks[0], scaling or learner.scaling or "none")
     features = design.describe(tasks[0].features)
@@ -79,19 +81,28 @@ def transformed(
 
 
 def _settled(
-    learner: Learner[Model], data: Dataset, context: FitContext, scaling: str | None
+    learner: Learner[Model], tasks: Sequence[Dataset], context: FitContext, scaling: str | None
 ) -> Learner[Model]:
     """Without dev rows, make the learner's choices on a share of train, then hand that back."""
-    share = min(_HELD_OUT, _MOST_HELD_OUT / len(data))
-    held = np.zeros(len(data), bool)
-    for rows in class_rows(data):
-        held[context.rng.choice(rows, int(share * len(rows) + 0.5), replace=False)] = True
-    if not held.any():
+    count = len(tasks[0])
+    share, is_held = min(_HELD_OUT, _MOST_HELD_OUT / count), np.zeros(count, bool)
+    for rows in class_rows(tasks[0]) if len(tasks) == 1 else [np.arange(count)]:
+        is_held[context.rng.choice(rows, int(share * len(rows) + 0.5), replace=False)] = True
+    # Each of several targets must keep a row that counts.
+    for task in tasks if len(tasks) > 1 else ():
+        is_held[np.argmax(task.weights * ~np.isnan(task.y))] = False
+    if not is_held.any():
         return learner
-    trial = context.child(data.take(np.flatnonzero(held)))
+    rest, held = (
+        [task.take(np.flatnonzero(rows)) for task in tasks] for rows in (~is_held, is_held)
+    )
+    trial = context.child(held[0])
     trial.on_progress = context.on_progress
     try:
-        fit(learner, data.take(np.flatnonzero(~held)), trial, scaling)
+        if len(tasks) == 1:
+            fit(learner, rest[0], trial, scaling)
+        else:
+            fit_tasks(learner, rest, held, trial, scaling)
     finally:
         context.safe_settings = trial.safe_settings
     context.choose(**trial.chosen)

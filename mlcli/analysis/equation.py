@@ -34,6 +34,13 @@ class Equation:
             ]
         )
 
+    def strengths(self, coefficients: Array, spreads: Array) -> Array:
+        """How far each term moves the score from row to row, given each parameter's spread."""
+        # A term's own parameter is the first in its sum.
+        own = [next(iter(terms.items())) for terms in self.sums[1:]]
+        scales = np.array([spreads[at] / (_float(factor) or 1) for at, factor in own])
+        return np.append(np.inf, np.abs(coefficients[1:]).max(axis=1) * scales)
+
     def standard_errors(self, weighted_rows: Array) -> Array:
         """For the covariance (XᵀX)⁻¹ of these rows. NaN where columns are collinear."""
         _, sizes, axes = np.linalg.svd(np.linalg.qr(weighted_rows, mode="r"))

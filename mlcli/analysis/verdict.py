@@ -6,7 +6,7 @@ through imbalance, and unlike log loss no single row can decide it.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mlcli.analysis.audit import SMALL_DEV
 from mlcli.analysis.metrics import COSTS, Scored
 from mlcli.analysis.uncertainty import Estimate
 from mlcli.core.context import Curve
+from mlcli.core.dataset import Array
 from mlcli.core.errors import listing, quoted
 from mlcli.core.result import Advice, figure
 
@@ -28,6 +29,8 @@ _FAINTEST = 0.065
 # An excess of this many standard errors is taken as real; the other tests guard against noise too.
 _CLEAR = 1.2
 _AMPLE_DEV = 3000
+# The metric whose costs are squared errors, for classes too.
+_SQUARED = "rmse"
 
 
 @dataclass(frozen=True)
@@ -82,72 +85,57 @@ class _Errors:
         return beyond_signal or (beyond_noise and self.excess > _NEGLIGIBLE * self.signal)
 
 
-def _mean_error(scored: Scored) -> float:
-    return Estimate.of(scored.squared_errors(), scored.weights).mean
+def _costs(scored: Scored, measure: str) -> Array:
+    return np.asarray(scored.row_costs(measure))
 
 
-def _difference(worse: Scored, better: Scored) -> Estimate:
-    return Estimate.of(worse.squared_errors() - better.squared_errors(), worse.weights)
+def _mean_error(scored: Scored, measure: str = _SQUARED) -> float:
+    return Estimate.of(_costs(scored, measure), scored.weights).mean
+
+
+def _difference(worse: Scored, better: Scored, measure: str = _SQUARED) -> Estimate:
+    return Estimate.of(_costs(worse, measure) - _costs(better, measure), worse.weights)
+
+
+def _errors_against(best: Scored, evidence: Evidence, measure: str) -> _Errors:
+    parts = (evidence.baseline, best, evidence.train, evidence.dev)
+    baseline, attainable, train, dev = (_mean_error(part, measure) for part in parts)
+    # Train rows have a scale of their own.
+    train *= (evidence.train.in_units(1.0) / evidence.dev.in_units(1.0)) ** 2
+    return _Errors(baseline, attainable, train, dev, _difference(evidence.dev, best, measure).error)
+
+
+def _measured(evidence: Evidence, best: Scored) -> tuple[str, _Errors, _Errors, bool]:
+    """The measure to judge by, its errors as computed and as shown, and whether they fall short."""
+    if evidence.goal is not None:
+        measure, errors = _against_goal(evidence, *evidence.goal)
+        return measure, errors, errors, errors.excess > _NEGLIGIBLE * errors.signal
+    dev, errors = evidence.dev, _errors_against(best, evidence, _SQUARED)
+    if not errors.is_large and (logged := _overconfidence(evidence)):
+        return "log loss", logged, logged, True
+    shown = _Errors(*map(dev.in_units, astuple(errors)))
+    return "Brier score" if dev.target.classes else "rmse", errors, shown, errors.is_large
 
 
 def judge(evidence: Evidence) -> Advice:
     dev = evidence.dev
     best = min([dev, *evidence.references.values()], key=_mean_error)
-    measure = "Brier score" if dev.target.classes else "rmse"
-    # Train rows have a scale of their own, so their error passes through the user's units.
-    train = evidence.train.in_units(_mean_error(evidence.train)) / dev.in_units(1.0)
-    errors = _Errors(
-        *(_mean_error(evidence.baseline), _mean_error(best)),
-        *(
-            train if dev.target.classes else train**2,
-            _mean_error(dev),
-            _difference(dev, best).error,
-        ),
-    )
-    shown = _Errors(
-        *map(dev.in_units, (errors.baseline, errors.attainable, errors.train, errors.dev, 0))
-    )
-    has_signal = _has_signal(evidence, best)
-    falls_short = errors.is_large
-    if evidence.goal is None and not falls_short and _is_overconfident(evidence):
-        best = min(evidence.references.values(), key=_log_loss)
-        parts = (evidence.baseline, best, evidence.train, dev)
-        baseline, attainable, train, on_dev = map(_log_loss, parts)
-        errors = shown = _Errors(
-            baseline, attainable, train, on_dev, _log_loss_excess(dev, best).error
-        )
-        measure, falls_short = "log loss", True
-    if evidence.goal is not None:
-        measure, errors = _against_goal(evidence, *evidence.goal)
-        shown = errors
-        falls_short = errors.excess > _NEGLIGIBLE * errors.signal
-    verdict, sentence = _decide(evidence, errors, shown, has_signal, falls_short)
+    measure, errors, shown, falls_short = _measured(evidence, best)
+    verdict, sentence = _decide(evidence, errors, shown, _has_signal(evidence, best), falls_short)
     if len(dev) < SMALL_DEV and "too small" not in sentence:
         sentence += f" With {len(dev)} rows, dev is too small to be sure."
     names = ("baseline", "attainable", "train", "dev", "bias", "variance")
     return Advice(verdict, sentence, (), {name: getattr(shown, name) for name in names}, measure)
 
 
-def _log_loss(scored: Scored) -> float:
-    return Estimate.of(np.asarray(scored.row_costs("log_loss")), scored.weights).mean
-
-
-def _log_loss_excess(worse: Scored, better: Scored) -> Estimate:
-    costs = [np.asarray(scored.row_costs("log_loss")) for scored in (worse, better)]
-    return Estimate.of(costs[0] - costs[1], worse.weights)
-
-
-def _is_overconfident(evidence: Evidence) -> bool:
-    """Having memorised train, it is certain where it is wrong. The Brier score barely sees that."""
-    dev = evidence.dev
-    if not (dev.target.classes and evidence.references) or _log_loss(
-        evidence.train
-    ) > 0.25 * _log_loss(dev):
-        return False
-    best = min(evidence.references.values(), key=_log_loss)
-    excess, attainable = _log_loss_excess(dev, best), _log_loss(best)
-    least = max(_OF_ATTAINABLE * attainable, 0.1 * (_log_loss(evidence.baseline) - attainable))
-    return excess.mean > least and excess.exceeds(_CLEAR)
+def _overconfidence(evidence: Evidence) -> _Errors | None:
+    """The log losses, if it is certain where it is wrong. The Brier score barely sees that."""
+    if not (evidence.dev.target.classes and evidence.references):
+        return None
+    best = min(evidence.references.values(), key=lambda scored: _mean_error(scored, "log_loss"))
+    errors = _errors_against(best, evidence, "log_loss")
+    least = max(_OF_ATTAINABLE * errors.attainable, 0.1 * errors.signal, _CLEAR * errors.noise)
+    return errors if errors.train <= 0.25 * errors.dev and errors.excess > least else None
 
 
 def _has_signal(evidence: Evidence, best: Scored) -> bool:

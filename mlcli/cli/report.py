@@ -36,7 +36,7 @@ def command(models: Models = None, *, config: Config, as_json: Json = False) -> 
         made = report(models or [], config, session)
         with replacing(made.path) as file:
             file.write(page(made.title, made.summary, made.sections).encode())
-        document = {"out": made.path, "findings": [vars(finding) for finding in made.findings]}
+        document = {"out": made.path}
         return Result(document, [Facts([("Wrote", made.path)])], made.findings)
 
     present(write, as_json)

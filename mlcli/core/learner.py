@@ -13,6 +13,8 @@ from mlcli.core.stored import Stored
 SUPERVISED = ("classification", "regression")
 # The tasks that predict one target or several.
 PREDICTIVE = (*SUPERVISED, "multitask")
+# An algorithm that was not asked for by name is left out if it would take longer than this.
+PATIENCE_SECONDS = 120
 
 
 class Model(Stored, ABC):

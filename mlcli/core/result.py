@@ -118,6 +118,13 @@ class Result:
     plots: Sequence[Chart] = ()
 
     @property
+    def json(self) -> Any:
+        """The document, with the findings if it is a mapping."""
+        if not isinstance(self.document, dict):
+            return plain_json(self.document)
+        return plain_json(self.document | {"findings": [*map(vars, self.findings)]})
+
+    @property
     def charts(self) -> list[Chart]:
         return [block for block in (*self.blocks, *self.plots) if isinstance(block, Chart)]
 

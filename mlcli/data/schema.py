@@ -18,6 +18,7 @@ _MOSTLY = 0.9
 # A column that must be numbers or dates is refused if under this share are.
 _RETYPED = 0.7
 _PROBES = 200
+_CODE_NAME = re.compile(r"(?i:(^|[ _.-])(code|id|no|sku)\.?$)|[a-z](Code|Id|ID|No)$")
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,8 @@ def type_column(table: RawTable, name: str, kind: str | None = None) -> Typed:
     unit = numbers.shared_unit(_probes(column)) if isinstance(column, Cells) else ""
     if kind == "number" or (kind is None and (unit or may_be_numbers(column))):
         parsed = parse_numbers(table, name, unit)
+        if not kind and _are_codes(name, parsed):
+            return Typed("category", as_cells(column))
         if kind or _is_convincing(parsed):
             if set(signs := signs_of(column)) >= {"", "%"}:
                 message = (
@@ -184,6 +187,12 @@ def may_be_numbers(column: Column) -> bool:
 
 def signs_of(column: Column) -> tuple[str, ...]:
     return tuple(sorted(numbers.signs_in(_probes(column)))) if isinstance(column, Cells) else ("",)
+
+
+def _are_codes(name: str, parsed: Parsed) -> bool:
+    """A StockCode of 85123 or 85123A is no amount, and its letters are no slip."""
+    is_named = bool(_CODE_NAME.search(name)) and bool(parsed.stray.any())
+    return is_named and not np.any(np.modf(parsed.values)[0] > 0)
 
 
 def _is_convincing(parsed: Parsed) -> bool:

@@ -86,7 +86,8 @@ def likely_targets(table: RawTable) -> list[str]:
         name: len(as_cells(table.columns[name][:1000]).counts.nonzero()[0]) for name in names[:200]
     }
     few = [name for name, count in distinct.items() if 2 <= count <= MOST_NUMBERED_CLASSES]
-    return list(dict.fromkeys([*usual, names[-1], *few, names[0]]))
+    varied = [name for name in names if distinct.get(name) != 1] or names
+    return list(dict.fromkeys([*usual, varied[-1], *few, varied[0]]))
 
 
 def infer_task(table: RawTable, name: str) -> str:

@@ -23,7 +23,6 @@ from mlcli.core.result import (
     Result,
     Table,
     Verbatim,
-    plain_json,
 )
 from mlcli.render.charts import draw
 from mlcli.render.text import cell_text, safe
@@ -45,13 +44,7 @@ def console_for(stream: TextIO) -> Console:
 def show(result: Result, as_json: bool) -> None:
     show_findings(result.findings)
     if as_json:
-        print(
-            json.dumps(
-                plain_json(result.document),
-                indent=2 if sys.stdout.isatty() else None,
-                allow_nan=False,
-            )
-        )
+        print(json.dumps(result.json, indent=2 if sys.stdout.isatty() else None, allow_nan=False))
         return
     if len(result.blocks) == 1 and isinstance(only := result.blocks[0], Verbatim):
         # A path, a config or a CSV table, which a script may be reading.

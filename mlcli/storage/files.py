@@ -16,6 +16,14 @@ def short_path(path: str) -> str:
     return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
 
 
+def path_from(folder: str | Path, path: str | Path) -> str:
+    """As a config in `folder` would name it. Windows has no relative path to another drive."""
+    try:
+        return Path(os.path.relpath(Path(path).resolve(), Path(folder).resolve())).as_posix()
+    except ValueError:
+        return Path(path).resolve().as_posix()
+
+
 def check_output(path: str | Path, inputs: Iterable[str | Path | None]) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
     target = Path(path)

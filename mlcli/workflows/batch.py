@@ -240,8 +240,5 @@ def _result(
     ]
     ranked = listing.ranked(records, base.metric)
     table = listing.groups_table(listing.grouped(ranked, base.metric), base.metric)
-    document = counts | {
-        "runs": [*map(listing.summary, ranked)],
-        "findings": [vars(f) for f in findings],
-    }
+    document = counts | {"runs": [*map(listing.summary, ranked)]}
     return Result(document, [table, Facts(facts)], findings, exit_status=int(bool(failed)))

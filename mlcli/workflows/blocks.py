@@ -9,7 +9,10 @@ from mlcli.analysis.metrics import Scored
 from mlcli.analysis.mistakes import calibration
 from mlcli.core.context import Curve
 from mlcli.core.dataset import Array
-from mlcli.core.result import Cell, Chart, Series, Table
+from mlcli.core.result import Block, Cell, Chart, Series, Table
+
+# A part of a JSON document, and the blocks that show it.
+Reading = tuple[dict[str, Any], list[Block]]
 
 _CURVE_ROWS = 6
 _MOST_POINTS = 1000

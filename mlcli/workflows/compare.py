@@ -11,7 +11,7 @@ from typing import Any
 from mlcli.algorithms import registry
 from mlcli.analysis.uncertainty import is_tied
 from mlcli.core.errors import RunFailed, UserError
-from mlcli.core.learner import PREDICTIVE
+from mlcli.core.learner import PATIENCE_SECONDS, PREDICTIVE
 from mlcli.core.result import Block, Cell, Facts, Finding, Result, Table
 from mlcli.storage.config import Config
 from mlcli.workflows.blocks import bar_chart
@@ -29,9 +29,6 @@ from mlcli.workflows.run import Prepared, Run
 from mlcli.workflows.session import Session
 from mlcli.workflows.train import judge_run
 from mlcli.workflows.workers import Job, open_workers, share_files
-
-# An algorithm that was not asked for by name is skipped if it would take longer than this.
-_PATIENCE_SECONDS = 120
 
 
 def compare(config: Config, session: Session) -> Result:
@@ -105,7 +102,7 @@ def _jobs(
         fits_in = forecast < 3 * left or learners[name].needs_dev
         if place and left <= 0:
             entry.status, entry.reason = "skipped", "The time limit was reached."
-        elif place and not (fits_in and (is_wanted or forecast < _PATIENCE_SECONDS)):
+        elif place and not (fits_in and (is_wanted or forecast < PATIENCE_SECONDS)):
             entry.status, entry.reason = "skipped", f"It would take about {forecast:,.0f} s."
         else:
             share = left / math.sqrt(len(entries) - place)
@@ -177,7 +174,6 @@ def _result(
         "cv": config.cv,
         "baseline": baseline,
         "results": results,
-        "findings": [vars(finding) for finding in findings],
     }
     scores = {e.algorithm: e.ranked.judged_metrics.get(metric) for e in entries if e.ranked}
     plot = bar_chart(f"{metric} on {part}", metric, scores)

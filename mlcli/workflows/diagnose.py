@@ -13,11 +13,10 @@ from mlcli.core.learner import SUPERVISED
 from mlcli.core.result import Advice, Block, Cell, Facts, Result, Table, figure
 from mlcli.core.settings import checked, declared, identifier, spelled, split_values
 from mlcli.storage.config import Config
-from mlcli.workflows.blocks import calibration_chart
+from mlcli.workflows.blocks import Reading, calibration_chart
 from mlcli.workflows.commands import train_command
 from mlcli.workflows.families.base import Part, load_parts
 from mlcli.workflows.families.supervised.advice import unprepared
-from mlcli.workflows.families.supervised.readable import Reading
 from mlcli.workflows.families.supervised.refitting import Refitter
 from mlcli.workflows.families.supervised.scoring import score
 from mlcli.workflows.opening import open_model
@@ -55,9 +54,7 @@ def diagnose(model: str | None, options: Config, vary: str | None, session: Sess
     for found, shown in (learning, validation, _errors(scored, dev), remedies):
         document, blocks = document | found, blocks + shown
     findings = list(dict.fromkeys(refitter.findings))
-    return Result(
-        document | {"findings": [vars(finding) for finding in findings]}, blocks, findings
-    )
+    return Result(document, blocks, findings)
 
 
 def learning_curve(refitter: Refitter) -> Reading:

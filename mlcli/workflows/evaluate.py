@@ -40,7 +40,6 @@ def evaluate(
             )
     findings = [*result.findings, *missed]
     document = {"algorithm": opened.saved.algorithm, "model": opened.path, **result.document}
-    document["findings"] = [vars(finding) for finding in findings]
     return replace(result, document=document, findings=findings, exit_status=int(bool(missed)))
 
 

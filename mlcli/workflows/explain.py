@@ -14,10 +14,10 @@ from mlcli.core.learner import PREDICTIVE
 from mlcli.core.result import Block, Chart, Facts, Finding, Result, Series, Table, figure
 from mlcli.data.table import as_cells, folded_name
 from mlcli.storage.config import Config
-from mlcli.workflows.blocks import bar_chart
+from mlcli.workflows.blocks import Reading, bar_chart
 from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import Opened, Part, TableFamily, load_parts
-from mlcli.workflows.families.supervised.readable import Reading, read_model
+from mlcli.workflows.families.supervised.readable import read_model
 from mlcli.workflows.families.supervised.scoring import score
 from mlcli.workflows.loading import NewData
 from mlcli.workflows.opening import open_model
@@ -60,9 +60,7 @@ def explain(model: str | None, options: Config, feature: str | None, row: int | 
     blocks: list[Block] = [Facts([("Model", f"{opened.saved.algorithm}, {opened.path}")])]
     for found, shown in readings:
         document, blocks = document | found, blocks + shown
-    return Result(
-        document | {"findings": [vars(finding) for finding in findings]}, blocks, findings
-    )
+    return Result(document, blocks, findings)
 
 
 def fitted_parts(opened: Opened) -> list[Part]:

@@ -1,6 +1,5 @@
 """A commented config to start from."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from mlcli.core.settings import declared, spelled
 from mlcli.data.table import RawTable
 from mlcli.data.target import infer_task, likely_targets
 from mlcli.storage.config import Config
-from mlcli.storage.files import replacing
+from mlcli.storage.files import path_from, replacing
 from mlcli.storage.yaml_file import yaml_value
 from mlcli.workflows.families import family_of
 from mlcli.workflows.families.base import TableFamily
@@ -43,7 +42,7 @@ def init(config: Config) -> Result:
         )
     config = replace(config, target=tuple(targets), algorithm=algorithm, out=None)
     if out and config.data not in (None, "-"):
-        config = replace(config, data=os.path.relpath(config.data or "", Path(out).parent))
+        config = replace(config, data=path_from(Path(out).parent, config.data or ""))
     values = config.given() | {"split": config.split, "seed": config.seed}
     if len(targets) == 1:
         values["target"] = targets[0]

@@ -64,7 +64,6 @@ def inspect(config: Config) -> Result:
             about |= _relation(typed.values[picked], against)
         columns.append(about)
     document = {"rows": table.rows, "target": names[0] if names else None, "columns": columns}
-    document["findings"] = [vars(finding) for finding in findings]
     facts = [
         ("Data", f"{table.source}: {counted(table.rows, 'row')}, {counted(len(columns), 'column')}")
     ]
@@ -153,12 +152,16 @@ def _relation(column: Column, target: Column) -> dict[str, float]:
 
 def _table(columns: list[dict[str, Any]]) -> Table:
     related = [key for key in ("information_gain", "correlation") if any(key in c for c in columns)]
+    # What the other columns leave of 80 characters.
+    room = int(
+        np.clip(48 - max(len(about["name"]) for about in columns) - 8 * len(related), 14, 30)
+    )
     rows: list[list[Cell]] = []
     for about in columns:
         values = ""
         if "distinct" in about:
             values = f"{about['distinct']:,}: {', '.join(about['top'][:3])}"
-            values = values if len(values) <= 22 else f"{values[:20]}.."
+            values = values if len(values) <= room else f"{values[: room - 2]}.."
         elif "min" in about:
             ends = [
                 end[:10] if isinstance(end, str) else f"{end:.6g}"

@@ -15,8 +15,17 @@ from mlcli.storage.config import Config
 Record = dict[str, Any]
 
 MOST_ROWS = 20
+_LONGEST_VALUE = 24
 # Of these, a run is ranked by the first that it has.
-_USUAL_METRICS = ("log_loss", "rmse", "relative_cost", "silhouette", "mean_return", "roc_auc")
+_USUAL_METRICS = (
+    "log_loss",
+    "rmse",
+    "relative_cost",
+    "silhouette",
+    "mean_return",
+    "roc_auc",
+    "hit_rate",
+)
 # Options that leave a run's result as it is.
 _INCIDENTAL = ("threads", "time_limit", "out", "runs_dir", "metric", "task")
 
@@ -138,12 +147,16 @@ def _labels(options: Sequence[Mapping[str, str]]) -> list[str]:
     }
     return [
         " ".join(
-            Path(value).name if key == "data" else f"{key}={value}"
+            Path(value).name if key == "data" else f"{key}={_shortened(value)}"
             for key, value in own.items()
             if key in varying and key != "algorithm"
         )
         for own in options
     ]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 2]}.."
 
 
 def _note(count: int, most: int, what: str) -> str:

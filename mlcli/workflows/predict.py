@@ -79,7 +79,6 @@ def predict(
         if "out" in document
         else []
     )
-    document["findings"] = [vars(finding) for finding in findings.values()]
     return Result(document, blocks, list(findings.values()))
 
 

@@ -30,7 +30,8 @@ def train(config: Config, session: Session) -> Result:
     judge_run(family, prepared, run, [], destination.path, session)
     document = destination.keep(*package(family, prepared, run, session))
     blocks: list[Block] = [Facts([*prepared.facts, *model_facts(run, config)]), *run.blocks]
-    if len(run.context.curve.step) > 1:
+    # A fit that began at its solution has nothing to draw.
+    if len(run.context.curve.step) > 1 + run.context.curve.converged:
         blocks.append(curve_chart(run.context.curve))
     blocks.append(run.advice)
     if run.model is not None:

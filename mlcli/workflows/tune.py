@@ -1,7 +1,6 @@
 """Search for the best algorithm and settings within a budget, without ever seeing test rows."""
 
 import math
-import os
 import time
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from mlcli.core.learner import SUPERVISED
 from mlcli.core.result import Block, Cell, Chart, Facts, Result, Series, Table
 from mlcli.core.settings import flattened, spelled
 from mlcli.storage.config import Config
-from mlcli.storage.files import replacing
+from mlcli.storage.files import path_from, replacing
 from mlcli.storage.yaml_file import to_yaml
 from mlcli.workflows.commands import with_settings
 from mlcli.workflows.contest import (
@@ -128,7 +127,7 @@ def _write_config(config: Config, path: Path) -> None:
     values = replace(config, runs_dir=None, threads=None).given()
     for key in ("data", "dev", "test"):
         if values.get(key, "-") != "-":
-            values[key] = os.path.relpath(Path(values[key]).resolve(), path.parent.resolve())
+            values[key] = path_from(path.parent, values[key])
     with replacing(path) as file:
         file.write(f"{_CONFIG_MARK}\n{to_yaml(values)}".encode())
 

@@ -10,13 +10,10 @@ from mlcli.algorithms.fitting import fit
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError
-from mlcli.core.learner import Learner, Model
+from mlcli.core.learner import PATIENCE_SECONDS, Learner, Model
 from mlcli.core.settings import setting
 from mlcli.engines.blending import Mixture, fit_mixture, held_out_blend
 from mlcli.engines.composition import SideBySide, chained
-
-# A member that was not asked for by name is left out if it would take longer than this.
-_PATIENCE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Ensemble(Learner[Model]):
             for name, learner in usual.items()
             if task in learner.tasks
             and not learner.needs_order
-            and (name == registry.DEFAULT or learner.seconds(data) < _PATIENCE_SECONDS)
+            and (name == registry.DEFAULT or learner.seconds(data) < PATIENCE_SECONDS)
         )
         return replace(self, members=members or tuple(suited))
 

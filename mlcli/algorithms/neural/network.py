@@ -93,25 +93,9 @@ class NeuralNetwork(Learner[Model], MultitaskLearner):
         return self._filled(automatic)
 
     def fit(self, data: Dataset, context: FitContext) -> Model:
-        return self._train([data], [context.dev] if context.dev else [], context)
+        return self.fit_tasks([data], [context.dev] if context.dev else [], context)
 
     def fit_tasks(
-        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
-    ) -> Model:
-        if dev or not self.early_stopping:
-            return self._train(tasks, dev, context)
-        # The number of epochs is chosen on a fifth of the rows, which are then handed back.
-        held = context.rng.permutation(len(tasks[0])) % 5 == 4
-        for task in tasks:
-            held[np.argmax(task.weights * ~np.isnan(task.y))] = False
-        rest, own = ([t.take(np.flatnonzero(rows)) for t in tasks] for rows in (~held, held))
-        trial = context.child()
-        trial.on_progress, trial.safe_settings = context.on_progress, context.safe_settings
-        self._train(rest, own if held.any() else [], trial)
-        context.choose(**trial.chosen)
-        return replace(self, **trial.chosen)._train(tasks, [], context)
-
-    def _train(
         self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
     ) -> Model:
         assert self.bins and self.epochs and self.batch_size and self.learning_rate

@@ -1,6 +1,6 @@
 """Models that can be read directly: an equation, a tree's rules, or class profiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,24 +10,22 @@ from mlcli.algorithms.linear.base import LinearModel
 from mlcli.algorithms.linear.ordinal import ProportionalOdds
 from mlcli.algorithms.preparation import Exponential
 from mlcli.analysis.equation import Equation, equation_of
-from mlcli.analysis.metrics import decide
 from mlcli.core.dataset import Array, Dataset, Feature
-from mlcli.core.errors import counted, listing, quoted
+from mlcli.core.errors import listing
 from mlcli.core.learner import Model
-from mlcli.core.result import Block, Cell, Facts, Table, Verbatim, figure
+from mlcli.core.result import Cell, Facts, Table, figure
 from mlcli.data.target import Target
 from mlcli.engines.composition import Columns, NeverCertain, chained
 from mlcli.engines.design import Design
 from mlcli.engines.linear import scores_of
 from mlcli.engines.losses import Logistic, Softmax, Squared
 from mlcli.engines.trees import Trees
-from mlcli.kernels.trees import CHILD, FEATURE, LEAF, RULE
-
-Reading = tuple[dict[str, Any], list[Block]]
+from mlcli.workflows.blocks import Reading
+from mlcli.workflows.families.supervised.tree_rules import read_tree
 
 _MOST_LINES = 30
-_MOST_RULES = 2000
 _MOST_COLUMNS = 6
+_SPREAD_ROWS = 5000
 _MOST_ERROR_CELLS = 50_000_000
 
 
@@ -59,9 +57,10 @@ def read_model(
             if is_plain and train is not None and x is train.x and train.weight is None:
                 y = np.log(train.y + back.shift) if isinstance(back, Exponential) else train.y
                 errors = _standard_errors(equation, linear, design.predict(train.x), y)
-            return _equation(equation, linear, errors, target, name)
+            sample = None if x is None else design.predict(x[:: 1 + len(x) // _SPREAD_ROWS])
+            return _equation(equation, linear, errors, sample, target, name)
         case [Trees() as tree] if len(tree.roots) == 1:
-            return _rules(tree, features, target, name, x, threshold)
+            return read_tree(tree, features, target, name, x, threshold)
         case [NaiveBayesModel() as bayes]:
             return _profiles(bayes, features, target)
     if isinstance(steps[-1], LinearModel | Trees) and len(steps) > 2:
@@ -91,8 +90,14 @@ def _standard_errors(equation: Equation, model: LinearModel, x: Array, y: Array)
 
 
 def _equation(
-    equation: Equation, model: LinearModel, errors: Array | None, target: Target, name: str
+    equation: Equation,
+    model: LinearModel,
+    errors: Array | None,
+    sample: Array | None,
+    target: Target,
+    name: str,
 ) -> Reading:
+    """`sample` holds some rows as the model takes them."""
     values, names = equation.coefficients(model.parameters), equation.names
     columns: dict[str, Array] = {"coefficient": values[:, 0]}
     title = f"{name} = the sum of coefficient × term"
@@ -124,9 +129,10 @@ def _equation(
         equation.references
     )
     if len(names) > _MOST_LINES:
-        sizes = np.abs(model.parameters).max(axis=1)
-        strength = [np.inf, *(sizes[min(terms)] for terms in equation.sums[1:])]
-        shown = sorted(np.argsort(-np.array(strength))[:_MOST_LINES])
+        spreads = np.ones(len(model.parameters))
+        if sample is not None:
+            spreads[1 : 1 + sample.shape[1]] = sample.std(axis=0)
+        shown = sorted(np.argsort(-equation.strengths(values, spreads))[:_MOST_LINES])
         notes.append(f"These are the strongest of {len(names):,} terms; --json has all.")
     listed = list(columns.items())[:_MOST_COLUMNS]
     rows: list[list[Cell]] = [
@@ -139,98 +145,6 @@ def _equation(
 
 def _precise(value: float) -> str:
     return f"{value:> 12.6g}" if np.isfinite(value) else "-".rjust(12)
-
-
-def _rules(
-    tree: Trees,
-    features: Sequence[Feature],
-    target: Target,
-    name: str,
-    x: Array | None,
-    threshold: float | None,
-) -> Reading:
-    counts = None if x is None else np.bincount(tree.leaves_of(x), minlength=len(tree.nodes))
-    rules: list[dict[str, Any]] = []
-    has_blanks = np.ones(len(features), bool) if x is None else np.isnan(x.sum(axis=0))
-    for leaf, limits in _paths(tree, features):
-        conditions = [
-            _condition(features[at], limit, has_blanks[at]) for at, limit in limits.items()
-        ]
-        value = tree.values[tree.nodes[leaf, CHILD]]
-        chosen = decide(value[None], target, threshold)[0]
-        rule: dict[str, Any] = {
-            "if": conditions,
-            "then": target.classes[chosen] if target.classes else float(value[0]),
-        }
-        rule |= {"probability": float(value[chosen])} if target.classes else {}
-        rules.append(rule | ({} if counts is None else {"rows": int(counts[leaf])}))
-    rules.sort(key=lambda rule: -rule.get("rows", 0))
-    lines = []
-    for rule in rules[: _MOST_LINES // 2]:
-        lines += [f"{'and' if at else ' if'} {text}" for at, text in enumerate(rule["if"])]
-        about = [f"{rule['probability']:.0%}"] if target.classes else []
-        about += [counted(rule["rows"], "row")] if "rows" in rule else []
-        outcome = rule["then"] if target.classes else figure(rule["then"])
-        lines += [f"  -> {name} = {outcome}" + f"  ({', '.join(about)})" * bool(about), ""]
-    title = (
-        "Rules"
-        if len(rules) <= _MOST_LINES // 2
-        else f"The {_MOST_LINES // 2} largest of {len(rules):,} rules"
-    )
-    return {"rules": rules[:_MOST_RULES]}, [Verbatim("\n".join(lines[:-1]), title)]
-
-
-def _paths(tree: Trees, features: Sequence[Feature]) -> Iterator[tuple[int, dict[int, Any]]]:
-    """Each leaf, with the limits on each feature on the way to it."""
-    # For a number: above, at most, and whether blanks come this way. For a category: its bins.
-    pending: list[tuple[int, dict[int, Any]]] = [(0, {})]
-    while pending:
-        node, limits = pending.pop()
-        at, child, rule = tree.nodes[node, [FEATURE, CHILD, RULE]].tolist()
-        if at == LEAF:
-            yield node, limits
-            continue
-        cut = tree.cuts[node]
-        if rule >= 0:
-            low, high, blanks = limits.get(at, (-np.inf, np.inf, True))
-            sides: Any = (
-                (low, min(high, cut), blanks and not rule),
-                (max(low, cut), high, blanks and rule),
-            )
-        else:
-            codes = np.arange(len(features[at].levels))
-            bits = np.unpackbits(
-                tree.subsets[~rule].astype("<i8").view(np.uint8), bitorder="little"
-            )
-            right, reaching = bits[np.where(codes < cut, codes + 1, 0)] > 0, limits.get(at, True)
-            sides = reaching & ~right, reaching & right
-        pending += [(child + side, limits | {at: sides[side]}) for side in (1, 0)]
-
-
-def _condition(feature: Feature, limit: Any, has_blanks: bool) -> str:
-    if feature.kind == "category":
-        inside, outside = (
-            [feature.levels[at] for at in np.flatnonzero(s)] for s in (limit, ~limit)
-        )
-        if len(inside) > max(3, len(outside)):
-            return (
-                f"{feature.name} is not {listing(outside)}"
-                if outside
-                else f"{feature.name} is known"
-            )
-        return f"{feature.name} is {listing(inside).replace(', ', ' or ') or 'blank'}"
-    low, high, blanks = limit
-    if low >= high:
-        return f"{feature.name} is blank"
-    if feature.kind == "word" and (high < 1 or (low < 1 and high == np.inf)):
-        word = feature.name.removeprefix(f"{feature.column}: ")
-        return f"{feature.column} {'lacks' if high < 1 else 'has'} {quoted(word)}"
-    above, most = (f"{cut:.{6 if 1e-3 < abs(cut) < 1e4 else 12}g}" for cut in (low, high))
-    if high < np.inf:
-        text = f"{above} < " * bool(low > -np.inf) + f"{feature.name} <= {most}"
-    else:
-        text = f"{feature.name} > {above}" if low > -np.inf else f"{feature.name} is not blank"
-    return text + " (or blank)" * bool(blanks and has_blanks)
 
 
 def _profiles(model: NaiveBayesModel, features: Sequence[Feature], target: Target) -> Reading:
