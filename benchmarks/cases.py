@@ -48,7 +48,7 @@ def two_classes(rows, **more):
 
 
 TALL, TALL_NUMBER = two_classes(1_000_000), Synthetic("number", 1_000_000)
-WIDE = two_classes(10_000, columns=2000, fresh_rows=2000)
+WIDE = two_classes(10_000, columns=2000, fresh_rows=2000, held=0.4)
 LETTER, ADULT = Real("letter.csv", "letter"), Real("adult.csv", "income")
 MESSAGES = Real("sms_spam.tsv", 0, text="x1")
 _NETWORK = {"hidden": [128, 128], "epochs": 10, "batch_size": 512}

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import signal
 import socket
@@ -33,6 +34,13 @@ grid: {seed: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]}
 
 def batch(run, text, *more):
     return run("batch", write(text, "grid.yaml"), "--json", *more)
+
+
+def test_workers_that_are_spawned_as_on_windows_and_macos(mlcli, monkeypatch):
+    write_mixed("pair")
+    forked, context = scores(batch(mlcli, GRID).json), multiprocessing.get_context("spawn")
+    monkeypatch.setattr(multiprocessing, "get_context", lambda _: context)
+    assert scores(batch(mlcli, GRID, "--runs-dir", "spawned").json) == forked
 
 
 def scores(document):

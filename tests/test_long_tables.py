@@ -51,6 +51,29 @@ def test_a_long_row_that_starts_a_piece_is_not_cut_to_fit(mlcli, monkeypatch):
     mlcli("inspect", write("a,b,c\n" + "1,2,3\n" * 300 + "1,2,3,4\n1,2\n")).refused("Line 302")
 
 
+def test_short_first_rows_do_not_make_a_table_seem_too_large(monkeypatch):
+    monkeypatch.setattr(parsing, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(parsing, "_PIECE_BYTES_A_COLUMN", 0)
+    for module in ("mlcli.data.parsing", "mlcli.core.limits"):
+        monkeypatch.setattr(f"{module}.memory", lambda: 200_000)
+    skewed = "a,note\n" + "1,\n" * 1000 + f"1,{'x' * 300}\n" * 1000
+    assert reading.read_table(skewed.encode(), "t", ReadOptions()).rows == 2000
+    assert "would need" in outcome_of("a,note\n" + "1,\n" * 20_000)
+
+
+@pytest.mark.parametrize("wild", [1e4, 1e6, 1e10])
+def test_a_sample_that_misses_wild_values_does_not_mislead(monkeypatch, wild):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 3))
+    y = x[:, 0] + rng.logistic(size=len(x)) > 0
+    x[:2, 0], y[:2] = wild, (False, True)
+    whole = fitted("logistic-regression", dataset(x, y, 2), scale="robust")[1].curve.train[-1]
+    monkeypatch.setattr(base, "_LONG", 6000)
+    monkeypatch.setattr(base, "_SAMPLE", 1000)
+    warm = fitted("logistic-regression", dataset(x, y, 2), scale="robust")[1].curve.train[-1]
+    assert warm == pytest.approx(whole, abs=1e-4)
+
+
 @pytest.mark.parametrize("unit", [1.0, 1e200, 1e-200])
 def test_statistics_by_blocks_match_numpy(monkeypatch, unit):
     monkeypatch.setattr(columns, "_BLOCK_CELLS", 0)

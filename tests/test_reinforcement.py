@@ -122,7 +122,13 @@ def test_frozen_lake(mlcli):
 
 
 def test_an_environment_without_a_time_limit_ends(mlcli):
-    trained = train(mlcli, "q-learning", "--env", "CliffWalking-v1", episodes=60)
+    trained = train(
+        mlcli,
+        "q-learning",
+        "--env",
+        next(name for name in gymnasium.registry if name.startswith("CliffWalking-")),
+        episodes=60,
+    )
     assert trained["metrics"]["dev"]["mean_return"] == -13
     assert trained["policy"][2:] == [">" * 11 + "v", "^" + "H" * 10 + "G"]
 

@@ -17,6 +17,7 @@ import pandas as pd
 
 from mlcli.core.dataset import Array
 from mlcli.core.limits import FEWER_ROWS, require_memory
+from mlcli.core.machine import memory
 from mlcli.core.threads import parallel_stream
 from mlcli.data.layout import Layout
 from mlcli.data.numbers import is_marker
@@ -25,6 +26,7 @@ from mlcli.data.table import BLANK, Cells, Column
 
 # A piece has a price for each column, so those of a wide table are larger.
 _PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 20, 16_000
+_PROBED_PIECES = 40
 _USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
 
 
@@ -94,10 +96,8 @@ class _Parser:
                 columns = piece.values
             columns = {at: column for at, column in columns.items() if at in piece.values}
             if rows + piece.rows >= room:
-                share_read = (end - bounds[0] + 1) / (bounds[-1] - bounds[0] + 1)
-                room = int(1.1 * (rows + piece.rows) / share_read)
-                size = room * sum(column.itemsize for column in columns.values())
-                require_memory(size, "The table", FEWER_ROWS)
+                row_size = sum(column.itemsize for column in columns.values())
+                room = self._room(bounds, end, rows + piece.rows, row_size)
                 for at, column in columns.items():
                     columns[at] = np.empty(room, column.dtype)
                     columns[at][:rows] = column[:rows]
@@ -114,6 +114,18 @@ class _Parser:
             for at, column in columns.items()
         }
         return Parsed(typed, rows, line_breaks, is_regular)
+
+    def _room(self, bounds: list[int], end: int, rows: int, row_size: int) -> int:
+        """A little over the rows to expect, given that there are `rows` up to byte `end`."""
+        left, rate = bounds[-1] - end, rows / (end - bounds[0] + 1)
+        if (rows + rate * left) * row_size > memory() / 4:
+            # The first rows may be far shorter than the rest, so a refusal needs a wider look.
+            spans = [span for span in pairwise(bounds) if span[0] >= end]
+            spans = spans[:: 1 + len(spans) // _PROBED_PIECES]
+            found = sum(piece.rows for piece in map(self._piece, spans))
+            rate = found / (sum(stop - start for start, stop in spans) + 1)
+        require_memory((rows + rate * left) * row_size, "The table", FEWER_ROWS)
+        return int(1.1 * (rows + rate * left))
 
     def _piece(self, span: tuple[int, int]) -> _Piece:
         layout = self._layout

@@ -81,7 +81,7 @@ def read_blocks(source: str, encoding: str | None, size: int) -> Iterator[bytes]
 def viewed(content: Content, start: int, stop: int) -> Iterator[memoryview]:
     """Some bytes, whose pages a mapped file gives back afterwards."""
     yield memoryview(content)[start:stop]
-    if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and start < len(content):
+    if sys.platform != "win32" and isinstance(content, mmap.mmap) and start < len(content):
         first = start - start % mmap.PAGESIZE
         content.madvise(mmap.MADV_DONTNEED, first, stop - first)
 

@@ -11,16 +11,15 @@ from mlcli.data.numbers import is_number
 from mlcli.data.table import Cells, Column
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# Tabs and line breaks are a cell's own.
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def cell_text(text: str) -> str:
     """Quoted where needed, and never something that a spreadsheet would run as a formula."""
     if text[:1] in tuple("=+-@\t\r") and text.strip("+-=@") and not is_number(text):
         text = "'" + text
-    if not text.isprintable():
-        text = "".join(
-            c if (c >= " " and c != "\x7f") or c in "\t\n\r" else repr(c)[1:-1] for c in text
-        )
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
     return '"' + text.replace('"', '""') + '"' if any(c in text for c in ',"\r\n') else text
 
 

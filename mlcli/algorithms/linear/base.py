@@ -185,8 +185,9 @@ class LinearLearner(Learner[LinearModel]):
             tolerance = 1e-11 if problem.x.size < 100_000 else 1e-6
             if l1:
                 return optimisers.quasi_newton(objective, start, penalty, tolerance=tolerance)
-            if len(problem.x) > _LONG and self.reads_blocks:
-                return _from_a_sample(problem, start, tolerance, context.rng)
+            is_long = len(problem.x) > _LONG and self.reads_blocks
+            if is_long and (steps := _from_a_sample(problem, start, tolerance, context)):
+                return steps
             return optimisers.quasi_newton(objective, start, 0, problem.preconditioner(), tolerance)
         batch = self.batch_size if self.solver == "sgd" else None
         safe_rate = problem.safe_rate(batch)
@@ -201,19 +202,27 @@ class LinearLearner(Learner[LinearModel]):
 
 
 def _from_a_sample(
-    problem: LinearProblem, start: Array, tolerance: float, rng: np.random.Generator
-) -> Iterator[tuple[Array, float]]:
-    """A sample's solution and curvature leave only a pass or two over all rows."""
-    rows = np.unique(rng.integers(len(problem.x), size=_SAMPLE))
+    problem: LinearProblem, start: Array, tolerance: float, context: FitContext
+) -> Iterator[tuple[Array, float]] | None:
+    """A sample's solution and curvature leave only a pass or two over all rows.
+
+    None if that solution is worse than `start`, as when the sample missed a few wild values.
+    """
+    rows = np.unique(context.rng.integers(len(problem.x), size=_SAMPLE))
     sample = replace(problem.take(rows), l2=max(problem.l2, 1 / _SAMPLE))
     inverse = sample.preconditioner()
     rough = optimisers.quasi_newton(sample.cost_and_gradient, start, 0, inverse, 1e-4)
     near = [start, *(point for point, _ in islice(rough, 100))][-1]
+    at_near = problem.cost_and_gradient(near)
+    if not at_near[0] < context.curve.train[0]:
+        return None
+
+    def objective(point: Array) -> tuple[float, Array]:
+        return at_near if point is near else problem.cost_and_gradient(point)
+
     is_newton = start.shape[1] == 1 and len(start) < _SAMPLE / 50
     inverse = sample.newton(near) if is_newton else inverse
-    return optimisers.quasi_newton(
-        problem.cost_and_gradient, near, 0, inverse, tolerance, is_newton
-    )
+    return optimisers.quasi_newton(objective, near, 0, inverse, tolerance, is_newton)
 
 
 def _until_flat(steps: Iterator[tuple[Array, float]]) -> Iterator[tuple[Array, float]]:
