@@ -113,3 +113,8 @@ def test_a_code_with_letters_is_a_category_and_a_constant_is_no_target(mlcli):
     kinds = [column["type"] for column in mlcli("inspect", "data.csv", "--json").json["columns"]]
     assert kinds == ["category", "number", "category"]
     assert "country" not in mlcli("train", "data.csv").err
+
+
+def test_levels_that_differ_by_a_full_stop_are_pointed_out(mlcli):
+    write("town,y\n" + "Oslo,1\nBergen,0\n" * 20 + "Oslo.,1\n")
+    assert "'Oslo' / 'Oslo.'" in mlcli("inspect", "data.csv").err

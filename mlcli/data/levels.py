@@ -91,5 +91,9 @@ def fit_levels(cells: Cells, column: str, findings: list[Finding]) -> Levels:
         outcome = "taken as one value" if fold else "kept apart, as they are short codes"
         message = f"In {quoted(column)} these spellings are {outcome}: {listing(groups, 3)}."
         findings.append(Finding("spellings", message, column))
+    if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
+        pairs = [f"{quoted(spellings[key[:-1]][0])} / {quoted(spellings[key][0])}" for key in twins]
+        message = f"In {quoted(column)} these differ by a full stop, and are kept apart: "
+        findings.append(Finding("spellings", f"{message}{listing(pairs, 3)}.", column))
     order = sorted(spellings, key=lambda key: (totals[key], key))
     return Levels(tuple(spellings[key][0] for key in order), fold)
