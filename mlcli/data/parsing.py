@@ -181,6 +181,7 @@ class _Parser:
             decimal=layout.decimal if layout.decimal not in (None, layout.separator) else ".",
             quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
             compression=None,
-            low_memory=False,
+            # Slower, but a file that could not be cut into pieces must not be tokenised whole.
+            low_memory=len(data) > 64 << 20,
         )
         return frame

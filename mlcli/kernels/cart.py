@@ -84,8 +84,8 @@ def _best_cut(
             if entropy
             else (on_left[at] * rest + on_right[at] * weight) / (weight * rest)
         )
-        is_allowed = (rows[at] >= min_leaf) & (all_rows - rows[at] >= min_leaf) & (rest > 0)
-        purity = purity if is_allowed else -math.inf
+        is_allowed = (rows[at] >= min_leaf) & (all_rows - rows[at] >= min_leaf)
+        purity = purity if is_allowed & (weight > 0) & (rest > 0) else -math.inf
         best_at, best = select(purity > best, np.int64(at), best_at), max(best, purity)
     return best, best_at + 1
 
@@ -248,16 +248,13 @@ def grow(
         best, best_feature, best_at, best_count, right_is_larger = -math.inf, LEAF, 0, 0, False
         tried, constants = 0, spans[node, 3]
         for drawn in range(constants, len(features)):
-            pick = (
-                drawn + mix(seed + node * len(features) + drawn) * (len(features) - drawn) // 2**31
-            )
+            chance = mix(seed + node * len(features) + drawn)
+            pick = drawn + (chance * (len(features) - drawn) >> 31)
             feature = features[pick]
             features[pick] = features[drawn]
             features[drawn] = feature
-            column, few = (
-                columns[feature],
-                unusual[unusual_starts[feature] : unusual_starts[feature + 1]],
-            )
+            column = columns[feature]
+            few = unusual[unusual_starts[feature] : unusual_starts[feature + 1]]
             if usual[feature] >= 0 and len(few) < end - start:
                 _fill_sparsely(
                     column,
