@@ -47,6 +47,11 @@ def test_random_damage_gives_a_result_or_a_refusal(kind):
     assert {0, 2} <= statuses <= {0, 1, 2}
 
 
+@pytest.mark.parametrize("seed", [138, 522, 1114, 1461, 3778, 1015493, 1024105, 1032114])
+def test_damage_that_once_got_past_the_loader_is_refused(seed):
+    assert fuzz.one_round("model", seed) == 2
+
+
 def test_a_cut_foreign_edited_or_newer_model_is_refused(mlcli):
     mlcli("train", write_mixed("pair"), "-t", "pair", "-a", "decision-tree", "-o", "m.mlcli")
     whole = Path("m.mlcli").read_bytes()

@@ -104,6 +104,10 @@ class CategoryCoder(Coder):
     # The level of a blank. Where training had NA and no blanks, a blank is that NA.
     blank: int
 
+    def check(self) -> None:
+        if self.blank not in range(BLANK, len(self.levels.names)):
+            raise ValueError("a blank is of no level")
+
     def features(self) -> list[Feature]:
         return [Feature(self.column, self.column, "category", self.levels.names)]
 
@@ -149,6 +153,10 @@ class TextCoder(Coder):
 @dataclass(frozen=True)
 class Encoder(Stored):
     coders: tuple[Coder, ...]
+
+    def check(self) -> None:
+        if len({coder.column for coder in self.coders}) < len(self.coders):
+            raise ValueError("a column is read twice")
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:

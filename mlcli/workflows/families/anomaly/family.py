@@ -113,6 +113,11 @@ class Anomaly(TableFamily):
         target = _target_of(prepared.targets)
         return LABEL_METRICS if target and target.positive is not None else ["synthetic_auc"]
 
+    def check(self, opened: Opened) -> None:
+        super().check(opened)
+        if opened.saved.threshold is None:
+            raise ValueError("a detector has no threshold")
+
     def evaluate(self, opened: Opened, on: str | None) -> Result:
         model, part = opened.saved.model, label_free.load_features(opened, on)
         target = _target_of(opened.schema.targets, opened.options.positive)
