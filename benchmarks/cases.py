@@ -133,9 +133,9 @@ LARGE = [
     ),
 ]
 
-_PENGUINS = Real("penguins.csv", "species")
+_BLOBS = Synthetic("blobs", 1000, 8, 2000, 0.4)
 _SMALL_TABLES = [
-    (_PENGUINS, "log_loss"),
+    (Real("penguins.csv", "species"), "log_loss"),
     (Real("election.csv", "vote"), "log_loss"),
     (Real("penguins.csv", "body_mass_g"), "rmse"),
 ]
@@ -148,17 +148,17 @@ SMALL = [
         for table, metric in _SMALL_TABLES
         if classes[metric == "rmse"]
     ),
-    Case("kmeans", _PENGUINS, "inertia", scikit_learn("cluster.KMeans", n_clusters=3), {"k": 3}),
+    Case("kmeans", _BLOBS, "inertia", scikit_learn("cluster.KMeans", n_clusters=3), {"k": 3}),
     Case(
         "gaussian-mixture",
-        _PENGUINS,
+        _BLOBS,
         "log_likelihood",
         scikit_learn("mixture.GaussianMixture", n_components=3),
         {"k": 3},
     ),
     Case(
         "pca",
-        _PENGUINS,
+        _BLOBS,
         "explained_variance",
         scikit_learn("decomposition.PCA", n_components=2),
         {"components": 2},

@@ -86,7 +86,7 @@ class Real:
     held: float = 0.4
 
     def __str__(self):
-        return self.file
+        return f"{self.file}, {self.target}" if isinstance(self.target, str) else self.file
 
     def files(self, folder, real):
         source = DATASETS / self.file if (DATASETS / self.file).exists() else real / self.file

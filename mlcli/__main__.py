@@ -19,7 +19,7 @@ def _reuse_memory() -> None:
     """glibc hands freed blocks back at once, and fresh pages cost more than the work in them."""
     if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "mallopt"):
         trim_threshold, mmap_threshold = -1, -3
-        library.mallopt(trim_threshold, 16 << 20)
+        library.mallopt(trim_threshold, 32 << 20)
         library.mallopt(mmap_threshold, 7 << 20)
 
 

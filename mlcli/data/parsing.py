@@ -27,6 +27,8 @@ from mlcli.data.table import BLANK, Cells, Column
 # A piece has a price for each column, so those of a wide table are larger.
 _PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 20, 16_000
 _PROBED_PIECES = 40
+# What pandas takes for a missing value.
+_NOTHING, _BLANKS, _MARKERS = range(3)
 _USUAL_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
 
 
@@ -57,7 +59,8 @@ def parse_rows(content: Content, layout: Layout, numeric: Collection[int]) -> Pa
 
 def _bounds(content: Content, layout: Layout) -> Iterator[int]:
     """Where each piece starts, and where the last one ends."""
-    at, size = layout.body, max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * layout.width)
+    size = _PIECE_BYTES * (2 if len(content) > 64 * _PIECE_BYTES else 1)
+    at, size = layout.body, max(size, _PIECE_BYTES_A_COLUMN * layout.width)
     yield at
     while 0 < (end := content.find(b"\n", at + size) + 1) < len(content):
         # The search has brought the pages around its result into memory.
@@ -79,10 +82,9 @@ class _Piece:
 class _Parser:
     def __init__(self, content: Content, layout: Layout, numeric: Collection[int]) -> None:
         self._content, self._layout, self._numeric = content, layout, numeric
-        # Markers are set column by column, which is slow, so they wait until one has been met.
-        self._is_marked = any(
-            text and is_marker(text) for at in numeric for text in layout.samples[at]
-        )
+        # Looking for blanks is slow, and for markers slower, so each waits until it is needed.
+        found = {text for at in numeric for text in layout.samples[at] if is_marker(text)}
+        self._missing = _MARKERS if found - {""} else _BLANKS if found else _NOTHING
         # pandas lets a first row be too long, so each piece begins with one that is sound.
         self._lead = layout.separator.join("0" * layout.width)
 
@@ -90,7 +92,8 @@ class _Parser:
         columns: dict[int, Array] = {}
         texts: dict[int, list[str]] = {}
         rows, room, line_breaks, is_regular = 0, 0, 0, True
-        pieces = (parallel_stream if len(bounds) > 2 else map)(self._piece, pairwise(bounds))
+        spans = list(pairwise(bounds))
+        pieces = parallel_stream(self._piece, spans, 4) if spans[1:] else map(self._piece, spans)
         for end, piece in zip(bounds[1:], pieces, strict=True):
             if end == bounds[1]:
                 columns = piece.values
@@ -131,21 +134,22 @@ class _Parser:
         layout = self._layout
         with viewed(self._content, *span) as view:
             data = b"\n".join([self._lead.encode(), view])
-        is_marked = self._is_marked
-        frame = self._frame(data, is_marked)
-        plain = [at for at, kind in enumerate(frame.dtypes) if kind.kind in "iuf"]
-        if len(plain) < len(self._numeric) and not is_marked:
-            self._is_marked = True
-            return self._piece(span)
-        values, texts = dict(zip(plain, frame[plain].to_numpy(float).T[:, 1:], strict=True)), {}
-        for at in range(layout.width):
+        missing, values, texts = self._missing, {}, {}
+        frame = self._frame(data, missing)
+        for at, (_, series) in enumerate(frame.items()):
+            column = series.to_numpy()[1:]
             if at not in self._numeric:
-                codes, distinct = pd.factorize(frame[at].to_numpy()[1:])
+                codes, distinct = pd.factorize(column)
                 values[at], texts[at] = codes.astype(np.int32), distinct.tolist()
+            elif column.dtype.kind in "iuf":
+                values[at] = column.astype(float, copy=False)
+            elif missing != _MARKERS:
+                self._missing = max(self._missing, missing + 1)
+                return self._piece(span)
         characters = np.frombuffer(data, np.uint8)
         separators = np.count_nonzero(characters == ord(layout.separator))
         is_regular = b"\0" not in data and not any(
-            texts[at] for at in range(len(layout.names), layout.width)
+            any(texts[at]) for at in range(len(layout.names), layout.width)
         )
         for at, own in texts.items() if b'"' in data else ():
             is_regular &= not any("\n" in text or "\r" in text for text in own)
@@ -163,7 +167,7 @@ class _Parser:
             markers[at] = list({*_USUAL_MARKERS, *filter(is_marker, self._layout.samples[at])})
         return markers
 
-    def _frame(self, data: bytes, is_marked: bool) -> pd.DataFrame:
+    def _frame(self, data: bytes, missing: int) -> pd.DataFrame:
         layout = self._layout
         # Not "category", for which pandas turns 01 into 1.
         kinds: Any = {at: object for at in range(layout.width) if at not in self._numeric}
@@ -175,7 +179,8 @@ class _Parser:
             index_col=False,
             dtype=kinds or None,
             keep_default_na=False,
-            na_values=self._markers if is_marked else [""],
+            na_filter=missing != _NOTHING,
+            na_values=self._markers if missing == _MARKERS else [""],
             skipinitialspace=b" " in data,
             skip_blank_lines=layout.width > 1,
             decimal=layout.decimal if layout.decimal not in (None, layout.separator) else ".",

@@ -93,9 +93,11 @@ def _is_constant(column: Column) -> bool:
 
 
 def row_hashes(columns: Sequence[Column], rows: Array) -> Array:
+    """`rows` are in rising order."""
     hashes = np.zeros(len(rows), np.uint64)
     for column in columns:
-        values = column.codes[rows] if isinstance(column, Cells) else column[rows]
+        values = column.codes if isinstance(column, Cells) else column
+        values = values if len(rows) == len(values) else values[rows]
         hashes ^= (values + 0.0).view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
         hashes *= np.uint64(0x9E3779B97F4A7C15)

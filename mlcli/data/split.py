@@ -51,10 +51,12 @@ def shuffled_order(
         by_rarity = np.argsort(-np.bincount(strata)[strata], kind="stable")
         strata, row_strata = np.empty(len(sizes), strata.dtype), strata
         strata[units[by_rarity]] = row_strata[by_rarity]
-    order = rng.permutation(len(sizes))
-    order = order[np.argsort(strata[order].astype(np.uint16), kind="stable")]
+    order, narrow = rng.permutation(len(sizes)), strata.astype(np.min_scalar_type(strata.max()))
+    order = order[np.argsort(narrow[order], kind="stable")]
     positions = []
-    for members in np.split(sizes[order], np.cumsum(np.bincount(strata))[:-1]):
+    for members in np.split(
+        sizes if units is None else sizes[order], np.cumsum(np.bincount(strata))[:-1]
+    ):
         positions.append((np.cumsum(members) - members / 2) / max(members.sum(), 1))
         positions[-1][:1] = -1
     return order[np.argsort(np.concatenate(positions), kind="stable")], sizes

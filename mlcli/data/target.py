@@ -92,7 +92,7 @@ def likely_targets(table: RawTable) -> list[str]:
 
 def infer_task(table: RawTable, name: str) -> str:
     column = table.columns[name]
-    if not schema.may_be_numbers(column):
+    if not schema.may_be_numbers(column) or (isinstance(column, Cells) and len(column.values) < 3):
         return "classification"
     parsed = schema.parse_numbers(table, name)
     present = parsed.values[np.isfinite(parsed.values)]
