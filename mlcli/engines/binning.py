@@ -6,6 +6,7 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.core.threads import map_blocks
+from mlcli.kernels.instructions import STRETCH
 from mlcli.kernels.trees import BINS, MISSING_BIN, assign_bins
 
 _SAMPLE = 100_000
@@ -43,9 +44,12 @@ def bin_features(x: Array, is_category: Array, most: int = BINS, also: Array | N
             edges = _edges(x[sampled, feature], most - 1)
             upper[feature, 0], upper[feature, 1 : len(edges) + 1] = -np.inf, edges
             counts[feature] = len(edges) + 2
+            ends = upper[feature, STRETCH::STRETCH].copy()
             for part, start in zip(parts, (0, len(x)), strict=False):
                 values = np.require(part[:, feature], np.float64, ("C", "W"))
-                assign_bins(values, upper[feature, 1:], codes[feature, start : start + len(part)])
+                assign_bins(
+                    values, upper[feature, 1:], ends, codes[feature, start : start + len(part)]
+                )
 
     map_blocks(bin_some, x.shape[1], max(1, 500_000 // len(x)))
     return Bins(codes, upper, counts, is_category)

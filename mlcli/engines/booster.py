@@ -17,7 +17,7 @@ from mlcli.kernels.trees import BINS, FEATURE, LEAF, RULE
 
 # Sums of gradients and of Hessians each stay under this, leaving room for rounding.
 _FIXED_POINT = 2.0**30
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS, _LEAST_SHARED = 1 << 18, 1 << 16
 # Below this many histogram updates a tree, waking a second thread costs more than it saves.
 _WORK_PER_THREAD = 150_000
 
@@ -45,11 +45,13 @@ class Booster:
         self._y = y.astype(np.float32)
         self._weight = None if weight is None else weight.astype(np.float32)
         self.scores = np.zeros((len(y), loss.width), np.float32)
-        self._gradients = np.empty((trained, loss.width), np.float32)
-        self._hessians = np.empty_like(self._gradients)
+        # The gradients and Hessians of each block of rows, by its first row.
+        self._slopes: dict[int, tuple[Array, Array]] = {}
         self._packed = np.empty((trained, loss.width), np.int64)
         self._drawn = (np.arange(len(y)) < trained).astype(np.uint8)
-        self._block = max(1, _BLOCK_CELLS // loss.width)
+        # Few and equal blocks: threads would queue for the interpreter between small ones.
+        blocks = 2 * -(-trained * loss.width // (2 * _BLOCK_CELLS))
+        self._block = trained if trained * loss.width < _LEAST_SHARED else -(-trained // blocks)
         self._rules = np.zeros(cuts.RULES)
         self._grown: list[Trees] = []
         self._space: tuple[Array, ...] = ()
@@ -114,7 +116,7 @@ class Booster:
             weight = self._weight[rows]
             costs, gradients = costs * weight, gradients * weight[:, None]
             hessians = hessians * weight[:, None]
-        self._gradients[rows], self._hessians[rows] = gradients, hessians
+        self._slopes[rows.start] = gradients, hessians
         sums = np.empty((3, self._loss.width))
         sums[0] = costs.sum()
         sums[1], sums[2] = np.einsum("ij->j", np.abs(gradients)), np.einsum("ij->j", hessians)
@@ -132,9 +134,10 @@ class Booster:
         rules[cuts.NOISE] = shape.noise
 
     def _pack(self, rows: slice) -> None:
+        gradients, hessians = self._slopes.pop(rows.start)
         boosting.pack(
-            self._gradients[rows].ravel(),
-            self._hessians[rows].ravel(),
+            gradients.ravel(),
+            hessians.ravel(),
             self._rules[cuts.GRADIENT_UNIT],
             self._rules[cuts.HESSIAN_UNIT],
             self._packed[rows].ravel(),
@@ -142,7 +145,7 @@ class Booster:
 
     def add_tree(self, seed: int) -> None:
         """Fit a tree to the gradients of the last `take_gradients`."""
-        map_blocks(self._pack, self._trained, 2 * self._block)
+        map_blocks(self._pack, self._trained, self._block)
         leaves = self._shape.leaves
         nodes, cut_bins = np.zeros((2 * leaves, 3), np.int32), np.zeros(2 * leaves)
         subsets = np.empty((2 * leaves, BINS // 64), np.int64)

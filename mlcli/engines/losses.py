@@ -69,7 +69,8 @@ class _LogLoss(Loss):
     def curvature(self, gradients: Array) -> Array:
         # The gradient is p or p − 1, and the Hessian is p(1 − p).
         size = np.abs(gradients)
-        return np.asarray(size * (1 - size))
+        size *= 1 - size
+        return np.asarray(size)
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,16 @@ class Logistic(_LogLoss):
     largest_curvature = 0.25
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        # In place, as boosting does this for every row and tree.
         sign = 1 - 2 * y
-        against = sign * scores[:, 0]
-        capped = np.minimum(against, _SAFE_EXPONENT)
-        odds = np.exp(capped)
-        total = 1 + odds
-        return np.log(total) + (against - capped), (sign * odds / total)[:, None]
+        costs = sign * scores[:, 0]
+        odds = np.minimum(costs, _SAFE_EXPONENT)
+        costs -= odds
+        total = 1 + np.exp(odds, out=odds)
+        odds /= total
+        odds *= sign
+        costs += np.log(total, out=total)
+        return costs, odds[:, None]
 
     def start(self, prior: Array) -> Array:
         return np.diff(log_of(prior))

@@ -10,6 +10,7 @@ from numba.core import cgutils
 
 from mlcli.kernels.compiler import intrinsic
 
+STRETCH = 16
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 
@@ -17,6 +18,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, first: 
     """Of the item that two arguments name: an array and a flat index."""
     array = context.make_array(signature.args[first])(context, builder, arguments[first])
     return builder.gep(array.data, [arguments[first + 1]])
+
+
+def spread(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with `value` in every lane."""
+    word = ir.IntType(32)
+    lone = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, word(0))
+    return builder.shuffle_vector(lone, lone, ir.VectorType(word, lanes)(None))
 
 
 @intrinsic
@@ -131,6 +139,25 @@ def trailing_zeros(typing: Any, word: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_below(typing: Any, array: Any, start: Any, value: Any) -> Any:
+    """How many of array[start:start + STRETCH] are under `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), STRETCH)
+        address = builder.bitcast(
+            _address(context, builder, signature, arguments), vector.as_pointer()
+        )
+        below = builder.fcmp_ordered(
+            "<", builder.load(address, align=8), spread(builder, arguments[2], STRETCH)
+        )
+        return builder.ctpop(
+            builder.zext(builder.bitcast(below, ir.IntType(STRETCH)), ir.IntType(64))
+        )
+
+    return types.int64(array, types.int64, types.float64), generate
 
 
 @intrinsic

@@ -14,6 +14,7 @@ from numba.core.codegen import get_host_cpu_features
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import intrinsic
+from mlcli.kernels.instructions import spread
 
 # The sums take half of the registers.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -50,11 +51,6 @@ def _lanes(builder: Any, array: Any, row: Any) -> Any:
     return builder.gep(builder.bitcast(array.data, _VECTOR.as_pointer()), [row])
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    lone = builder.insert_element(_VECTOR(None), value, _WORD(0))
-    return builder.shuffle_vector(lone, lone, ir.VectorType(_WORD, LANES)(None))
-
-
 @intrinsic
 def multiply(typing: Any, probes: Any, first: Any, tile: Any, scores: Any) -> Any:
     """scores[:GROUP] = probes[first:first + GROUP] @ tile."""
@@ -68,7 +64,7 @@ def multiply(typing: Any, probes: Any, first: Any, tile: Any, scores: Any) -> An
             for at, total in enumerate(sums):
                 start = builder.mul(width, builder.add(first, first.type(at)))
                 probe = builder.load(builder.gep(probes.data, [builder.add(start, loop.index)]))
-                product = builder.fmul(_spread(builder, probe), values, flags=["contract"])
+                product = builder.fmul(spread(builder, probe, LANES), values, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for at, total in enumerate(sums):
             builder.store(builder.load(total), _lanes(builder, scores, _WORD(at)), align=4)
@@ -99,7 +95,7 @@ def keep_least(typing: Any, scores: Any, row: Any, least: Any, names: Any, name:
         new = builder.load(_lanes(builder, scores, row), align=4)
         kept = [_lanes(builder, array, _WORD(0)) for array in (least, names)]
         is_less = builder.fcmp_ordered("<", new, builder.load(kept[0], align=4))
-        for address, value in zip(kept, (new, _spread(builder, name)), strict=True):
+        for address, value in zip(kept, (new, spread(builder, name, LANES)), strict=True):
             chosen = builder.select(is_less, value, builder.load(address, align=4))
             builder.store(chosen, address, align=4)
 

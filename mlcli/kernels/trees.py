@@ -2,7 +2,7 @@
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import helper, kernel
-from mlcli.kernels.instructions import index
+from mlcli.kernels.instructions import STRETCH, count_below, index
 
 # A tree is an int32 array with a row per node. A node's children are CHILD and CHILD + 1.
 # In a leaf, FEATURE is LEAF and CHILD is the row of its value.
@@ -15,20 +15,15 @@ MISSING_BIN = 0
 
 
 @kernel
-def assign_bins(values: Array, edges: Array, bins: Array) -> None:
-    """Bin 1 + (edges below the value). `edges` is padded with infinity to BINS."""
+def assign_bins(values: Array, edges: Array, ends: Array, bins: Array) -> None:
+    """Bin 1 + (edges below the value). `edges` is padded with infinity to BINS.
+
+    `ends` holds the last edge of each stretch.
+    """
     for row in range(len(values)):
         value = values[row]
-        at = 0
-        # Written out, so that the search has no branches and rows overlap in the processor.
-        at += 128 * (edges[index(at + 127)] < value)
-        at += 64 * (edges[index(at + 63)] < value)
-        at += 32 * (edges[index(at + 31)] < value)
-        at += 16 * (edges[index(at + 15)] < value)
-        at += 8 * (edges[index(at + 7)] < value)
-        at += 4 * (edges[index(at + 3)] < value)
-        at += 2 * (edges[index(at + 1)] < value)
-        at += edges[index(at)] < value
+        at = STRETCH * count_below(ends, 0, value)
+        at += count_below(edges, at, value)
         bins[row] = (at + 1) * (value == value)
 
 
