@@ -12,7 +12,7 @@ from mlcli.engines.distances import squared_distances
 _BLOCK_CELLS = 1 << 17
 # From this many cells on, the compiled loop repays the time that it takes to load.
 _LARGE = 1 << 22
-_TILED_ROWS = 16_384
+_TILED_ROWS = 65_536
 
 
 def nearest_centres(x: Array, centres: Array) -> Array:
@@ -71,7 +71,7 @@ def lloyd(x: Array, weights: Array, centres: Array) -> Iterator[tuple[Array, Arr
         moved = centres - origin
         probes = np.concatenate([-2 * moved, (moved * moved).sum(axis=2, keepdims=True)], axis=2)
         work = partial(_reassign, blocks, probes)
-        changes, costs = map(sum, zip(*map_blocks(work, len(blocks), 4), strict=True))
+        changes, costs = map(sum, zip(*map_blocks(work, len(blocks), 1 if is_tiled else 4), strict=True))
         yield centres, np.maximum(costs, 0) / weights.sum()
         if not np.any(changes):
             return

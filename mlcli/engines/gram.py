@@ -12,7 +12,7 @@ from mlcli.core.stored import Stored
 from mlcli.core.threads import map_blocks
 
 # A block of kernel values stays in the processor's cache from its product to its sum.
-_BLOCK_ROWS, _BLOCK_COLUMNS = 256, 512
+_BLOCK_ROWS, _BLOCK_COLUMNS = 512, 512
 _CACHE_BYTES = 256 << 20
 # With fewer features, computing a value again is quicker than fetching it from memory.
 _WORTH_CACHING = 100

@@ -8,6 +8,7 @@ from mlcli.core.dataset import Array, Dataset
 from mlcli.core.learner import Model
 from mlcli.core.limits import require_memory
 from mlcli.core.threads import map_blocks
+from mlcli.engines.columns import column_statistics
 
 _SAMPLE_ROWS = 10_000
 # No number ends up farther than this many deviations from its mean.
@@ -55,9 +56,10 @@ class Ramps(Model):
 def fit_ramps(data: Dataset, bins: int, rng: np.random.Generator) -> Ramps:
     x, numbers = data.sample(_SAMPLE_ROWS, rng).x, data.columns_of("number")
     centre, reach, gain = np.zeros(data.width), np.full(data.width, np.inf), np.ones(data.width)
-    centre[numbers] = data.x.mean(axis=0)[numbers]
+    found = column_statistics(data.x, numbers)
+    centre[numbers] = found.mean
     # A feature that was constant has untrained weights, and this keeps it silent.
-    reach[numbers] = np.maximum(_REACH * data.x.std(axis=0)[numbers], 1e-9)
+    reach[numbers] = np.maximum(_REACH * found.deviation, 1e-9)
     ordered = np.sort(x[:, numbers], axis=0)
     if len(numbers) >= _WIDE:
         # Standardising makes the faintest mark on a rarely used pixel loud, so that is undone.

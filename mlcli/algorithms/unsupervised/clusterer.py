@@ -24,7 +24,7 @@ TOPICS = 12
 SEARCHED_ROWS = 5000
 # The search for k goes to at least the first of these, and on while it has gained of late.
 _USUAL_K, _MOST_K, _PATIENCE = 8, 20, 3
-_MOST_DEV_ROWS = 10_000
+_MOST_DEV_ROWS = 3000
 
 
 @dataclass(frozen=True)
