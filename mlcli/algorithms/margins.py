@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,6 +52,9 @@ class MarginLearner(Learner[Model]):
         tune=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
     )
     degree: int = setting(3, "Of the polynomial kernel.", low=1, high=MOST_DEGREE)
+
+    def import_libraries(self, data: Dataset) -> None:
+        import_module("mlcli.kernels.smo")
 
     def adapted(self, data: Dataset) -> Self:
         return replace(self, kernel="polynomial") if self.kernel == "poly" else self

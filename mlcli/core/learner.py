@@ -69,6 +69,10 @@ class Learner(ABC, Generic[ModelT]):
         """Whether `fit` makes a choice on dev rows, which it then gives to `context.choose`."""
         return False
 
+    def import_libraries(self, data: Dataset) -> None:
+        """Those that `fit` would import midway, so that its time is that of its own work."""
+        return
+
     def for_task(self, task: str) -> "Learner[Model]":
         """The learner that serves `task`, for an algorithm whose outputs depend on it."""
         return self

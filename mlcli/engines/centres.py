@@ -56,12 +56,16 @@ def spread_centres(
     return x[chosen]
 
 
+def is_worth_compiling(x: Array) -> bool:
+    return bool(x.size >= _LARGE)
+
+
 def lloyd(x: Array, weights: Array, centres: Array) -> Iterator[tuple[Array, Array]]:
     """Each round's centres, and each start's mean squared distance. Ends when no row moves."""
     starts, k, width = centres.shape
     sample = x[:: 1 + len(x) // 1000]
     origin = np.median(sample, axis=0)
-    is_tiled = starts == 1 and x.size >= _LARGE and _is_coarse(sample, centres[0])
+    is_tiled = starts == 1 and is_worth_compiling(x) and _is_coarse(sample, centres[0])
     kind: Callable[..., _Block | _Tiles] = _Tiles if is_tiled else partial(_Block, starts=starts)
     size = _TILED_ROWS if is_tiled else max(256, _BLOCK_CELLS // max(starts * k, width // 2))
     blocks = map_blocks(lambda rows: kind(x[rows], origin, weights[rows]), len(x), size)
@@ -71,7 +75,9 @@ def lloyd(x: Array, weights: Array, centres: Array) -> Iterator[tuple[Array, Arr
         moved = centres - origin
         probes = np.concatenate([-2 * moved, (moved * moved).sum(axis=2, keepdims=True)], axis=2)
         work = partial(_reassign, blocks, probes)
-        changes, costs = map(sum, zip(*map_blocks(work, len(blocks), 1 if is_tiled else 4), strict=True))
+        changes, costs = map(
+            sum, zip(*map_blocks(work, len(blocks), 1 if is_tiled else 4), strict=True)
+        )
         yield centres, np.maximum(costs, 0) / weights.sum()
         if not np.any(changes):
             return

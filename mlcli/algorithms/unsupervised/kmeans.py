@@ -1,5 +1,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import islice
 from typing import ClassVar, Self
 
@@ -9,7 +10,7 @@ from mlcli.algorithms.unsupervised.clusterer import SEARCHED_ROWS, Clusterer, Cl
 from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.settings import setting
-from mlcli.engines.centres import lloyd, nearest_centres, squared_gaps
+from mlcli.engines.centres import is_worth_compiling, lloyd, nearest_centres, squared_gaps
 from mlcli.engines.silhouette import Silhouette
 
 _SILHOUETTE_ROWS = 1500
@@ -49,6 +50,10 @@ class KMeans(Clusterer[Centroids]):
     @property
     def reads_blocks(self) -> bool:
         return True
+
+    def import_libraries(self, data: Dataset) -> None:
+        if is_worth_compiling(data.x):
+            import_module("mlcli.kernels.centres")
 
     def start(self, data: Dataset, k: int, rng: np.random.Generator) -> Centroids:
         return Centroids(self.seeds(data, k, 1, rng)[0])

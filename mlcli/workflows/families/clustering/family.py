@@ -39,6 +39,7 @@ class Clustering(TableFamily):
         run = Run(learner.adapted(train), context)
         context.dev = prepared.dev[0].unlabelled() if prepared.dev else None
         steps = Preparation(config.scale, None, config.pca, config.remove_outliers, config.detector)
+        learner.import_libraries(train)
         with timed(run.seconds, "fit"):
             run.model = steps.fit(run.learner, train.unlabelled(), context)
         run.learner = replace(run.learner, **context.chosen)

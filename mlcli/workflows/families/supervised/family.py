@@ -61,6 +61,7 @@ class Supervised(TableFamily):
     def fit(self, prepared: Experiment, learner: Learner[Model], context: FitContext) -> Run:
         is_one_model = len(prepared.train) == 1 or isinstance(learner, MultitaskLearner)
         run = Run(learner.adapted(prepared.train[0]) if is_one_model else learner, context)
+        learner.import_libraries(prepared.train[0])
         with timed(run.seconds, "fit"):
             run.model = fit_model(prepared, learner, prepared.train, prepared.dev, context)
         with timed(run.seconds, "score"):
