@@ -129,6 +129,10 @@ class Result:
         return [block for block in (*self.blocks, *self.plots) if isinstance(block, Chart)]
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 2]}.."
+
+
 def figure(value: float) -> str:
     """A number to about four significant digits, without an exponent where that is readable."""
     size = abs(value)

@@ -21,11 +21,11 @@ _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECAS
 _SEPARATORS = re.compile(r"(?:(?<=\d)(?:st|nd|rd|th))?[-/., ]+")
 _TIME = re.compile(r"(?:^|[ T,]+)(\d{1,2}:.*)")
 _NAMED = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %b %d")
-_NUMBERED: dict[str, tuple[str, ...]] = {
+_NUMBERED = {
     "day-first": ("%d %m %Y", "%d %m %y"),
     "month-first": ("%m %d %Y", "%m %d %y"),
+    "year-first": ("%y %m %d", "%y %b %d"),
 }
-_NUMBERED["year-first"] = ("%y %m %d", "%y %b %d")
 # A year of two digits is before this one; strptime would put a birth in 1950 into 2050.
 _CENTURY_ENDS = pd.Timestamp("2045-01-01", tz="UTC")
 _TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")

@@ -224,9 +224,8 @@ class _Body:
     def _locate(self, row: int) -> str:
         line = row + 1
         # Only blank lines and quoted line breaks set rows and lines apart.
-        if self.line_breaks + (self._content[-1:] != b"\n") != self._rows and row < len(
-            self._lines
-        ):
+        line_count = self.line_breaks + (self._content[-1:] != b"\n")
+        if line_count != self._rows and row < len(self._lines):
             line = self._lines[row]
         return f"line {self.layout.first_line - 1 + line}"
 

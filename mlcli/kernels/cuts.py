@@ -154,13 +154,7 @@ def offer_split(
 
     # Numbers try blanks on the left, then on the right. Categories are ordered for one output.
     for attempt in range(2 if has_blanks and not is_category else 1):
-        ordering, first, stride, order, tried = (
-            attempt,
-            attempt,
-            1,
-            counting[attempt:bins],
-            counting,
-        )
+        ordering, stride, order, tried = attempt, 1, counting[attempt:bins], counting
         if is_category:
             ordering = mix(draw + 1) % outputs
             count = _order_categories(
@@ -185,7 +179,7 @@ def offer_split(
         gain = (best - unsplit) * luck
         if gain > split[GAIN]:
             split[GAIN], split[PLACE] = gain, feature
-            split[CUT], split[ORDERING] = first + cut, ordering
+            split[CUT], split[ORDERING] = attempt + cut, ordering
 
 
 @helper

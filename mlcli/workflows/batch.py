@@ -185,7 +185,8 @@ def _keep(config: Config, key: str, outcome: Outcome | UserError, options: Batch
     else:
         document, saved = outcome
         # A worker elsewhere has resolved the paths against its own folder.
-        document["config"] |= {key: recorded(config)[key] for key in PATH_KEYS}
+        own = recorded(config)
+        document["config"] |= {name: own[name] for name in PATH_KEYS}
         saved = saved and replace(saved, config=document["config"])
         advice = document["diagnosis"]
         path = shlex.quote(destination.path)

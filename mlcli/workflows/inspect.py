@@ -8,7 +8,7 @@ import numpy as np
 from mlcli.analysis import audit
 from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError, counted
-from mlcli.core.result import Cell, Facts, Finding, Histogram, Result, Table
+from mlcli.core.result import Cell, Facts, Finding, Histogram, Result, Table, shortened
 from mlcli.data import schema
 from mlcli.data.levels import fit_levels
 from mlcli.data.table import Cells, Column, RawTable, blanks_in
@@ -161,7 +161,7 @@ def _table(columns: list[dict[str, Any]]) -> Table:
         values = ""
         if "distinct" in about:
             values = f"{about['distinct']:,}: {', '.join(about['top'][:3])}"
-            values = values if len(values) <= room else f"{values[: room - 2]}.."
+            values = shortened(values, room)
         elif "min" in about:
             ends = [
                 end[:10] if isinstance(end, str) else f"{end:.6g}"

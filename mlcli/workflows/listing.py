@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mlcli.analysis.metrics import as_cost
-from mlcli.core.result import Cell, Table, figure
+from mlcli.core.result import Cell, Table, figure, shortened
 from mlcli.core.settings import declared, flattened, spelled
 from mlcli.storage.config import Config
 
@@ -147,16 +147,12 @@ def _labels(options: Sequence[Mapping[str, str]]) -> list[str]:
     }
     return [
         " ".join(
-            Path(value).name if key == "data" else f"{key}={_shortened(value)}"
+            Path(value).name if key == "data" else f"{key}={shortened(value, _LONGEST_VALUE)}"
             for key, value in own.items()
             if key in varying and key != "algorithm"
         )
         for own in options
     ]
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 2]}.."
 
 
 def _note(count: int, most: int, what: str) -> str:
