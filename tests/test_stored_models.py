@@ -5,10 +5,8 @@ import pytest
 from store_models import MODELS
 from tables import read_output
 
-from mlcli.algorithms import registry
 
-
-@pytest.mark.parametrize("name", registry.ALGORITHMS)
+@pytest.mark.parametrize("name", sorted(path.stem for path in MODELS.glob("*.mlcli")))
 def test_a_stored_model_predicts_what_it_did(process, name):
     (expected,) = MODELS.glob(f"{name}.*.csv")
     found = read_output(
