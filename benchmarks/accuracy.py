@@ -26,9 +26,9 @@ from harness import (
 from peer_script import SCIKIT_LEARN, build, encoder
 from sklearn import datasets
 
-from mlcli.data.table import Cells
-from mlcli.storage.config import Config
-from mlcli.workflows.experiment import prepare_table
+from mlcli.io.table import Cells
+from mlcli.tasks.table_splits import prepare_table
+from mlcli.workflows.config import Config
 
 HERE = Path(__file__).resolve().parent
 PEER = [sys.executable, HERE / "accuracy_peer.py"]

@@ -18,8 +18,8 @@ from peer_script import Job
 from tables import DATASETS, Synthetic
 
 import mlcli
-from mlcli.algorithms import registry
-from mlcli.core.settings import spelled
+from mlcli.core import registry
+from mlcli.core.params import spelled
 
 PEER = [sys.executable, Path(__file__).resolve().parent / "peer_script.py"]
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from harness import in_process, print_header, print_row
 
-from mlcli.algorithms.registry import ALGORITHMS
+from mlcli.core.registry import ALGORITHMS
 
 SIGNALS = {
     "linear": lambda x: x[:, :4] @ [1, -1, 0.8, 0.6],

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import typer
 
-from mlcli.algorithms.registry import ALGORITHMS
 from mlcli.cli.app import build
-from mlcli.core.settings import declared, spelled
-from mlcli.storage.config import Config, flags_of
-from mlcli.storage.grid import BatchOptions
-from mlcli.workflows.catalogue import describe_algorithm
+from mlcli.core.params import declared, spelled
+from mlcli.core.registry import ALGORITHMS
+from mlcli.workflows.algorithms import describe_algorithm
+from mlcli.workflows.config import Config, flags_of
+from mlcli.workflows.grid import BatchOptions
 
 PATH = Path(__file__).with_name("reference.md")
 

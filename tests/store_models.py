@@ -12,7 +12,7 @@ from dataclasses import replace
 from tables import ROOT, mixed_frame, write
 
 from mlcli.cli.app import run
-from mlcli.storage import modelfile
+from mlcli.storage import model_file
 
 MODELS = ROOT / "tests" / "models"
 # By name: the file to predict, and the arguments of `train`.
@@ -58,7 +58,7 @@ CASES = {
     "labelled-anomalies": ("new.csv", f"{PAIR} -a isolation-forest -s trees=3"),
     "table-rules": ("new.csv", "train.csv -a association-rules --drop mass -s min_support=0.1"),
     "semicolons": ("new-semicolons.csv", "semicolons.csv -t c5 --no-header -a linear-regression"),
-    "grid": ("states.csv", "grid.csv -a q-learning -s episodes=30"),
+    "grid": ("states.csv", "maze.csv -a q-learning -s episodes=30"),
     "tic-tac-toe": ("boards.csv", "--env tic-tac-toe -a q-learning -s episodes=30"),
     "logged-steps": ("states.csv", "steps.csv -a q-learning"),
 }
@@ -84,7 +84,7 @@ def write_inputs():
         write(frame, f"{name}.csv")
         text = frame.iloc[:, :5].to_csv(sep=";", decimal=",", header=False, index=False)
         write(text, "semicolons.csv" if name == "train" else "new-semicolons.csv")
-    write("S,.,.\n.,H,.\n.,.,G\n", "grid.csv")
+    write("S,.,.,.\n.,H,.,.\n.,.,#,.\n.,.,.,G\n", "maze.csv")
     write("state\n.........\nX...O....\n", "boards.csv")
     steps = (f"{at % 7},{at % 2},{at % 3},{(at % 7 + at % 2) % 7}\n" for at in range(120))
     write("state,action,reward,next_state\n" + "".join(steps), "steps.csv")
@@ -92,11 +92,11 @@ def write_inputs():
 
 def store(name, new, arguments):
     assert run(["train", *shlex.split(arguments), "-o", "model.mlcli"]) == 0
-    saved = modelfile.load("model.mlcli")
+    saved = model_file.load("model.mlcli")
     # Without the paths of the machine that made it.
     config = saved.config | {"data": saved.config["data"] and arguments.split()[0]}
     training = saved.training | {"config": config}
-    modelfile.save(replace(saved, config=config, training=training), MODELS / f"{name}.mlcli")
+    model_file.save(replace(saved, config=config, training=training), MODELS / f"{name}.mlcli")
     assert run(["predict", "model.mlcli", new, "-o", str(MODELS / f"{name}.{new}")]) == 0
 
 

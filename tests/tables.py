@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mlcli.algorithms import fitting, registry
-from mlcli.core.context import FitContext
+from mlcli.core import registry
 from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.monitor import FitContext
+from mlcli.preprocessing import pipeline
 
 ROOT = Path(__file__).parent.parent
 PENGUINS = ROOT / "datasets" / "penguins.csv"
@@ -66,7 +67,7 @@ def dataset(x, y=None, classes=0, weight=None):
 def fitted(algorithm, data, dev=None, scale=None, seed=0, **params):
     """The model, and the context that its fit filled in."""
     context = FitContext(np.random.default_rng(seed), dev)
-    return fitting.fit(registry.create(algorithm, params), data, context, scale), context
+    return pipeline.fit(registry.create(algorithm, params), data, context, scale), context
 
 
 def numeric_gradient(function, point, step=1e-6):

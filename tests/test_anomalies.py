@@ -8,7 +8,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.mixture import GaussianMixture
 from tables import PENGUINS, codes_of, dataset, fitted, read_output, write
 
-from mlcli.analysis.oddness import threshold_for
+from mlcli.tasks.anomaly.scores import threshold_for
 
 DETECTORS = ["gaussian-anomaly", "isolation-forest", "autoencoder"]
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from tables import PENGUINS, ROOT, read_output, write, write_mixed
 
-from mlcli.storage import modelfile
+from mlcli.storage import model_file
 
 GRID = """
 data: data.csv
@@ -219,7 +219,7 @@ def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process
     assert any(trial["status"] == "dropped" for trial in trials)
     assert process("train", "-c", "deep/best.yaml", "--json").json["metrics"] == tuned["metrics"]
     frame = pd.read_csv("data.csv")
-    frame.loc[modelfile.load("deep/best.mlcli").parts == 2, ["a", "amount"]] *= -3
+    frame.loc[model_file.load("deep/best.mlcli").parts == 2, ["a", "amount"]] *= -3
     write(frame)
     assert process(*arguments, "--json").json["trials"] == trials
 

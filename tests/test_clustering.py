@@ -6,9 +6,10 @@ import pytest
 from sklearn import cluster, metrics, mixture
 from tables import PENGUINS, dataset, fitted, read_output, write
 
-from mlcli.analysis.clusters import adjusted_rand
-from mlcli.engines import centres, gaussians
-from mlcli.engines.silhouette import Silhouette
+from mlcli.algorithms.cluster import lloyd
+from mlcli.engines import gaussians
+from mlcli.metrics.clustering import Silhouette
+from mlcli.tasks.clustering.assignment import adjusted_rand
 
 BOTH = pytest.mark.parametrize("name", ["kmeans", "gaussian-mixture"])
 
@@ -29,8 +30,8 @@ def write_blobs(**options):
 def test_lloyd_matches_scikit_learn_from_each_start():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(3000, 4)), rng.uniform(0.1, 2, 3000)
-    seeds = centres.spread_centres(x, weights, 5, 3, rng)
-    *_, (found, costs) = centres.lloyd(x, weights, seeds)
+    seeds = lloyd.spread_centres(x, weights, 5, 3, rng)
+    *_, (found, costs) = lloyd.lloyd(x, weights, seeds)
     for start, ended, cost in zip(seeds, found, costs, strict=True):
         peer = cluster.KMeans(5, init=start, tol=0).fit(x, sample_weight=weights)
         assert ended == pytest.approx(peer.cluster_centers_)
@@ -41,19 +42,19 @@ def test_lloyd_matches_scikit_learn_from_each_start():
 def test_the_compiled_round_matches_numpy(monkeypatch, k):
     rng = np.random.default_rng(1)
     x, weights = 1e6 + rng.normal(size=(1003, 5)), rng.uniform(0.1, 2, 1003)
-    *_, plain = centres.lloyd(x, weights, x[None, :k])
-    monkeypatch.setattr(centres, "_LARGE", 0)
-    monkeypatch.setattr(centres, "_TILED_ROWS", 100)
-    monkeypatch.delattr(centres._Block, "reassign")
-    *_, compiled = centres.lloyd(x, weights, x[None, :k])
+    *_, plain = lloyd.lloyd(x, weights, x[None, :k])
+    monkeypatch.setattr(lloyd, "_LARGE", 0)
+    monkeypatch.setattr(lloyd, "_TILED_ROWS", 100)
+    monkeypatch.delattr(lloyd._Block, "reassign")
+    *_, compiled = lloyd.lloyd(x, weights, x[None, :k])
     assert compiled[0] == pytest.approx(plain[0], abs=1e-5)
     assert compiled[1] == pytest.approx(plain[1], rel=1e-5)
 
 
 def test_empty_clusters_start_again():
     x, labels = blobs()
-    *_, (found, _) = centres.lloyd(x, np.ones(len(x)), np.repeat(x[None, :1], 4, axis=1))
-    assert metrics.adjusted_rand_score(labels, centres.nearest_centres(x, found[0])) == 1
+    *_, (found, _) = lloyd.lloyd(x, np.ones(len(x)), np.repeat(x[None, :1], 4, axis=1))
+    assert metrics.adjusted_rand_score(labels, lloyd.nearest_centres(x, found[0])) == 1
 
 
 def test_silhouette_and_adjusted_rand_match_scikit_learn():

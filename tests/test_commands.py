@@ -12,7 +12,7 @@ from tables import ELECTION, PENGUINS, codes_of, mixed_frame, read_output, write
 
 import mlcli as library
 from mlcli.cli.app import COMMANDS
-from mlcli.storage import modelfile
+from mlcli.storage import model_file
 
 
 def test_train_fits_on_a_screen_in_plain_text(process):
@@ -72,7 +72,7 @@ def test_the_target_and_task_are_found_or_asked_for(mlcli):
 
 def test_evaluate_agrees_with_the_predictions(mlcli):
     mlcli("train", ELECTION, "-t", "vote", "-a", "logistic-regression", "-o", "m.mlcli")
-    rows = modelfile.load("m.mlcli").parts == 2
+    rows = model_file.load("m.mlcli").parts == 2
     truth, p = (
         pd.read_csv(ELECTION)["vote"][rows],
         read_output(mlcli("predict", "m.mlcli", ELECTION))["p_1"][rows],
@@ -264,7 +264,7 @@ def test_refit_learns_from_dev_rows_but_not_test_rows(mlcli):
         read_output(mlcli("predict", "m.mlcli", "data.csv"))["prediction"]
         == pd.read_csv("data.csv")["amount"]
     )
-    assert (exact == (modelfile.load("m.mlcli").parts < 2)).mean() > 0.99
+    assert (exact == (model_file.load("m.mlcli").parts < 2)).mean() > 0.99
 
 
 def test_a_refit_that_runs_out_of_time_is_not_saved(mlcli):

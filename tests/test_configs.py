@@ -4,7 +4,7 @@ import pytest
 import yaml
 from tables import PENGUINS, ROOT, write
 
-from mlcli.algorithms import registry
+from mlcli.core import registry
 
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 

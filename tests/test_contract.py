@@ -7,9 +7,9 @@ import yaml
 from tables import ROOT, mixed_frame, read_output, write, write_mixed
 
 import mlcli as library
-from mlcli.algorithms import registry
-from mlcli.core.settings import declared, flattened, spelled
-from mlcli.storage import modelfile
+from mlcli.core import registry
+from mlcli.core.params import declared, flattened, spelled
+from mlcli.storage import model_file
 
 TARGETS = {"classification": ["pair", "grade"], "regression": ["amount"]}
 TARGETS |= {task: [None] for task in ("clustering", "reduction", "anomaly")}
@@ -61,7 +61,7 @@ def test_the_life_of_a_model(mlcli, name, target):
 
     # The seed fixes the result, and test rows and threads have no part in it.
     frame = pd.read_csv("data.csv")
-    frame.loc[modelfile.load("model.mlcli").parts == 2, ["a", "c"]] += 1000.5
+    frame.loc[model_file.load("model.mlcli").parts == 2, ["a", "c"]] += 1000.5
     train(mlcli, name, target, "--threads", 1, data=write(frame, "changed.csv"))
     pd.testing.assert_frame_equal(predictions(), first, rtol=1e-4, atol=1e-5)
 

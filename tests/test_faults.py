@@ -17,7 +17,7 @@ from tables import PENGUINS, write, write_mixed
 
 import mlcli as library
 from mlcli.cli import app
-from mlcli.core import machine
+from mlcli.core import resources
 
 MLCLI = [sys.executable, "-m", "mlcli"]
 resource = pytest.importorskip("resource", reason="These faults are made with POSIX calls.")
@@ -203,14 +203,14 @@ def test_a_read_only_install_and_home(tmp_path, process):
     ],
 )
 def test_a_containers_quotas_are_found(tmp_path, monkeypatch, membership, files):
-    monkeypatch.setattr(machine, "_MEMBERSHIP", Path(write(membership, "cgroup")))
-    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
-    monkeypatch.setattr(machine, "visible_processors", lambda: 64)
-    assert machine.processors.__wrapped__() == 64
+    monkeypatch.setattr(resources, "_MEMBERSHIP", Path(write(membership, "cgroup")))
+    monkeypatch.setattr(resources, "_GROUPS", tmp_path)
+    monkeypatch.setattr(resources, "visible_processors", lambda: 64)
+    assert resources.processors.__wrapped__() == 64
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         write(f"{text}\n", name)
-    assert (machine.processors.__wrapped__(), machine.memory.__wrapped__()) == (1, 3e8)
+    assert (resources.processors.__wrapped__(), resources.memory.__wrapped__()) == (1, 3e8)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces this cap.")

@@ -8,23 +8,24 @@ from hypothesis import strategies as st
 from tables import dataset, fitted, mixed_frame, write, write_mixed
 
 import mlcli as library
-from mlcli.algorithms import fitting
 from mlcli.algorithms.linear import base
+from mlcli.algorithms.tree import cart
+from mlcli.core.composition import find_step
 from mlcli.core.errors import UserError
-from mlcli.data import parsing, reading
-from mlcli.data.layout import ReadOptions
-from mlcli.data.table import Cells
-from mlcli.engines import cart, columns, distances
-from mlcli.engines.composition import find_step
+from mlcli.engines import column_stats, distances
 from mlcli.engines.trees import Trees
+from mlcli.io.csv import parser, reader
+from mlcli.io.csv.dialect import ReadOptions
+from mlcli.io.table import Cells
 from mlcli.kernels.trees import CHILD, FEATURE, LEAF, RULE
+from mlcli.preprocessing import pipeline
 
 CELLS = ["1", "2.5", "-3e2", "", "NA", "007", "x", " y", '"a,b"', '"a\nb"', "True", "1,2", '"']
 
 
 def outcome_of(text):
     try:
-        table = reading.read_table(text.encode(), "t", ReadOptions())
+        table = reader.read_table(text.encode(), "t", ReadOptions())
     except UserError as error:
         return str(error)
     values = (c.texts() if isinstance(c, Cells) else c for c in table.columns.values())
@@ -40,24 +41,24 @@ def test_a_file_is_read_alike_in_pieces_of_any_size(changes):
     text = "p,q,r\n" + "".join(",".join(cells[at : at + 3]) + "\n" for at in range(0, 900, 3))
     whole = outcome_of(text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parsing, "_PIECE_BYTES", 400)
-        patch.setattr(parsing, "_PIECE_BYTES_A_COLUMN", 0)
+        patch.setattr(parser, "_PIECE_BYTES", 400)
+        patch.setattr(parser, "_PIECE_BYTES_A_COLUMN", 0)
         assert outcome_of(text) == whole
 
 
 def test_a_long_row_that_starts_a_piece_is_not_cut_to_fit(mlcli, monkeypatch):
-    monkeypatch.setattr(parsing, "_PIECE_BYTES", 8)
-    monkeypatch.setattr(parsing, "_PIECE_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(parser, "_PIECE_BYTES", 8)
+    monkeypatch.setattr(parser, "_PIECE_BYTES_A_COLUMN", 0)
     mlcli("inspect", write("a,b,c\n" + "1,2,3\n" * 300 + "1,2,3,4\n1,2\n")).refused("Line 302")
 
 
 def test_short_first_rows_do_not_make_a_table_seem_too_large(monkeypatch):
-    monkeypatch.setattr(parsing, "_PIECE_BYTES", 2000)
-    monkeypatch.setattr(parsing, "_PIECE_BYTES_A_COLUMN", 0)
-    for module in ("mlcli.data.parsing", "mlcli.core.limits"):
+    monkeypatch.setattr(parser, "_PIECE_BYTES", 2000)
+    monkeypatch.setattr(parser, "_PIECE_BYTES_A_COLUMN", 0)
+    for module in ("mlcli.io.csv.parser", "mlcli.core.limits"):
         monkeypatch.setattr(f"{module}.memory", lambda: 200_000)
     skewed = "a,note\n" + "1,\n" * 1000 + f"1,{'x' * 300}\n" * 1000
-    assert reading.read_table(skewed.encode(), "t", ReadOptions()).rows == 2000
+    assert reader.read_table(skewed.encode(), "t", ReadOptions()).rows == 2000
     assert "would need" in outcome_of("a,note\n" + "1,\n" * 20_000)
 
 
@@ -76,10 +77,10 @@ def test_a_sample_that_misses_wild_values_does_not_mislead(monkeypatch, wild):
 
 @pytest.mark.parametrize("unit", [1.0, 1e200, 1e-200])
 def test_statistics_by_blocks_match_numpy(monkeypatch, unit):
-    monkeypatch.setattr(columns, "_BLOCK_CELLS", 0)
+    monkeypatch.setattr(column_stats, "_BLOCK_CELLS", 0)
     x = np.random.default_rng(0).normal([0, 1e6, 5], [1, 1, 0], (3000, 3))
     x[:700, 0] = x[::7, 1] = np.nan
-    found = columns.column_statistics(np.asfortranarray(x * unit), np.arange(3))
+    found = column_stats.column_statistics(np.asfortranarray(x * unit), np.arange(3))
     assert found.mean / unit == pytest.approx(np.nanmean(x, axis=0))
     assert found.deviation / unit == pytest.approx(np.nanstd(x, axis=0))
     assert found.count.tolist() == np.isfinite(x).sum(axis=0).tolist()
@@ -111,13 +112,13 @@ def test_scaling_by_blocks_changes_no_prediction(
             .filter(regex="^(?!prediction)" if name.startswith("log") else ".")
         )
 
-    monkeypatch.setattr("mlcli.algorithms.unsupervised.kmeans.KMeans.most_scored", 1000)
+    monkeypatch.setattr("mlcli.algorithms.cluster.kmeans.KMeans.most_scored", 1000)
     whole = predictions()
     for owner, limit, value in (
-        (fitting, "_LONG", 6000),
+        (pipeline, "_LONG", 6000),
         (base, "_LONG", 6000),
         (base, "_SAMPLE", 2000),
-        (columns, "_BLOCK_CELLS", 0),
+        (column_stats, "_BLOCK_CELLS", 0),
     ):
         monkeypatch.setattr(owner, limit, value)
     assert predictions().to_numpy() == pytest.approx(whole.to_numpy(), abs=tolerance)

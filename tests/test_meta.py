@@ -10,11 +10,11 @@ from sklearn import datasets, ensemble, tree
 from sklearn.metrics import log_loss, r2_score
 from tables import ROOT, codes_of, dataset, fitted, mixed_frame, write, write_mixed
 
-from mlcli.core.threads import set_threads
-from mlcli.engines import cart
-from mlcli.engines.composition import find_step
+from mlcli.algorithms.tree import cart
+from mlcli.core.composition import find_step
+from mlcli.core.parallel import set_threads
 from mlcli.engines.trees import Trees
-from mlcli.engines.voting import median_by_row
+from mlcli.ensemble.averaging import median_by_row
 
 X, Y = datasets.make_friedman1(3000, noise=1, random_state=0)
 TRAIN, DEV, NEW = slice(1000), slice(1000, 1500), slice(1500, None)

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from mlcli.analysis.metrics import Scored, best_threshold
-from mlcli.analysis.uncertainty import intervals, is_tied
-from mlcli.data.levels import Levels
-from mlcli.data.target import Target
+from mlcli.io.categories import Levels
+from mlcli.io.target import Target
+from mlcli.metrics.predictions import Scored, best_threshold
+from mlcli.metrics.uncertainty import intervals, is_tied
 
 
 def classes(count):

@@ -17,9 +17,9 @@ from tables import (
     write_mixed,
 )
 
-from mlcli.core.threads import set_threads
-from mlcli.engines.heads import TasksCost, fit_heads
-from mlcli.engines.network import Trainer
+from mlcli.algorithms.neural.heads import TasksCost, fit_heads
+from mlcli.algorithms.neural.network import Trainer
+from mlcli.core.parallel import set_threads
 
 NETWORK = ("-a", "neural-network")
 THREE_TARGETS = ("-t", "amount", "-t", "pair", "-t", "grade")

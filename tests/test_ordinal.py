@@ -7,7 +7,7 @@ from tables import dataset, fitted, mixed_frame, numeric_gradient, read_output, 
 
 from mlcli.algorithms.linear.base import LinearModel
 from mlcli.algorithms.linear.ordinal import OrdinalProblem, ProportionalOdds
-from mlcli.engines.composition import find_step
+from mlcli.core.composition import find_step
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 3))

@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tables import codes_of, read_output, write
 
-from mlcli.data import reading
-from mlcli.data.layout import ReadOptions
-from mlcli.data.numbers import to_number
+from mlcli.io.csv import reader
+from mlcli.io.csv.dialect import ReadOptions
+from mlcli.io.numbers import to_number
 
 
 def clean_frame(rows=120):
@@ -305,7 +305,7 @@ CELLS = CELLS.filter(lambda cell: "\n" not in cell or not set(cell) & set(",;\t"
 def test_whatever_the_csv_module_writes_is_read_back(rows, separator):
     file = io.StringIO()
     csv.writer(file, delimiter=separator).writerows([("n", "p", "q")] + [(7, *row) for row in rows])
-    table = reading.read_table(file.getvalue().encode(), "t", ReadOptions(), lambda *_: True)
+    table = reader.read_table(file.getvalue().encode(), "t", ReadOptions(), lambda *_: True)
     found = zip(table.columns["p"].texts(), table.columns["q"].texts(), strict=True)
     assert list(found) == [(p.strip(), q.strip()) for p, q in rows]
 
@@ -315,7 +315,7 @@ def test_predicting_in_batches_keeps_rows_and_line_numbers(mlcli, monkeypatch):
     text = with_line(60, ",,,", saved()).replace("Oslo, NO", "Oslo,\nNO") + ",,,\n" * 300
     whole = mlcli("predict", "model.mlcli", write(text), "--keep", "town")
     assert len(read_output(whole)) == 121
-    monkeypatch.setattr(reading, "_BATCH_BYTES", 500)
+    monkeypatch.setattr(reader, "_BATCH_BYTES", 500)
     assert mlcli("predict", "model.mlcli", "data.csv", "--keep", "town").out == whole.out
     mlcli("predict", "model.mlcli", write(with_line(100, "1,2")), "-o", "out.csv").refused(
         "Line 100"

@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss, r2_score
 from tables import dataset, fitted, numeric_gradient
 
 from mlcli.core.dataset import Dataset, Feature
-from mlcli.core.team import Team
-from mlcli.core.threads import set_threads
+from mlcli.core.parallel import set_threads
+from mlcli.core.thread_group import Team
 from mlcli.engines import losses
 from mlcli.engines.linear import LinearProblem
 
@@ -231,7 +231,7 @@ def test_a_team_that_changes_size_grows_the_same_trees(monkeypatch):
     set_threads(None)
     steady = fitted("gradient-boosting", dataset(x, y), trees=6, early_stopping=False)[0]
     sizes = itertools.cycle([1, 2, 2])
-    monkeypatch.setattr("mlcli.core.team._JUDGED_SECONDS", 0)
+    monkeypatch.setattr("mlcli.core.thread_group._JUDGED_SECONDS", 0)
     monkeypatch.setattr(
         Team, "_resize", lambda team, _: setattr(team, "size", min(next(sizes), team._most))
     )

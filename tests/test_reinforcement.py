@@ -14,13 +14,13 @@ import pytest
 from tables import PENGUINS, ROOT, codes_of, read_output, write
 
 import mlcli as library
-from mlcli.algorithms import registry
-from mlcli.core.context import FitContext
-from mlcli.engines.episodes import by_state, episode
-from mlcli.engines.transitions import HORIZON, Replay, Transitions
-from mlcli.engines.worlds import GridWorld, GymWorld, TicTacToe, World
-from mlcli.engines.worlds.base import numbered
-from mlcli.storage import modelfile
+from mlcli.core import registry
+from mlcli.core.monitor import FitContext
+from mlcli.storage import model_file
+from mlcli.tasks.reinforcement.envs import GridWorld, GymWorld, TicTacToe, World
+from mlcli.tasks.reinforcement.envs.base import numbered
+from mlcli.tasks.reinforcement.episodes import by_state, episode
+from mlcli.tasks.reinforcement.transitions import HORIZON, Replay, Transitions
 
 GRID = ROOT / "datasets" / "synthetic_grid.csv"
 LOG = ROOT / "datasets" / "synthetic_machine_log.csv"
@@ -33,7 +33,7 @@ def train(mlcli, algorithm, *more, **settings):
 
 
 def action_values(states):
-    return modelfile.load("agent.mlcli").model.predict(np.arange(states, dtype=float)[:, None])
+    return model_file.load("agent.mlcli").model.predict(np.arange(states, dtype=float)[:, None])
 
 
 def value_iteration(outcomes, discount):
@@ -159,7 +159,7 @@ def test_tic_tac_toe(mlcli):
 @pytest.mark.parametrize("algorithm", BOTH)
 def test_illegal_moves_are_never_played(mlcli, algorithm):
     train(mlcli, algorithm, "--env", "tic-tac-toe", episodes=5)
-    values, rng = by_state(modelfile.load("agent.mlcli").model.predict), Random(0)
+    values, rng = by_state(model_file.load("agent.mlcli").model.predict), Random(0)
     steps = [step for _ in range(100) for step in episode(TicTacToe(), values, 0.5, rng)]
     assert not any(step.state[step.action] for step in steps)
 
@@ -208,7 +208,7 @@ def test_learning_from_a_log(mlcli, algorithm):
     assert read_output(mlcli("predict", "agent.mlcli", bare, "--no-header")).equals(first)
 
     frame = pd.read_csv(LOG)
-    frame.loc[modelfile.load("agent.mlcli").parts > 0, "reward"] = -1000
+    frame.loc[model_file.load("agent.mlcli").parts > 0, "reward"] = -1000
     train(mlcli, algorithm, write(frame), discount=0.9, episodes=30)
     assert read_output(mlcli("predict", "agent.mlcli", states)).equals(first)
 
@@ -310,6 +310,6 @@ def test_a_model_file_cannot_name_a_module_to_import(mlcli, monkeypatch):
 
 
 def test_the_learners_load_without_gymnasium():
-    modules = "mlcli.algorithms.reinforcement.q_learning, mlcli.algorithms.reinforcement.dqn"
+    modules = "mlcli.tasks.reinforcement.q_learning, mlcli.tasks.reinforcement.dqn"
     script = f"import sys, {modules}; sys.exit('gymnasium' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

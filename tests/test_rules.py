@@ -14,9 +14,9 @@ from mlxtend.frequent_patterns import association_rules, fpgrowth
 from tables import PENGUINS, ROOT, codes_of, dataset, fitted, read_output, write
 
 import mlcli as library
-from mlcli.algorithms.unsupervised import association_rules as learner
-from mlcli.core.baskets import Baskets, Stock
-from mlcli.engines.itemsets import NO_ITEM, frequent_itemsets
+from mlcli.tasks.rules import learner as learner
+from mlcli.tasks.rules.eclat import NO_ITEM, frequent_itemsets
+from mlcli.tasks.rules.transactions import Baskets, Stock
 
 BUNDLED = ROOT / "datasets" / "synthetic_baskets.csv"
 BASKETS = [line.split(",") for line in BUNDLED.read_text("utf-8").splitlines()[:300]]

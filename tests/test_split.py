@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tables import PENGUINS, codes_of, mixed_frame, write, write_mixed
 
-from mlcli.data import split
-from mlcli.storage import modelfile
+from mlcli.core import splitters
+from mlcli.storage import model_file
 
 
 def parts_of(mlcli, *arguments):
     document = mlcli("train", *arguments, "-a", "knn", "-o", "m.mlcli", "--json").json
-    return modelfile.load("m.mlcli").parts, document
+    return model_file.load("m.mlcli").parts, document
 
 
 @pytest.mark.parametrize(
@@ -33,8 +33,8 @@ def test_every_form_of_split(mlcli, shares, rows):
 
 
 def test_large_tables_keep_less_back():
-    assert split.parse_shares("auto", 199_999) == (0.6, 0.2, 0.2)
-    assert split.parse_shares("auto", 200_000) == (0.98, 0.01, 0.01)
+    assert splitters.parse_shares("auto", 199_999) == (0.6, 0.2, 0.2)
+    assert splitters.parse_shares("auto", 200_000) == (0.98, 0.01, 0.01)
 
 
 @settings(max_examples=50)
@@ -44,8 +44,8 @@ def test_large_tables_keep_less_back():
 )
 def test_each_class_is_shared_out_and_reaches_train(counts, seed):
     strata = np.repeat(np.arange(len(counts)), counts)
-    parts = split.cut(
-        *split.shuffled_order(strata, None, np.random.default_rng(seed)), (0.6, 0.2, 0.2)
+    parts = splitters.cut(
+        *splitters.shuffled_order(strata, None, np.random.default_rng(seed)), (0.6, 0.2, 0.2)
     )
     for label, count in enumerate(counts):
         found = np.bincount(parts[strata == label], minlength=3)

@@ -6,12 +6,12 @@ from sklearn import datasets, preprocessing, svm
 from sklearn.metrics import log_loss
 from tables import ROOT, codes_of, dataset, fitted, numeric_gradient, write, write_mixed
 
-from mlcli.algorithms.margins import folds_of
-from mlcli.core.threads import set_threads
-from mlcli.engines.composition import find_step
-from mlcli.engines.hinge import Hinge, JointHinge
-from mlcli.engines.machines import Machines
-from mlcli.engines.platt import fit_mixing, fit_platt
+from mlcli.algorithms.svm.base import folds_of
+from mlcli.algorithms.svm.hinge import Hinge, JointHinge
+from mlcli.algorithms.svm.platt import fit_mixing, fit_platt
+from mlcli.algorithms.svm.solver import Machines
+from mlcli.core.composition import find_step
+from mlcli.core.parallel import set_threads
 
 
 def curved(rows, width=4, seed=0):

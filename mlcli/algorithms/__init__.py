@@ -1,1 +1,1 @@
-"""One file per algorithm, found through the registry."""
+"""Learners that wrap no other learner, found through the registry."""

@@ -15,6 +15,6 @@ def command(name: Name = None, as_json: Json = False) -> None:
       mlcli algorithms
       mlcli algorithms knn
     """
-    from mlcli.workflows.catalogue import catalogue
+    from mlcli.workflows.algorithms import catalogue
 
     present(lambda _: catalogue(name), as_json)

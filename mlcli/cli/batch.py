@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from mlcli.cli.options import Json, configured, present
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 File = Annotated[str, typer.Argument(metavar="FILE.yaml", help="A config with a `grid` of lists.")]
 Keep = Annotated[

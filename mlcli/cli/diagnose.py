@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from mlcli.cli.options import Json, ModelName, Plot, configured, present
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 Vary = Annotated[
     str | None,

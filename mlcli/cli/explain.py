@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from mlcli.cli.options import READING, Json, ModelName, Plot, configured, present
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 Feature = Annotated[
     str | None, typer.Option(metavar="COL", help="Show this feature's effect curve.")

@@ -1,5 +1,5 @@
 from mlcli.cli.options import COLUMNS, READING, Json, configured, present
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 
 @configured(

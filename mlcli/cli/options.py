@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, get_origin
 import typer
 
 from mlcli.core.errors import UserError, quoted
-from mlcli.core.result import Result
-from mlcli.core.settings import declared
-from mlcli.storage.config import Config, flags_of
+from mlcli.core.params import declared
+from mlcli.render.blocks import Result
+from mlcli.workflows.config import Config, flags_of
 
 if TYPE_CHECKING:
-    from mlcli.workflows.session import Session
+    from mlcli.model_selection.session import Session
 
 READING = ("header", "sep", "encoding", "decimal", "dates")
 COLUMNS = ("target", "drop", "types")
@@ -53,7 +53,7 @@ def configured(
             given = {key: _value(key, arguments.pop(key)) for key in keys}
             config = Config()
             if config_file is not None:
-                from mlcli.storage.yaml_file import load_config
+                from mlcli.workflows.config_file import load_config
 
                 config = load_config(config_file)
             given = {key: value for key, value in given.items() if value is not None}
@@ -116,8 +116,8 @@ def _value(key: str, given: Any) -> Any:
 
 def present(work: Callable[["Session"], Result], as_json: bool, plot: str | None = None) -> None:
     """Do `work` under a progress bar, show its result, and exit with its status."""
+    from mlcli.model_selection.session import Session
     from mlcli.render.progress import live_progress
-    from mlcli.workflows.session import Session
 
     if plot is not None:
         from mlcli.render.images import check_image_path

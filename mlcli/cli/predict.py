@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from mlcli.cli.options import READING, Json, configured, present
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .mlcli file or a run's id.")]
 Keep = Annotated[

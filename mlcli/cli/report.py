@@ -3,12 +3,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mlcli.cli.options import Json, configured, present
-from mlcli.core.result import Facts, Result
-from mlcli.storage.config import Config
-from mlcli.storage.files import replacing
+from mlcli.render.blocks import Facts, Result
+from mlcli.storage.atomic import replacing
+from mlcli.workflows.config import Config
 
 if TYPE_CHECKING:
-    from mlcli.workflows.session import Session
+    from mlcli.model_selection.session import Session
 
 Models = Annotated[
     list[str] | None,

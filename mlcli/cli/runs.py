@@ -4,7 +4,7 @@ import typer
 
 from mlcli.cli.options import Json, configured, present
 from mlcli.core.errors import UserError
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 Ids = Annotated[
     list[str] | None, typer.Argument(metavar="[ID]...", help="Only these; an id's end is enough.")

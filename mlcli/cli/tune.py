@@ -1,5 +1,5 @@
 from mlcli.cli.options import TRAINING, Json, Plot, configured, present
-from mlcli.storage.config import Config
+from mlcli.workflows.config import Config
 
 
 @configured(

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
-from mlcli.core.settings import declared
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import declared
 from mlcli.core.stored import Stored
 
 SUPERVISED = ("classification", "regression")

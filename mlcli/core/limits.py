@@ -1,7 +1,7 @@
 """Sizes past which a job is refused at once."""
 
 from mlcli.core.errors import UserError
-from mlcli.core.machine import memory
+from mlcli.core.resources import memory
 
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 2_000

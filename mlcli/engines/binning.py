@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.core.threads import map_blocks
-from mlcli.kernels.instructions import STRETCH
+from mlcli.core.parallel import map_blocks
+from mlcli.kernels.intrinsics import STRETCH
 from mlcli.kernels.trees import BINS, MISSING_BIN, assign_bins
 
 _SAMPLE = 100_000

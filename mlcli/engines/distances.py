@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.core.threads import map_blocks
+from mlcli.core.parallel import map_blocks
 
 _QUERY_BLOCK = 128
 _BLOCK_CELLS = 1 << 17
@@ -87,8 +87,8 @@ def _sorted_shortlist(probes: Array, table: Array, count: int) -> tuple[Array, A
 
 
 def _heap_shortlist(probes: Array, table: Array, count: int) -> tuple[Array, Array]:
-    from mlcli.kernels.neighbours import keep_smallest
-    from mlcli.kernels.tiles import GROUP, LANES, aligned, tiled
+    from mlcli.kernels.neighbors import keep_smallest
+    from mlcli.kernels.simd_matmul import GROUP, LANES, aligned, tiled
 
     tiles = tiled(probes.T)
     ranks = np.full((len(tiles) * LANES, count), np.inf, np.float32)

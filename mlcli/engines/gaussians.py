@@ -9,9 +9,9 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.core.limits import require_memory
+from mlcli.core.parallel import map_blocks, sum_blocks
 from mlcli.core.stored import Stored
-from mlcli.core.threads import map_blocks, sum_blocks
-from mlcli.engines.columns import unbuffered
+from mlcli.engines.column_stats import unbuffered
 
 # Blocks of this size stay in the processor's cache.
 _BLOCK_CELLS = 1 << 18

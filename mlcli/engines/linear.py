@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from mlcli.core.dataset import Array
-from mlcli.core.threads import map_blocks
-from mlcli.engines.columns import block_rows, products
+from mlcli.core.parallel import map_blocks
+from mlcli.engines.column_stats import block_rows, products
 from mlcli.engines.losses import Loss
 
 _MOST_PRECONDITIONED = 1500

@@ -9,8 +9,8 @@ import numpy as np
 from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError
 from mlcli.core.learner import Model
-from mlcli.core.threads import map_blocks
-from mlcli.kernels.descent import WALKED_ROWS, add_leaf_values
+from mlcli.core.parallel import map_blocks
+from mlcli.kernels.tree_predict import WALKED_ROWS, add_leaf_values
 from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
 
 

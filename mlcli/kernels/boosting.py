@@ -9,7 +9,8 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import helper, kernel
-from mlcli.kernels.cuts import (
+from mlcli.kernels.intrinsics import atomic_add, atomic_load, index, prefetch, yield_processor
+from mlcli.kernels.split_finding import (
     CUT,
     GAIN,
     GRADIENT_UNIT,
@@ -26,21 +27,7 @@ from mlcli.kernels.cuts import (
     route,
     sum_cells,
 )
-from mlcli.kernels.instructions import (
-    atomic_add,
-    atomic_load,
-    index,
-    prefetch,
-    yield_processor,
-)
-from mlcli.kernels.trees import (
-    CHILD,
-    FEATURE,
-    LEAF,
-    MISSING_BIN,
-    RULE,
-    partition,
-)
+from mlcli.kernels.trees import CHILD, FEATURE, LEAF, MISSING_BIN, RULE, partition
 
 # The entries of `signals`, a cache line apart.
 ARRIVALS, ABORT, SIGNALS = 0, 8, 16

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import helper, kernel
-from mlcli.kernels.instructions import (
+from mlcli.kernels.intrinsics import (
     add_four,
     add_two,
     clear_four,

@@ -2,7 +2,7 @@
 
 from mlcli.core.dataset import Array
 from mlcli.kernels.compiler import helper, kernel
-from mlcli.kernels.instructions import STRETCH, count_below, index
+from mlcli.kernels.intrinsics import STRETCH, count_below, index
 
 # A tree is an int32 array with a row per node. A node's children are CHILD and CHILD + 1.
 # In a leaf, FEATURE is LEAF and CHILD is the row of its value.

@@ -5,7 +5,7 @@ import math
 from plotille import Canvas
 from rich.text import Text
 
-from mlcli.core.result import Chart, Series, figure
+from mlcli.render.blocks import Chart, Series, figure
 from mlcli.render.text import safe
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red", "white")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from mlcli.core.result import Advice, Block, Chart, Facts, Section, Table, Verbatim
+from mlcli.render.blocks import Advice, Block, Chart, Facts, Section, Table, Verbatim
 from mlcli.render.images import image_of
 from mlcli.render.text import cell_text, safe
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from mlcli.core.errors import UserError
-from mlcli.core.result import Chart, Finding, Result
+from mlcli.render.blocks import Chart, Finding, Result
 from mlcli.render.text import safe
-from mlcli.storage.files import check_output, replacing
+from mlcli.storage.atomic import check_output, replacing
 
 _FORMATS = ("png", "svg")
 _STYLE = {

@@ -14,16 +14,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from mlcli.core.result import (
-    Advice,
-    Block,
-    Chart,
-    Facts,
-    Finding,
-    Result,
-    Table,
-    Verbatim,
-)
+from mlcli.render.blocks import Advice, Block, Chart, Facts, Finding, Result, Table, Verbatim
 from mlcli.render.charts import draw
 from mlcli.render.text import cell_text, safe
 

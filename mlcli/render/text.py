@@ -5,7 +5,7 @@ import re
 
 from rich.text import Text
 
-from mlcli.core.result import Cell, Histogram, figure
+from mlcli.render.blocks import Cell, Histogram, figure
 
 # Control codes, and the marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -1,1 +1,1 @@
-"""Configs, model files and the record of runs."""
+"""Model files and the store of run records."""

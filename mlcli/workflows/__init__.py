@@ -1,1 +1,1 @@
-"""What each command does. Workflows return results and never print."""
+"""One function for each command. Each returns a typed result and prints nothing."""

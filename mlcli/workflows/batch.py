@@ -10,24 +10,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mlcli.algorithms import registry
+from mlcli.core import registry
 from mlcli.core.errors import TimedOut, UserError, counted
 from mlcli.core.learner import SUPERVISED
-from mlcli.core.result import Facts, Finding, Result
-from mlcli.core.settings import checked
-from mlcli.data.source import digest_of, read_content
-from mlcli.data.split import parse_shares
-from mlcli.storage.config import PATH_KEYS, Config
-from mlcli.storage.grid import BatchOptions, Grid, load_grid
-from mlcli.storage.modelfile import SavedModel
-from mlcli.storage.runs import RunStore
-from mlcli.workflows import listing
-from mlcli.workflows.commands import data_only, with_settings
-from mlcli.workflows.contest import settings_by_algorithm
-from mlcli.workflows.keeping import Destination, package, recorded
-from mlcli.workflows.session import Session
+from mlcli.core.params import checked
+from mlcli.core.splitters import parse_shares
+from mlcli.io.content import digest_of, read_content
+from mlcli.model_selection.executors import Job, cores, open_workers, share_files
+from mlcli.model_selection.session import Session
+from mlcli.render.blocks import Facts, Finding, Result
+from mlcli.storage.model_file import SavedModel
+from mlcli.storage.run_store import RunStore
+from mlcli.workflows import run_records
+from mlcli.workflows.config import PATH_KEYS, Config
+from mlcli.workflows.grid import BatchOptions, Grid, load_grid
+from mlcli.workflows.leaderboard import settings_by_algorithm
+from mlcli.workflows.save_run import Destination, package, recorded
+from mlcli.workflows.suggestions import data_only, with_settings
 from mlcli.workflows.train import fit_run, judge_run, prepare
-from mlcli.workflows.workers import Job, cores, open_workers, share_files
 
 Record = dict[str, Any]
 Outcome = tuple[Record, SavedModel | None]
@@ -206,10 +206,10 @@ def _keep_best(
         return
     seen = Counter[str]()
     scored = (
-        r for r in records if r["model"] and (metric is None or metric in listing.scores_of(r))
+        r for r in records if r["model"] and (metric is None or metric in run_records.scores_of(r))
     )
-    for record in listing.ranked(scored, metric):
-        seen[table := f"{listing.problem_of(record)} {listing.has_dev(record)}"] += 1
+    for record in run_records.ranked(scored, metric):
+        seen[table := f"{run_records.problem_of(record)} {run_records.has_dev(record)}"] += 1
         if seen[table] > count:
             store.remove(record["id"], model_only=True)
             record["model"] = None
@@ -239,7 +239,7 @@ def _result(
         ("Runs", f"{outcomes}; {counts['ran']:,} run now, {reused:,} before"),
         ("Kept", f"in {store.folder}"),
     ]
-    ranked = listing.ranked(records, base.metric)
-    table = listing.groups_table(listing.grouped(ranked, base.metric), base.metric)
-    document = counts | {"runs": [*map(listing.summary, ranked)]}
+    ranked = run_records.ranked(records, base.metric)
+    table = run_records.groups_table(run_records.grouped(ranked, base.metric), base.metric)
+    document = counts | {"runs": [*map(run_records.summary, ranked)]}
     return Result(document, [table, Facts(facts)], findings, exit_status=int(bool(failed)))

@@ -8,14 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mlcli.algorithms import registry
-from mlcli.analysis.uncertainty import is_tied
+from mlcli.core import registry
 from mlcli.core.errors import RunFailed, UserError
 from mlcli.core.learner import PATIENCE_SECONDS, PREDICTIVE
-from mlcli.core.result import Block, Cell, Facts, Finding, Result, Table
-from mlcli.storage.config import Config
-from mlcli.workflows.blocks import bar_chart
-from mlcli.workflows.contest import (
+from mlcli.metrics.uncertainty import is_tied
+from mlcli.model_selection.executors import Job, open_workers, share_files
+from mlcli.model_selection.session import Session
+from mlcli.render.blocks import Block, Cell, Facts, Finding, Result, Table
+from mlcli.render.views.common import bar_chart
+from mlcli.tasks.base import Family
+from mlcli.tasks.run import Prepared, Run
+from mlcli.workflows.config import Config
+from mlcli.workflows.leaderboard import (
     Entry,
     attempt,
     blended_entry,
@@ -23,12 +27,8 @@ from mlcli.workflows.contest import (
     settings_by_algorithm,
     usual_algorithms,
 )
-from mlcli.workflows.families.base import Family
-from mlcli.workflows.keeping import Destination, package
-from mlcli.workflows.run import Prepared, Run
-from mlcli.workflows.session import Session
+from mlcli.workflows.save_run import Destination, package
 from mlcli.workflows.train import judge_run
-from mlcli.workflows.workers import Job, open_workers, share_files
 
 
 def compare(config: Config, session: Session) -> Result:

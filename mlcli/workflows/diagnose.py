@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.algorithms import registry
-from mlcli.analysis import mistakes
-from mlcli.analysis.metrics import Scored
+from mlcli.core import registry
 from mlcli.core.errors import UserError, unknown
 from mlcli.core.learner import SUPERVISED
-from mlcli.core.result import Advice, Block, Cell, Facts, Result, Table, figure
-from mlcli.core.settings import checked, declared, identifier, spelled, split_values
-from mlcli.storage.config import Config
-from mlcli.workflows.blocks import Reading, calibration_chart
-from mlcli.workflows.commands import train_command
-from mlcli.workflows.families.base import Part, load_parts
-from mlcli.workflows.families.supervised.advice import unprepared
-from mlcli.workflows.families.supervised.refitting import Refitter
-from mlcli.workflows.families.supervised.scoring import score
-from mlcli.workflows.opening import open_model
-from mlcli.workflows.session import Session
+from mlcli.core.params import checked, declared, identifier, spelled, split_values
+from mlcli.inspection import error_analysis
+from mlcli.metrics.predictions import Scored
+from mlcli.metrics.scoring import score
+from mlcli.model_selection.session import Session
+from mlcli.render.blocks import Advice, Block, Cell, Facts, Result, Table, figure
+from mlcli.render.views.common import Reading, calibration_chart
+from mlcli.tasks.base import Part, load_parts
+from mlcli.tasks.supervised.diagnosis import unprepared
+from mlcli.workflows.config import Config
+from mlcli.workflows.load_model import open_model
+from mlcli.workflows.refitter import Refitter
+from mlcli.workflows.suggestions import train_command
 
 _SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 # Settings are compared on at most this many train rows.
@@ -184,9 +184,9 @@ def _remedies(refitter: Refitter, verdict: str, found: list[dict[str, Any]]) -> 
 def _errors(scored: Scored, dev: Part) -> Reading:
     present = np.flatnonzero(~np.isnan(dev.tasks[0].y))
     classes = [*scored.target.classes, "(unseen)"] if scored.target.classes else []
-    slices = mistakes.worst_slices(scored, dev.tasks[0].take(present))
+    slices = error_analysis.worst_slices(scored, dev.tasks[0].take(present))
     worst = []
-    for at in mistakes.confident_mistakes(scored, _MISTAKES):
+    for at in error_analysis.confident_mistakes(scored, _MISTAKES):
         row = int(dev.rows[present[at]])
         mistake: dict[str, Any] = {
             "row": row + 1,
@@ -217,6 +217,6 @@ def _errors(scored: Scored, dev: Part) -> Reading:
             Table(title, list(worst[0]), [list(mistake.values()) for mistake in worst], note)
         )
     if classes:
-        document["calibration"] = mistakes.calibration(scored)
+        document["calibration"] = error_analysis.calibration(scored)
         blocks.append(calibration_chart(scored))
     return document, blocks

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mlcli.core.errors import UserError, quoted, unknown
-from mlcli.core.result import Finding, Result, figure
-from mlcli.data.numbers import is_plain
-from mlcli.data.split import PARTS
-from mlcli.storage.config import Config
-from mlcli.workflows.families import family_of
-from mlcli.workflows.listing import flat_metrics
-from mlcli.workflows.opening import open_model
+from mlcli.core.splitters import PARTS
+from mlcli.io.numbers import is_plain
+from mlcli.render.blocks import Finding, Result, figure
+from mlcli.tasks import family_of
+from mlcli.workflows.config import Config
+from mlcli.workflows.load_model import open_model
+from mlcli.workflows.run_records import flat_metrics
 
 
 def evaluate(

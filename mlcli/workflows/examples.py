@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from mlcli.core.errors import counted
-from mlcli.core.result import Advice, Result
-from mlcli.storage.files import replacing
-from mlcli.workflows.commands import command
+from mlcli.render.blocks import Advice, Result
+from mlcli.storage.atomic import replacing
+from mlcli.workflows.suggestions import command
 
 _FOLDERS = ("datasets", "configs")
 

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.analysis import importance
-from mlcli.analysis.metrics import decide
-from mlcli.analysis.uncertainty import Z95
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError, counted, quoted, unknown
 from mlcli.core.learner import PREDICTIVE
-from mlcli.core.result import Block, Chart, Facts, Finding, Result, Series, Table, figure
-from mlcli.data.table import as_cells, folded_name
-from mlcli.storage.config import Config
-from mlcli.workflows.blocks import Reading, bar_chart
-from mlcli.workflows.families import family_of
-from mlcli.workflows.families.base import Opened, Part, TableFamily, load_parts
-from mlcli.workflows.families.supervised.readable import read_model
-from mlcli.workflows.families.supervised.scoring import score
-from mlcli.workflows.loading import NewData
-from mlcli.workflows.opening import open_model
+from mlcli.inspection import importance
+from mlcli.inspection.model_summary import read_model
+from mlcli.io.table import as_cells, folded_name
+from mlcli.metrics.predictions import decide
+from mlcli.metrics.scoring import score
+from mlcli.metrics.uncertainty import Z95
+from mlcli.render.blocks import Block, Chart, Facts, Finding, Result, Series, Table, figure
+from mlcli.render.views.common import Reading, bar_chart
+from mlcli.tasks import family_of
+from mlcli.tasks.base import Opened, Part, TableFamily, load_parts
+from mlcli.tasks.reading import NewData
+from mlcli.workflows.config import Config
+from mlcli.workflows.load_model import open_model
 
 _MOST_BARS = 15
 _MOST_OUTPUTS = 6

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
-from mlcli.algorithms import registry
+from mlcli.core import registry
 from mlcli.core.errors import UserError, listing
 from mlcli.core.learner import SUPERVISED
-from mlcli.core.result import Facts, Finding, Result, Verbatim
-from mlcli.core.settings import declared, spelled
-from mlcli.data.table import RawTable
-from mlcli.data.target import infer_task, likely_targets
-from mlcli.storage.config import Config
-from mlcli.storage.files import path_from, replacing
-from mlcli.storage.yaml_file import yaml_value
-from mlcli.workflows.families import family_of
-from mlcli.workflows.families.base import TableFamily
-from mlcli.workflows.loading import read_training_table
-from mlcli.workflows.rows import typed_features
+from mlcli.core.params import declared, spelled
+from mlcli.io.table import RawTable
+from mlcli.io.target import infer_task, likely_targets
+from mlcli.render.blocks import Facts, Finding, Result, Verbatim
+from mlcli.storage.atomic import path_from, replacing
+from mlcli.tasks import family_of
+from mlcli.tasks.base import TableFamily
+from mlcli.tasks.reading import read_training_table
+from mlcli.tasks.typed_table import typed_features
+from mlcli.workflows.config import Config
+from mlcli.workflows.config_file import yaml_value
 
 _MOST_COLUMNS = 40
 

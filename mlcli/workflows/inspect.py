@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.analysis import audit
 from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError, counted
-from mlcli.core.result import Cell, Facts, Finding, Histogram, Result, Table, shortened
-from mlcli.data import schema
-from mlcli.data.levels import fit_levels
-from mlcli.data.table import Cells, Column, RawTable, blanks_in
-from mlcli.data.target import USUAL_NAMES, fit_target, infer_task, target_values
-from mlcli.engines.information import information_gain, strata_of
-from mlcli.storage.config import Config
-from mlcli.workflows.blocks import bar_chart
-from mlcli.workflows.loading import read_training_table
-from mlcli.workflows.rows import divide
+from mlcli.engines.mutual_information import information_gain, strata_of
+from mlcli.inspection import data_checks
+from mlcli.io import infer
+from mlcli.io.categories import fit_levels
+from mlcli.io.table import Cells, Column, RawTable, blanks_in
+from mlcli.io.target import USUAL_NAMES, fit_target, infer_task, target_values
+from mlcli.render.blocks import Cell, Facts, Finding, Histogram, Result, Table, shortened
+from mlcli.render.views.common import bar_chart
+from mlcli.tasks.reading import read_training_table
+from mlcli.tasks.typed_table import divide
+from mlcli.workflows.config import Config
 
 _BARS = 8
 _MOST_PLOTTED = 12
@@ -35,7 +35,7 @@ def inspect(config: Config) -> Result:
     }
     rows, parts = divide(table, targets, config, bool(names), keeps_unlabelled=False)
     used, findings = np.flatnonzero(parts == 0), table.findings
-    findings += schema.missing_numbers(rows.features)
+    findings += infer.missing_numbers(rows.features)
     try:
         fitted = [
             fit_target(name, values[used], None, (), findings) for name, values in targets.items()
@@ -45,7 +45,9 @@ def inspect(config: Config) -> Result:
             saved, used[:: 1 + len(used) * len(saved.encoder.features) // 20_000_000]
         )
         for target, data in zip(fitted, sample, strict=False):
-            findings += audit.audit_classes(data, target) + audit.audit_leaks(data, target)
+            findings += data_checks.audit_classes(data, target) + data_checks.audit_leaks(
+                data, target
+            )
     except UserError as refusal:
         findings.append(Finding("untrainable", refusal.problem))
 
@@ -91,18 +93,18 @@ def _bars(about: dict[str, Any]) -> dict[str, float]:
 
 
 def _typed(
-    table: RawTable, name: str, features: dict[str, schema.Typed], targets: dict[str, Column]
-) -> schema.Typed:
+    table: RawTable, name: str, features: dict[str, infer.Typed], targets: dict[str, Column]
+) -> infer.Typed:
     if name in targets:
-        return schema.Typed(
+        return infer.Typed(
             "category" if isinstance(targets[name], Cells) else "number", targets[name]
         )
-    return features.get(name) or schema.type_column(
+    return features.get(name) or infer.type_column(
         replace(table, findings=[], dates="day-first"), name
     )
 
 
-def _summary(typed: schema.Typed) -> dict[str, Any]:
+def _summary(typed: infer.Typed) -> dict[str, Any]:
     values = typed.values
     blank = blanks_in(values)
     about: dict[str, Any] = {"blanks": int(blank.sum())}

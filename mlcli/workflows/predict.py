@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from mlcli.core.errors import UserError, counted, quoted
-from mlcli.core.result import Facts, Finding, Result
-from mlcli.data import writing
-from mlcli.data.layout import names_by_position
-from mlcli.data.table import Cells, Column, as_cells, table_of_frame
-from mlcli.storage.config import Config
-from mlcli.storage.files import check_output, replacing
-from mlcli.workflows.families import family_of
-from mlcli.workflows.families.base import Opened
-from mlcli.workflows.loading import NewData, data_source
-from mlcli.workflows.opening import open_model
+from mlcli.io.csv import writer
+from mlcli.io.csv.dialect import names_by_position
+from mlcli.io.table import Cells, Column, as_cells, table_of_frame
+from mlcli.render.blocks import Facts, Finding, Result
+from mlcli.storage.atomic import check_output, replacing
+from mlcli.tasks import family_of
+from mlcli.tasks.base import Opened
+from mlcli.tasks.reading import NewData, data_source
+from mlcli.workflows.config import Config
+from mlcli.workflows.load_model import open_model
 
 _PROBABILITY_DIGITS = 9
 _MORE = " Later rows have more."
@@ -47,7 +47,7 @@ class Predictor:
         columns = family_of(self.opened.saved.task).predict(self.opened, table)
         for finding in table.findings:
             warnings.warn(finding.message, stacklevel=2)
-        return writing.frame_of(columns, frame)
+        return writer.frame_of(columns, frame)
 
 
 def predict(
@@ -70,7 +70,7 @@ def predict(
         with replacing(out) as file:
             document = {"rows": _write_csv(batches, file.write), "out": out}
     elif as_json:
-        records = [record for columns in batches for record in writing.records_of(columns)]
+        records = [record for columns in batches for record in writer.records_of(columns)]
         document = {"rows": len(records), "predictions": records}
     else:
         _write_csv(batches, write)
@@ -86,13 +86,13 @@ def _write_csv(batches: Iterator[dict[str, Column]], write: Callable[[bytes], ob
     rows = 0
     for number, columns in enumerate(batches):
         if not number:
-            write(writing.header_line(columns).encode())
+            write(writer.header_line(columns).encode())
         digits = {
             n: _PROBABILITY_DIGITS
             for n, c in columns.items()
             if n.startswith("p_") and not isinstance(c, Cells)
         }
-        write(writing.csv_rows(columns, digits).encode())
+        write(writer.csv_rows(columns, digits).encode())
         rows += len(next(iter(columns.values())))
     return rows
 

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlcli.core.context import Curve
 from mlcli.core.errors import UserError
 from mlcli.core.learner import SUPERVISED
-from mlcli.core.result import Advice, Block, Chart, Facts, Finding, Section, Table, Verbatim
-from mlcli.core.settings import flattened, spelled
-from mlcli.storage.config import Config
-from mlcli.storage.files import check_output
-from mlcli.workflows.blocks import curve_chart, metrics_table
-from mlcli.workflows.commands import train_command
+from mlcli.core.monitor import Curve
+from mlcli.core.params import flattened, spelled
+from mlcli.model_selection.session import Session
+from mlcli.render.blocks import Advice, Block, Chart, Facts, Finding, Section, Table, Verbatim
+from mlcli.render.views.common import curve_chart, metrics_table
+from mlcli.storage.atomic import check_output
+from mlcli.tasks import family_of
+from mlcli.tasks.base import Opened, TableFamily
+from mlcli.tasks.run import part_sizes
+from mlcli.workflows.config import Config
 from mlcli.workflows.diagnose import learning_curve
 from mlcli.workflows.explain import fitted_parts, importance_reading, model_reading
-from mlcli.workflows.families import family_of
-from mlcli.workflows.families.base import Opened, TableFamily
-from mlcli.workflows.families.supervised.refitting import Refitter
-from mlcli.workflows.listing import flat_metrics
-from mlcli.workflows.opening import open_model
-from mlcli.workflows.run import part_sizes
-from mlcli.workflows.session import Session
+from mlcli.workflows.load_model import open_model
+from mlcli.workflows.refitter import Refitter
+from mlcli.workflows.run_records import flat_metrics
+from mlcli.workflows.suggestions import train_command
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlcli.algorithms import registry
+from mlcli.core import registry
 from mlcli.core.errors import RunFailed, UserError, counted, quoted, unknown
-from mlcli.core.result import VERDICTS, Facts, Finding, Result, Table, Verbatim, figure
-from mlcli.core.settings import flattened, spelled
-from mlcli.data.numbers import is_plain
-from mlcli.data.writing import header_line
-from mlcli.storage.config import Config
-from mlcli.storage.runs import RunStore
-from mlcli.workflows import listing
-from mlcli.workflows.listing import Record
-from mlcli.workflows.opening import open_model
+from mlcli.core.params import flattened, spelled
+from mlcli.io.csv.writer import header_line
+from mlcli.io.numbers import is_plain
+from mlcli.render.blocks import VERDICTS, Facts, Finding, Result, Table, Verbatim, figure
+from mlcli.storage.run_store import RunStore
+from mlcli.workflows import run_records
+from mlcli.workflows.config import Config
+from mlcli.workflows.load_model import open_model
+from mlcli.workflows.run_records import Record
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)\s*(.*?)\s*")
 _CHOICES = {"status": ("ok", "failed", "timeout"), "verdict": VERDICTS}
@@ -49,14 +49,14 @@ def runs(query: Query, options: Config) -> Result:
     conditions = [*query.where, *[f"algorithm={options.algorithm}"] * bool(options.algorithm)]
     for condition in conditions:
         records = _filtered(records, condition)
-    is_metric = any(query.sort in listing.scores_of(record) for record in records)
+    is_metric = any(query.sort in run_records.scores_of(record) for record in records)
     metric = query.sort if is_metric else None
     if query.sort and not is_metric:
         fields = _field_of(records, query.sort)
         order = sorted(range(len(records)), key=lambda at: _sort_key(fields[at]))
         records = [records[at] for at in order]
     elif metric or query.action == "best":
-        records = listing.ranked(records, metric)
+        records = run_records.ranked(records, metric)
 
     if query.action == "remove":
         if not (query.ids or conditions):
@@ -89,12 +89,14 @@ def _fields(record: Record) -> dict[str, Any]:
     )
     fields = {key: record.get(key) for key in plain}
     fields |= {
-        key: value for key, value in listing.options_of(record).items() if key in record["config"]
+        key: value
+        for key, value in run_records.options_of(record).items()
+        if key in record["config"]
     }
     fields |= {f"params.{name}": value for name, value in flattened(record["params"]).items()}
     seconds = record.get("seconds")
     fields["seconds"] = seconds.get("fit") if isinstance(seconds, dict) else None
-    return fields | listing.scores_of(record)
+    return fields | run_records.scores_of(record)
 
 
 def _field_of(records: Sequence[Record], name: str) -> list[Any]:
@@ -151,8 +153,8 @@ def _remove(store: RunStore, ids: Sequence[str]) -> Result:
 
 
 def _best(records: Sequence[Record], options: Config) -> Result:
-    usable = [record for record in records if record.get("model") and listing.scores_of(record)]
-    if len({listing.problem_of(record) for record in usable}) > 1:
+    usable = [record for record in records if record.get("model") and run_records.scores_of(record)]
+    if len({run_records.problem_of(record) for record in usable}) > 1:
         raise UserError(
             "These runs are of different data or targets, so none is the best.",
             "Narrow them down: --where data=FILE --where target=COL",
@@ -163,7 +165,7 @@ def _best(records: Sequence[Record], options: Config) -> Result:
         # A model saved with -o may since have been removed, or replaced by another run's.
         with suppress(UserError):
             return Result(
-                listing.summary(record), [Verbatim(open_model(record["id"], options).path)]
+                run_records.summary(record), [Verbatim(open_model(record["id"], options).path)]
             )
     raise RunFailed("No such run has a model.")
 
@@ -198,10 +200,10 @@ def _diff(records: Sequence[Record], query: Query) -> Result:
 
 
 def _list(records: list[Record], metric: str | None, query: Query, store: RunStore) -> Result:
-    most = query.limit or listing.MOST_ROWS
+    most = query.limit or run_records.MOST_ROWS
     if query.action == "group":
-        groups = listing.grouped(records, metric)
-        document, table = groups[: query.limit], listing.groups_table(groups, metric, most)
+        groups = run_records.grouped(records, metric)
+        document, table = groups[: query.limit], run_records.groups_table(groups, metric, most)
         flat = (
             group["options"]
             | {"seeds": group["seeds"]}
@@ -214,8 +216,8 @@ def _list(records: list[Record], metric: str | None, query: Query, store: RunSto
         )
     else:
         document, table = (
-            [*map(listing.summary, records[: query.limit])],
-            listing.runs_table(records, metric, most),
+            [*map(run_records.summary, records[: query.limit])],
+            run_records.runs_table(records, metric, most),
         )
         flat = (_fields(record) for record in records[: query.limit])
     if query.csv:

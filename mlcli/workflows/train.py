@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mlcli.algorithms import registry
+from mlcli.core import registry
 from mlcli.core.errors import Diverged, UserError, unknown
 from mlcli.core.learner import SUPERVISED, Learner, Model
-from mlcli.core.result import Advice, Block, Facts, Finding, Result, figure
-from mlcli.core.settings import flattened, spelled
-from mlcli.storage.config import Config
-from mlcli.workflows.blocks import bar_chart, curve_chart
-from mlcli.workflows.commands import data_only, train_command
-from mlcli.workflows.families import family_of
-from mlcli.workflows.families.base import Family
-from mlcli.workflows.keeping import Destination, package
+from mlcli.core.params import flattened, spelled
+from mlcli.model_selection.session import Session, timed
+from mlcli.render.blocks import Advice, Block, Facts, Finding, Result, figure
+from mlcli.render.views.common import bar_chart, curve_chart
+from mlcli.tasks import family_of
+from mlcli.tasks.base import Family
+from mlcli.tasks.run import Prepared, Run
+from mlcli.workflows.config import Config
 from mlcli.workflows.memory import remembered
-from mlcli.workflows.run import Prepared, Run
-from mlcli.workflows.session import Session, timed
+from mlcli.workflows.save_run import Destination, package
+from mlcli.workflows.suggestions import data_only, train_command
 
 
 def train(config: Config, session: Session) -> Result:

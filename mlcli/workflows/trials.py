@@ -9,24 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.algorithms import registry
-from mlcli.analysis.metrics import COSTS, as_cost
+from mlcli.core import registry
 from mlcli.core.errors import RunFailed, UserError
 from mlcli.core.learner import Learner, Model
-from mlcli.storage.config import Config
-from mlcli.workflows.contest import (
-    cost_of,
-    prepare_contest,
-)
-from mlcli.workflows.experiment import Experiment
-from mlcli.workflows.families.base import Family
-from mlcli.workflows.families.supervised.crossvalidation import fold_scores
-from mlcli.workflows.families.supervised.scoring import merged_metrics
-from mlcli.workflows.run import Prepared
-from mlcli.workflows.search import Trial, propose
-from mlcli.workflows.session import Session
+from mlcli.metrics.predictions import COSTS, as_cost
+from mlcli.metrics.scoring import merged_metrics
+from mlcli.model_selection.cross_validation import fold_scores
+from mlcli.model_selection.executors import Job, Workers
+from mlcli.model_selection.search import Trial, propose
+from mlcli.model_selection.session import Session
+from mlcli.tasks.base import Family
+from mlcli.tasks.run import Prepared
+from mlcli.tasks.table_splits import Experiment
+from mlcli.workflows.config import Config
+from mlcli.workflows.leaderboard import cost_of, prepare_contest
 from mlcli.workflows.train import fit_run
-from mlcli.workflows.workers import Job, Workers
 
 _TRIALS = 40
 # Trials are drawn this many at a time, whatever the workers, so that a cluster draws the same.

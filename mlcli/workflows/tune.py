@@ -7,17 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlcli.algorithms import registry
-from mlcli.analysis.metrics import COSTS
+from mlcli.core import registry
 from mlcli.core.errors import UserError, counted
 from mlcli.core.learner import SUPERVISED
-from mlcli.core.result import Block, Cell, Chart, Facts, Result, Series, Table
-from mlcli.core.settings import flattened, spelled
-from mlcli.storage.config import Config
-from mlcli.storage.files import path_from, replacing
-from mlcli.storage.yaml_file import to_yaml
-from mlcli.workflows.commands import with_settings
-from mlcli.workflows.contest import (
+from mlcli.core.params import flattened, spelled
+from mlcli.metrics.predictions import COSTS
+from mlcli.model_selection.executors import open_workers, share_files
+from mlcli.model_selection.search import Trial, search_space
+from mlcli.model_selection.session import Session
+from mlcli.render.blocks import Block, Cell, Chart, Facts, Result, Series, Table
+from mlcli.storage.atomic import path_from, replacing
+from mlcli.tasks.run import Prepared
+from mlcli.workflows.config import Config
+from mlcli.workflows.config_file import to_yaml
+from mlcli.workflows.leaderboard import (
     Entry,
     attempt,
     blended_entry,
@@ -25,13 +28,10 @@ from mlcli.workflows.contest import (
     settings_by_algorithm,
     usual_algorithms,
 )
-from mlcli.workflows.keeping import Destination, package
-from mlcli.workflows.run import Prepared
-from mlcli.workflows.search import Trial, search_space
-from mlcli.workflows.session import Session
+from mlcli.workflows.save_run import Destination, package
+from mlcli.workflows.suggestions import with_settings
 from mlcli.workflows.train import choose_task, judge_run
 from mlcli.workflows.trials import ROUND, Search, run_trial
-from mlcli.workflows.workers import open_workers, share_files
 
 _SMALL_DEV = 500
 _FOLDS = 5

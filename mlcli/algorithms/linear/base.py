@@ -8,13 +8,13 @@ from itertools import combinations_with_replacement, islice
 
 import numpy as np
 
-from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
 from mlcli.core.errors import UserError
 from mlcli.core.learner import Learner, Model
 from mlcli.core.limits import MOST_TERMS, require_memory
-from mlcli.core.settings import setting
-from mlcli.engines import optimisers
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
+from mlcli.engines import optimizers
 from mlcli.engines.linear import LinearProblem, scores_of
 from mlcli.engines.losses import Loss
 
@@ -184,20 +184,20 @@ class LinearLearner(Learner[LinearModel]):
         if self.solver == "auto":
             tolerance = 1e-11 if problem.x.size < 100_000 else 1e-6
             if l1:
-                return optimisers.quasi_newton(objective, start, penalty, tolerance=tolerance)
+                return optimizers.quasi_newton(objective, start, penalty, tolerance=tolerance)
             is_long = len(problem.x) > _LONG and self.reads_blocks
             if is_long and (steps := _from_a_sample(problem, start, tolerance, context)):
                 return steps
-            return optimisers.quasi_newton(objective, start, 0, problem.preconditioner(), tolerance)
+            return optimizers.quasi_newton(objective, start, 0, problem.preconditioner(), tolerance)
         batch = self.batch_size if self.solver == "sgd" else None
         safe_rate = problem.safe_rate(batch)
         rate = self.learning_rate or safe_rate
         context.details["learning_rate"] = rate
         context.safe_settings = {"learning_rate": float(f"{safe_rate * 0.9:.1g}")}
         if batch is None:
-            return _until_flat(optimisers.gradient_descent(objective, start, penalty, rate))
+            return _until_flat(optimizers.gradient_descent(objective, start, penalty, rate))
         epoch = partial(problem.batch_gradients, batch, context.rng)
-        walk = optimisers.stochastic_descent(epoch, start, penalty, rate, self.epochs or 1)
+        walk = optimizers.stochastic_descent(epoch, start, penalty, rate, self.epochs or 1)
         return ((parameters, None) for parameters in walk)
 
 
@@ -211,7 +211,7 @@ def _from_a_sample(
     rows = np.unique(context.rng.integers(len(problem.x), size=_SAMPLE))
     sample = replace(problem.take(rows), l2=max(problem.l2, 1 / _SAMPLE))
     inverse = sample.preconditioner()
-    rough = optimisers.quasi_newton(sample.cost_and_gradient, start, 0, inverse, 1e-4)
+    rough = optimizers.quasi_newton(sample.cost_and_gradient, start, 0, inverse, 1e-4)
     near = [start, *(point for point, _ in islice(rough, 100))][-1]
     at_near = problem.cost_and_gradient(near)
     if not at_near[0] < context.curve.train[0]:
@@ -222,7 +222,7 @@ def _from_a_sample(
 
     is_newton = start.shape[1] == 1 and len(start) < _SAMPLE / 50
     inverse = sample.newton(near) if is_newton else inverse
-    return optimisers.quasi_newton(objective, near, 0, inverse, tolerance, is_newton)
+    return optimizers.quasi_newton(objective, near, 0, inverse, tolerance, is_newton)
 
 
 def _until_flat(steps: Iterator[tuple[Array, float]]) -> Iterator[tuple[Array, float]]:

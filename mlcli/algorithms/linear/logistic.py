@@ -4,8 +4,8 @@ from typing import ClassVar
 import numpy as np
 
 from mlcli.algorithms.linear.base import LinearLearner, LinearModel, fit_terms
-from mlcli.core.context import FitContext
 from mlcli.core.dataset import Dataset
+from mlcli.core.monitor import FitContext
 from mlcli.engines.linear import LinearProblem
 from mlcli.engines.losses import usual_loss
 

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from mlcli.algorithms.linear.base import LinearLearner, LinearModel, fit_terms
-from mlcli.core.context import FitContext
 from mlcli.core.dataset import Array, Dataset
+from mlcli.core.monitor import FitContext
 from mlcli.engines.linear import LinearProblem, scores_of
 from mlcli.engines.losses import Loss
 

@@ -4,9 +4,9 @@ from typing import ClassVar
 import numpy as np
 
 from mlcli.algorithms.linear.base import LinearLearner, LinearModel, fit_terms
-from mlcli.core.context import FitContext
 from mlcli.core.dataset import Dataset
-from mlcli.core.settings import setting
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
 from mlcli.engines.linear import LinearProblem
 from mlcli.engines.losses import Absolute, Squared, target_scale
 

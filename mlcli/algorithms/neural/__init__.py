@@ -1,1 +1,1 @@
-"""Networks of dense layers."""
+"""Multilayer perceptrons and autoencoders."""

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.algorithms.anomalies.base import Detector
-from mlcli.core.context import FitContext
+from mlcli.algorithms.anomaly.base import Detector
+from mlcli.algorithms.neural.epochs import Examples, as_inputs, run_epochs
+from mlcli.algorithms.neural.network import Network, Trainer
+from mlcli.algorithms.reducer import Reducer, mean_row, require_components
 from mlcli.core.dataset import Array, Dataset
-from mlcli.core.settings import setting
-from mlcli.engines.epochs import Examples, as_inputs, run_epochs
-from mlcli.engines.network import Network, Trainer
-from mlcli.engines.reduction import Reducer, mean_row, require_components
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
 
 _PATIENCE = 10
 # Automatic epochs show the network about this many rows, if that is from 3 to 100 passes.

@@ -1,146 +1,170 @@
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+"""Dense layers in float32, and the gradient steps that train them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from mlcli.core.context import FitContext
-from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Learner, Model, MultitaskLearner
-from mlcli.core.settings import setting
-from mlcli.engines.composition import chained
-from mlcli.engines.epochs import Examples, run_epochs
-from mlcli.engines.heads import TasksCost, fit_heads
-from mlcli.engines.network import OPTIMIZERS, Trainer
-from mlcli.engines.ramps import fit_ramps
+from mlcli.core.dataset import Array
+from mlcli.core.errors import UserError
+from mlcli.core.learner import Model
+from mlcli.core.limits import MOST_LAYERS, MOST_WEIGHTS, require_memory
+from mlcli.core.parallel import map_blocks
 
-_SMALL = 1000
-_LARGE = 5000
-# A run this short cannot overfit, and is asked for to be quick.
-_FEW_EPOCHS = 20
-_MOST_RAMPS = 400
-_MOST_RAMP_CELLS = 100_000_000
+OPTIMIZERS = ("adam", "sgd")
+
+_MOMENTUM = 0.9
+_SQUARES_MEMORY = 0.99
+_BLOCK_ROWS = 1024
+# Subnormal numbers are a hundred times slower, so fading values are zeroed before they get there.
+_NEGLIGIBLE = 1e-20
+_STEPS_PER_FLUSH = 128
 
 
 @dataclass(frozen=True)
-class NeuralNetwork(Learner[Model], MultitaskLearner):
-    """Layers of rectified units, which several targets can share."""
+class Layer(Model):
+    """x·weights + bias, followed by max(0, ·) if it is rectified."""
 
-    hidden: tuple[int, ...] | None = setting(
-        None,
-        "Units in each hidden layer. auto is [128,128], or [256,128] from 5,000 rows.",
-        low=1,
-        high=16_384,
-        tune=((32,), (256,), (128, 128), (256, 128), (256, 256, 256)),
-    )
-    learning_rate: float | None = setting(
-        None,
-        "Step size. auto is 0.005 or 0.008 for adam, and 0.03 for sgd.",
-        above=0,
-        high=1e6,
-        tune=(0.001, 0.003, 0.008, 0.02),
-    )
-    l2: float | None = setting(
-        None,
-        "Weight decay: a step shrinks the weights by learning_rate × l2. auto falls with the rows.",
-        low=0,
-        tune=(1.0, 0.3, 0.1, 0.01),
-    )
-    dropout: float | None = setting(
-        None,
-        "Share of the units left out of each step. auto is 0.1, or 0 if epochs is 20 or fewer.",
-        low=0,
-        high=0.9,
-        tune=(0.4, 0.2, 0.1, 0.0),
-    )
-    bins: int | None = setting(
-        None,
-        "Extra inputs per number, each rising between two quantiles; 1 adds none. auto is up to "
-        "12, or 1 if epochs is 20 or fewer.",
-        low=1,
-        high=256,
-        tune=(1, 4, 12, 32),
-    )
-    epochs: int | None = setting(
-        None, "Most passes over the rows. auto is 10 to 200.", low=1, high=10**6
-    )
-    batch_size: int | None = setting(None, "Most rows in a step. auto is 32 to 512.", low=1)
-    optimizer: str = setting("adam", "sgd has a momentum of 0.9.", choices=OPTIMIZERS)
-    early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
+    weights: Array
+    bias: Array
+    rectified: bool
 
-    @property
-    def needs_dev(self) -> bool:
-        return self.early_stopping
+    def predict(self, x: Array) -> Array:
+        out: Array = x @ self.weights
+        out += self.bias
+        if self.rectified:
+            # NumPy compares with a row of zeros three times as fast as with a scalar.
+            np.maximum(out, np.zeros(len(self.bias), out.dtype), out=out)
+        return out
 
-    def adapted(self, data: Dataset) -> "NeuralNetwork":
-        rows, numbers = len(data), max(1, len(data.columns_of("number")))
-        is_brief = self.epochs is not None and self.epochs <= _FEW_EPOCHS
-        ramps = min(_MOST_RAMPS, _MOST_RAMP_CELLS // rows)
-        rate = 0.005 if rows < _LARGE else 0.008
-        decay = float(np.clip(1500 / rows, 0.01, 0.3))
-        if self.optimizer == "sgd":
-            rate, decay = 0.03, decay / 30
-        automatic: dict[str, Any] = {
-            "hidden": (128, 128) if rows < _LARGE else (256, 128),
-            "learning_rate": rate,
-            "l2": float(f"{decay:.1g}"),
-            "dropout": 0.0 if is_brief else 0.1,
-            "bins": 1 if is_brief else int(np.clip(ramps // numbers, 1, 12)),
-            "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
-            "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
-        }
-        return self._filled(automatic)
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
-        return self.fit_tasks([data], [context.dev] if context.dev else [], context)
+@dataclass(frozen=True)
+class Network(Model):
+    layers: tuple[Layer, ...]
 
-    def fit_tasks(
-        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
-    ) -> Model:
-        assert self.bins and self.epochs and self.batch_size and self.learning_rate
-        ramps, (heads, start) = fit_ramps(tasks[0], self.bins, context.rng), fit_heads(tasks)
-        # A trace of doubt in the labels keeps the scores of easy rows from growing for ever.
-        cost = TasksCost(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
-        train = Examples(ramps.predict(tasks[0].x), cost)
-        held = Examples(ramps.predict(dev[0].x), TasksCost(heads, dev)) if dev else None
-        trainer = Trainer(
-            (train.x.shape[1], *(self.hidden or ()), len(start)),
-            context.rng,
-            self.learning_rate,
-            self.optimizer,
-            self.l2 or 0.0,
-            self.dropout or 0.0,
+    def forward(self, x: Array) -> Array:
+        """The outputs for one float32 row, or for a batch of them."""
+        for layer in self.layers:
+            x = layer.predict(x)
+        return x
+
+    def predict(self, x: Array) -> Array:
+        blocks = map_blocks(
+            lambda rows: self.forward(x[rows].astype(np.float32, copy=False)), len(x), _BLOCK_ROWS
         )
-        # Training starts from the baseline.
-        last = trainer.network.layers[-1]
-        last.weights[:], last.bias[:] = last.weights / 10, start
-        patience = int(np.clip(self.epochs / 10, 8, 20)) * self.early_stopping
-        context.begin(cost.name, "epoch", self.epochs, patience)
-        usual = replace(self, learning_rate=None).adapted(tasks[0]).learning_rate or 0.0
-        context.safe_settings["learning_rate"] = min(usual, self.learning_rate / 10)
-        context.details["weights"] = len(trainer.parameters)
-        network, kept = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)
-        if self.early_stopping:
-            # Left automatic, bins and dropout would change with the number of epochs.
-            context.choose(epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout)
-        return chained(ramps, network, heads)
+        return np.concatenate(blocks, dtype=float)
 
-    def seconds(self, data: Dataset) -> float:
-        full = self.adapted(data)
-        sizes = (data.width * (full.bins or 1), *(full.hidden or ()), max(1, data.classes))
-        weights = sum(inputs * units for inputs, units in pairwise(sizes))
-        epochs = min(full.epochs or 1, 40 if self.early_stopping else np.inf)
-        return epochs * len(data) * (1e-6 + 7e-11 * weights)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
-        pace: dict[str, object] = dict.fromkeys(("learning_rate", "epochs", "batch_size"))
-        pace |= {"optimizer": "adam", "early_stopping": True}
-        usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins"))
-        if self.adapted(data) != NeuralNetwork().adapted(data):
-            return [pace, usual] if verdict == "not_converged" else [usual]
-        if verdict == "not_converged":
-            return [{"epochs": 4 * (self.adapted(data).epochs or 1)}]
-        if verdict == "overfitting":
-            return [{"dropout": 0.3, "l2": 1.0}]
-        return [{"hidden": (256, 256, 256), "dropout": 0.0}]
+class Trainer:
+    """A network in training: call `forward`, and then `step` with the gradient of the cost.
+
+    `sizes` runs from the inputs to the outputs. The last layer is linear, as are those in `linear`,
+    counted from 0. All parameters lie in one vector, so that a step is a few long operations.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        learning_rate: float,
+        optimizer: str = "adam",
+        l2: float = 0.0,
+        dropout: float = 0.0,
+        linear: Collection[int] = (),
+    ) -> None:
+        self.learning_rate, self.steps = learning_rate, 0
+        self._rng, self._optimizer, self._l2, self._dropout = rng, optimizer, l2, dropout
+        self._shapes = list(pairwise(sizes))
+        self._linear = {*linear, len(self._shapes) - 1}
+        self._weight_count = sum(inputs * units for inputs, units in self._shapes)
+        count = self._weight_count + sum(sizes[1:])
+        if count > MOST_WEIGHTS or len(self._shapes) > MOST_LAYERS:
+            raise UserError(
+                f"The network has {count:,} weights in {len(self._shapes):,} layers; the limits "
+                f"are {MOST_WEIGHTS:,} and {MOST_LAYERS}.",
+                "Set fewer or smaller layers, such as hidden=[256,128].",
+            )
+        require_memory(32 * count, f"A network of {count:,} weights", "Use smaller layers.")
+        self.parameters, self.gradient, self._velocity, self._squares, self._change = (
+            np.zeros(count, np.float32) for _ in range(5)
+        )
+        # Both are views: `network` changes with every step.
+        self.network, self._slopes = self.laid_out(self.parameters), self.laid_out(self.gradient)
+        self._inputs: list[Array] = []
+        for layer in self.network.layers:
+            reach = (1 / len(layer.weights)) ** 0.5
+            layer.weights[:] = rng.uniform(-reach, reach, layer.weights.shape)
+            layer.bias[:] = rng.uniform(-reach, reach, layer.bias.shape) * layer.rectified
+
+    def laid_out(self, vector: Array) -> Network:
+        """The network whose arrays are views of `vector`: all weights, and then all biases."""
+        lengths = [a * b for a, b in self._shapes] + [units for _, units in self._shapes]
+        parts, depth = np.split(vector, np.cumsum(lengths)), len(self._shapes)
+        layers = (
+            Layer(parts[at].reshape(shape), parts[depth + at], at not in self._linear)
+            for at, shape in enumerate(self._shapes)
+        )
+        return Network(tuple(layers))
+
+    def snapshot(self) -> Network:
+        """The network as it is now, which later steps leave alone."""
+        return self.laid_out(self.parameters.copy())
+
+    def forward(self, x: Array) -> Array:
+        """The outputs for a float32 batch, with dropout."""
+        self._inputs.clear()
+        for layer in self.network.layers:
+            self._inputs.append(x)
+            x = layer.predict(x)
+            if self._dropout and layer.rectified:
+                # Each 64-bit draw serves four units.
+                draws = self._rng.bit_generator.random_raw(x.size // 4 + 1).view(np.uint16)
+                x *= draws[: x.size].reshape(x.shape) >= int(self._dropout * 2**16)
+                x *= 1 / (1 - self._dropout)
+        return x
+
+    def backward(self, gradient: Array) -> None:
+        """Fill `self.gradient`, given the cost's gradient in the outputs of the last `forward`."""
+        layers, gradient = self.network.layers, gradient.astype(np.float32, copy=False)
+        ones = np.ones(len(gradient), np.float32)
+        for at in reversed(range(len(layers))):
+            inputs, slopes = self._inputs[at], self._slopes.layers[at]
+            np.dot(inputs.T, gradient, out=slopes.weights)
+            np.dot(ones, gradient, out=slopes.bias)
+            if at:
+                gradient = np.dot(gradient, layers[at].weights.T)
+                if layers[at - 1].rectified:
+                    # A unit that was dropped is 0 too, so one mask serves for both.
+                    gradient *= inputs > 0
+                    if self._dropout:
+                        gradient *= 1 / (1 - self._dropout)
+
+    def step(self, gradient: Array) -> None:
+        """Move the parameters against the gradient, which is given as for `backward`."""
+        self.backward(gradient)
+        self.steps += 1
+        self._velocity *= _MOMENTUM
+        self._velocity += self.gradient
+        if self._l2:
+            self.parameters[: self._weight_count] *= max(0, 1 - self.learning_rate * self._l2)
+        if self._optimizer == "adam":
+            self.parameters -= self._adam_change()
+        else:
+            self.parameters -= np.multiply(self._velocity, self.learning_rate, out=self._change)
+        if self.steps % _STEPS_PER_FLUSH == 0:
+            for vector in (self.parameters, self._velocity, self._squares):
+                vector *= np.abs(vector) > _NEGLIGIBLE
+
+    def _adam_change(self) -> Array:
+        """rate × mean(g) / (√mean(g²) + ε), where each mean is a fading sum over its count."""
+        count = (1 - _MOMENTUM**self.steps) / (1 - _MOMENTUM)
+        root_count = ((1 - _SQUARES_MEMORY**self.steps) / (1 - _SQUARES_MEMORY)) ** 0.5
+        change = self._change
+        self._squares *= _SQUARES_MEMORY
+        self._squares += np.square(self.gradient, out=change)
+        np.sqrt(self._squares, out=change)
+        change += 1e-8 * root_count
+        np.divide(self._velocity, change, out=change)
+        change *= self.learning_rate * root_count / count
+        return change

@@ -1,1 +1,0 @@
-"""Detectors of odd rows."""

@@ -1,0 +1,63 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlcli.algorithms.anomaly.base import Detector
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Model
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
+from mlcli.engines.gaussians import Gaussians, estimate
+
+# With fewer rows than this per feature, most correlations are noise.
+_ROWS_PER_FEATURE = 5
+# A variance under this is rounding.
+_CONSTANT = 1e-24
+
+
+@dataclass(frozen=True)
+class Surprise(Model):
+    """−log p(row)."""
+
+    gaussian: Gaussians
+
+    def predict(self, x: Array) -> Array:
+        return -self.gaussian.log_density(x)
+
+
+@dataclass(frozen=True)
+class GaussianAnomaly(Detector[Surprise]):
+    """One Gaussian over the rows: the lower its density at a row, the odder the row."""
+
+    variance_floor: float = setting(
+        1e-3,
+        "Share of a feature's variance that is added to it, which weakens the correlations.",
+        low=1e-9,
+        tune=(1.0, 0.1, 0.01, 1e-3, 1e-6),
+    )
+    covariance: str | None = setting(
+        None,
+        "full also sees odd combinations of values. "
+        f"auto is full from {_ROWS_PER_FEATURE} rows a feature.",
+        choices=("diagonal", "full"),
+    )
+
+    def adapted(self, data: Dataset) -> "GaussianAnomaly":
+        width = sum(len(feature.levels) or 1 for feature in data.features)
+        usual = "full" if len(data) >= _ROWS_PER_FEATURE * width else "diagonal"
+        return replace(self, covariance=self.covariance or usual)
+
+    def fit(self, data: Dataset, context: FitContext) -> Surprise:
+        context.details["covariance"] = self.covariance or ""
+        variances = np.var(data.x, axis=0)
+        floor = self.variance_floor * np.where(variances > _CONSTANT, variances, 1)
+        return Surprise(estimate(data.x, data.weights[:, None], self.covariance == "full", floor))
+
+    def seconds(self, data: Dataset) -> float:
+        is_full = self.adapted(data).covariance == "full"
+        return (3e-8 + 1e-10 * data.width * is_full) * data.x.size
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if verdict == "overfitting":
+            return [{"covariance": "diagonal"}, {"variance_floor": max(0.1, self.variance_floor)}]
+        return [{"covariance": "diagonal" if self.covariance == "full" else "full"}]

@@ -1,0 +1,85 @@
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlcli.algorithms.anomaly.base import Detector
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Model
+from mlcli.core.limits import require_memory
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
+from mlcli.engines.trees import Trees
+from mlcli.kernels.isolation import DEPTH, END, START, grow_isolation_tree
+from mlcli.kernels.trees import BINS
+
+
+@dataclass(frozen=True)
+class Isolation(Model):
+    """2^−(a row's mean depth over the usual depth): near 1 if it is odd, and under ½ if not."""
+
+    relative_depths: Trees
+
+    def predict(self, x: Array) -> Array:
+        return np.asarray(np.exp2(-self.relative_depths.predict(x)))
+
+
+@dataclass(frozen=True)
+class IsolationForest(Detector[Isolation]):
+    """Trees of random cuts: the fewer cuts it takes to set a row apart, the odder the row."""
+
+    sample: int = setting(
+        256, "Rows that each tree is grown on.", low=2, high=100_000, tune=(32, 64, 256, 1024, 4096)
+    )
+    trees: int = setting(100, "Trees to grow.", low=1, high=100_000)
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    def fit(self, data: Dataset, context: FitContext) -> Isolation:
+        size = min(self.sample, int(np.count_nonzero(data.weights)))
+        require_memory(120 * size * self.trees, "The forest", "Lower sample or trees.")
+        columns, is_category = np.require(data.x.T, np.float64, ("C", "W")), data.is_category
+        rng, features, depths = context.rng, np.arange(data.width), _usual_depths(size)
+        deepest, room = math.ceil(math.log2(size)), 2 * size
+
+        def grow(rows: Array) -> Trees:
+            nodes, spans = np.zeros((2, room, 3), np.int32)
+            cuts, chance = np.zeros(room), (rng.integers(2**62, size=room), rng.random(room))
+            count = grow_isolation_tree(
+                columns, is_category, rows, features, *chance, deepest, nodes, cuts, spans
+            )
+            # A leaf that still holds several rows stands for the subtree that would part them.
+            spans, no_subsets = spans[:count], np.zeros((0, BINS // 64), np.int64)
+            paths = spans[:, DEPTH] + depths[spans[:, END] - spans[:, START]]
+            return Trees.single(nodes[:count], cuts[:count], no_subsets, paths[:, None])
+
+        grown: list[Trees] = []
+        for rows in _samples(data, self.trees, size, rng):
+            grown.append(grow(rows))
+            if not context.advance(len(grown), self.trees):
+                break
+        forest = Trees.joined(grown)
+        return Isolation(replace(forest, values=forest.values / (len(grown) * (depths[-1] or 1))))
+
+    def seconds(self, data: Dataset) -> float:
+        return self.trees * (1e-8 * len(data) + 3e-7 * min(self.sample, len(data)))
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if self.trees < 50:
+            return [{"trees": 100}]
+        if verdict == "overfitting":
+            return [{"sample": max(2, min(self.sample, len(data)) // 4)}]
+        return [{"sample": min(8 * self.sample, 100_000)}] if self.sample < len(data) else []
+
+
+def _samples(data: Dataset, count: int, size: int, rng: np.random.Generator) -> Array:
+    if data.weight is not None:
+        return rng.choice(len(data), (count, size), p=data.weight / data.weight.sum())
+    return np.array([rng.choice(len(data), size, replace=False) for _ in range(count)])
+
+
+def _usual_depths(most: int) -> Array:
+    """For 0 to `most` rows, their mean depth in a random tree: 2·(½ + ⅓ + … + 1/rows)."""
+    return np.append([0, 0], np.cumsum(2 / np.arange(2, most + 1)))

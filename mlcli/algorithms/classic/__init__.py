@@ -1,1 +1,0 @@
-"""Single models from the textbooks."""

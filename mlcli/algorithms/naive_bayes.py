@@ -1,0 +1,143 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Learner, Model
+from mlcli.core.monitor import FitContext
+from mlcli.core.parallel import map_blocks, sum_blocks
+from mlcli.core.params import setting
+from mlcli.engines.column_stats import (
+    as_run,
+    block_rows,
+    column_ranges,
+    middle_and_size,
+    unbuffered,
+)
+from mlcli.engines.losses import log_of, softmax
+
+_FARTHEST = 1e12
+
+
+@dataclass(frozen=True)
+class NaiveBayesModel(Model):
+    """log p(class | row) = log prior + Σ log p(feature | class), over the features present."""
+
+    prior: Array
+    # Numbers are Gaussian, after (x − centre)/size; `means` and `variances` are feature × class.
+    numbers: Array
+    centre: Array
+    size: Array
+    means: Array
+    variances: Array
+    # Each category has a table of log p(level | class).
+    categories: Array
+    level_tables: tuple[Array, ...]
+    # Words are multinomial.
+    words: Array
+    word_table: Array
+
+    def check(self) -> None:
+        tables = (self.means, self.variances, self.word_table, *self.level_tables)
+        if any(table.shape[1:] != self.prior.shape for table in tables):
+            raise ValueError("a table lacks a column per class")
+
+    def predict(self, x: Array) -> Array:
+        block = block_rows(x.shape[1])
+        return np.vstack(map_blocks(lambda rows: softmax(self.log_joint(x[rows])), len(x), block))
+
+    def log_joint(self, x: Array) -> Array:
+        total = log_of(self.prior) + x[:, as_run(self.words)] @ self.word_table
+        values, present = _standardised(x[:, as_run(self.numbers)], self.centre, self.size)
+        precision = 1 / self.variances
+        constants = self.means**2 * precision + np.log(self.variances)
+        total += values @ (self.means * precision) - 0.5 * (values * values) @ precision
+        total -= 0.5 * (constants.sum(axis=0) if present is None else present @ constants)
+        for at, table in zip(self.categories, self.level_tables, strict=True):
+            known = np.flatnonzero(x[:, at] < len(table))
+            total[known] += table[x[known, at].astype(np.intp)]
+        return np.asarray(total)
+
+
+def _standardised(x: Array, centre: Array, size: Array) -> tuple[Array, Array | None]:
+    """The values with 0 for a blank, and 1 where there is a value, unless that is everywhere."""
+    with unbuffered(over="ignore"):
+        values = x - centre
+        values /= size
+    if -_FARTHEST <= values.min(initial=0) <= values.max(initial=0) <= _FARTHEST:
+        return values, None
+    blank = np.isnan(values)
+    return np.where(blank, 0, values.clip(-_FARTHEST, _FARTHEST)), (~blank).astype(float)
+
+
+def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) -> NaiveBayesModel:
+    """The model for rows that belong to each class by the weights in `memberships`."""
+    numbers, words = data.columns_of("number", "flag"), data.columns_of("word")
+    run, block = as_run(numbers), block_rows(len(numbers))
+    centre, size = middle_and_size(*column_ranges(data.x, numbers))
+
+    def moments(rows: slice) -> Array:
+        values, present = _standardised(data.x[rows, run], centre, size)
+        shares = memberships[rows]
+        counts, sums = np.tile(shares.sum(axis=0), (len(numbers), 1)), values.T @ shares
+        squares = np.square(values, out=values).T @ shares
+        return np.array([counts if present is None else present.T @ shares, sums, squares])
+
+    counts, sums, squares = sum_blocks(moments, len(data), block)
+    total = np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
+    overall_mean = sums.sum(axis=1, keepdims=True) / total
+    overall = np.maximum(squares.sum(axis=1, keepdims=True) / total - overall_mean**2, 1e-12)
+    seen = np.maximum(counts, 1e-12)
+    means = np.where(counts > 1e-9, sums / seen, overall_mean)
+    variances = np.where(counts > 1.5, np.maximum(squares / seen - means**2, 0), overall)
+
+    categories, tables = data.columns_of("category"), []
+    for at in categories:
+        known = np.flatnonzero(~np.isnan(data.x[:, at]))
+        found = np.zeros((len(data.features[at].levels), memberships.shape[1]))
+        np.add.at(found, data.x[known, at].astype(np.intp), memberships[known])
+        tables.append(_log_shares(found + smoothing))
+    word_table = (
+        _log_shares((data.x.T @ memberships)[words] + smoothing) if len(words) else means[:0]
+    )
+    prior = memberships.sum(axis=0) / memberships.sum()
+    gaussians = (numbers, centre, size, means, variances + floor * overall)
+    return NaiveBayesModel(prior, *gaussians, categories, tuple(tables), words, word_table)
+
+
+def _log_shares(counts: Array) -> Array:
+    return np.asarray(np.log(counts / counts.sum(axis=0)))
+
+
+@dataclass(frozen=True)
+class NaiveBayes(Learner[NaiveBayesModel]):
+    """Independent features within a class: Gaussian numbers, categories and counted words."""
+
+    tasks: ClassVar = ("classification",)
+
+    smoothing: float = setting(
+        1.0, "Added to the count of every category and word.", above=0, tune=(3.0, 1.0, 0.3, 0.1)
+    )
+    variance_floor: float = setting(
+        1e-3,
+        "Share of a number's variance that is added to each class's.",
+        above=0,
+        tune=(1.0, 0.1, 0.01, 1e-3, 1e-6),
+    )
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    def fit(self, data: Dataset, context: FitContext) -> NaiveBayesModel:
+        # Stored by class, since NumPy works slowly along a short last axis.
+        memberships = ((data.y == np.arange(data.classes)[:, None]) * data.weights).T
+        return estimate(data, memberships, self.smoothing, self.variance_floor)
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if verdict == "underfitting" and (self.smoothing > 3 or self.variance_floor > 0.1):
+            return [{"smoothing": 1.0, "variance_floor": 1e-3}]
+        if verdict == "overfitting" and self.smoothing < 1:
+            return [{"smoothing": 1.0}]
+        return []

@@ -1,0 +1,92 @@
+"""Training a network on shuffled mini-batches, for any cost."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mlcli.algorithms.neural.network import Network, Trainer
+from mlcli.core.dataset import Array
+from mlcli.core.errors import Diverged
+from mlcli.core.limits import require_memory
+from mlcli.core.monitor import FitContext
+from mlcli.core.parallel import one_blas_thread
+
+# From the outputs for some rows, and those rows' indices: their mean cost, and its gradient.
+Cost: TypeAlias = Callable[[Array, Array], tuple[float, Array]]
+
+# The average of the weights remembers about this share of the steps so far.
+_AVERAGED_SHARE = 0.2
+_STEPS_PER_AVERAGE = 4
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Inputs in float32, stored by row, and the cost of a network's outputs for them."""
+
+    x: Array
+    cost: Cost
+
+    def mean_cost(self, network: Network) -> float:
+        return self.cost(network.predict(self.x), np.arange(len(self.x)))[0]
+
+
+def as_inputs(x: Array) -> Array:
+    return np.ascontiguousarray(x, np.float32)
+
+
+def run_epochs(
+    trainer: Trainer,
+    train: Examples,
+    dev: Examples | None,
+    epochs: int,
+    batch_size: int,
+    context: FitContext,
+) -> tuple[Network, int]:
+    """The network that was kept, and its epoch. Call `context.begin` first.
+
+    With patience and dev rows that is the best on dev, and otherwise the last. Its weights are a
+    running average. That removes the noise of the steps as a falling rate would, but needs no
+    horizon, so a shorter run repeats the start of a longer one.
+    """
+    rows, units = len(train.x), sum(len(layer.bias) for layer in trainer.network.layers)
+    require_memory(16 * min(batch_size, rows) * units, "A batch", "Lower batch_size.")
+    average, kept = trainer.parameters.copy(), (trainer.snapshot(), 1)
+    network = trainer.laid_out(average)
+    # Threads change the last digits of a product, and training would magnify the difference.
+    with one_blas_thread():
+        context.record(0, train.mean_cost(network), dev.mean_cost(network) if dev else None)
+        for epoch in range(1, epochs + 1):
+            cost = _run_epoch(trainer, train, batch_size, average, context)
+            goes_on = context.record(epoch, cost, dev.mean_cost(network) if dev else None)
+            if epoch == 1 or context.curve.kept in (None, epoch):
+                kept = trainer.laid_out(average.copy()), epoch
+            if not goes_on:
+                break
+    context.require_descent()
+    if not np.isfinite(average).all():
+        raise Diverged("The weights blew up in the last step.")
+    return kept
+
+
+def _run_epoch(
+    trainer: Trainer, train: Examples, batch_size: int, average: Array, context: FitContext
+) -> float:
+    """One pass, which updates `average` too. Returns the mean cost of its batches."""
+    order, costs = context.rng.permutation(len(train.x)), []
+    # Batches are of even size, since a short last one would take a wild step.
+    for batch in np.array_split(order, -(-len(order) // batch_size)):
+        cost, gradient = train.cost(trainer.forward(train.x.take(batch, axis=0)), batch)
+        trainer.step(gradient)
+        costs.append(cost)
+        memory = _AVERAGED_SHARE * trainer.steps
+        if memory <= _STEPS_PER_AVERAGE:
+            average[:] = trainer.parameters
+        elif trainer.steps % _STEPS_PER_AVERAGE == 0:
+            average += (trainer.parameters - average) * (_STEPS_PER_AVERAGE / memory)
+        if time.monotonic() > context.deadline:
+            context.timed_out = True
+            break
+    return sum(costs) / len(costs)

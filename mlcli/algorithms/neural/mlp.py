@@ -1,0 +1,146 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mlcli.algorithms.neural.epochs import Examples, run_epochs
+from mlcli.algorithms.neural.heads import TasksCost, fit_heads
+from mlcli.algorithms.neural.network import OPTIMIZERS, Trainer
+from mlcli.core.composition import chained
+from mlcli.core.dataset import Dataset
+from mlcli.core.learner import Learner, Model, MultitaskLearner
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
+from mlcli.preprocessing.piecewise_linear import fit_ramps
+
+_SMALL = 1000
+_LARGE = 5000
+# A run this short cannot overfit, and is asked for to be quick.
+_FEW_EPOCHS = 20
+_MOST_RAMPS = 400
+_MOST_RAMP_CELLS = 100_000_000
+
+
+@dataclass(frozen=True)
+class NeuralNetwork(Learner[Model], MultitaskLearner):
+    """Layers of rectified units, which several targets can share."""
+
+    hidden: tuple[int, ...] | None = setting(
+        None,
+        "Units in each hidden layer. auto is [128,128], or [256,128] from 5,000 rows.",
+        low=1,
+        high=16_384,
+        tune=((32,), (256,), (128, 128), (256, 128), (256, 256, 256)),
+    )
+    learning_rate: float | None = setting(
+        None,
+        "Step size. auto is 0.005 or 0.008 for adam, and 0.03 for sgd.",
+        above=0,
+        high=1e6,
+        tune=(0.001, 0.003, 0.008, 0.02),
+    )
+    l2: float | None = setting(
+        None,
+        "Weight decay: a step shrinks the weights by learning_rate × l2. auto falls with the rows.",
+        low=0,
+        tune=(1.0, 0.3, 0.1, 0.01),
+    )
+    dropout: float | None = setting(
+        None,
+        "Share of the units left out of each step. auto is 0.1, or 0 if epochs is 20 or fewer.",
+        low=0,
+        high=0.9,
+        tune=(0.4, 0.2, 0.1, 0.0),
+    )
+    bins: int | None = setting(
+        None,
+        "Extra inputs per number, each rising between two quantiles; 1 adds none. auto is up to "
+        "12, or 1 if epochs is 20 or fewer.",
+        low=1,
+        high=256,
+        tune=(1, 4, 12, 32),
+    )
+    epochs: int | None = setting(
+        None, "Most passes over the rows. auto is 10 to 200.", low=1, high=10**6
+    )
+    batch_size: int | None = setting(None, "Most rows in a step. auto is 32 to 512.", low=1)
+    optimizer: str = setting("adam", "sgd has a momentum of 0.9.", choices=OPTIMIZERS)
+    early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
+
+    @property
+    def needs_dev(self) -> bool:
+        return self.early_stopping
+
+    def adapted(self, data: Dataset) -> "NeuralNetwork":
+        rows, numbers = len(data), max(1, len(data.columns_of("number")))
+        is_brief = self.epochs is not None and self.epochs <= _FEW_EPOCHS
+        ramps = min(_MOST_RAMPS, _MOST_RAMP_CELLS // rows)
+        rate = 0.005 if rows < _LARGE else 0.008
+        decay = float(np.clip(1500 / rows, 0.01, 0.3))
+        if self.optimizer == "sgd":
+            rate, decay = 0.03, decay / 30
+        automatic: dict[str, Any] = {
+            "hidden": (128, 128) if rows < _LARGE else (256, 128),
+            "learning_rate": rate,
+            "l2": float(f"{decay:.1g}"),
+            "dropout": 0.0 if is_brief else 0.1,
+            "bins": 1 if is_brief else int(np.clip(ramps // numbers, 1, 12)),
+            "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
+            "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
+        }
+        return self._filled(automatic)
+
+    def fit(self, data: Dataset, context: FitContext) -> Model:
+        return self.fit_tasks([data], [context.dev] if context.dev else [], context)
+
+    def fit_tasks(
+        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
+    ) -> Model:
+        assert self.bins and self.epochs and self.batch_size and self.learning_rate
+        ramps, (heads, start) = fit_ramps(tasks[0], self.bins, context.rng), fit_heads(tasks)
+        # A trace of doubt in the labels keeps the scores of easy rows from growing for ever.
+        cost = TasksCost(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
+        train = Examples(ramps.predict(tasks[0].x), cost)
+        held = Examples(ramps.predict(dev[0].x), TasksCost(heads, dev)) if dev else None
+        trainer = Trainer(
+            (train.x.shape[1], *(self.hidden or ()), len(start)),
+            context.rng,
+            self.learning_rate,
+            self.optimizer,
+            self.l2 or 0.0,
+            self.dropout or 0.0,
+        )
+        # Training starts from the baseline.
+        last = trainer.network.layers[-1]
+        last.weights[:], last.bias[:] = last.weights / 10, start
+        patience = int(np.clip(self.epochs / 10, 8, 20)) * self.early_stopping
+        context.begin(cost.name, "epoch", self.epochs, patience)
+        usual = replace(self, learning_rate=None).adapted(tasks[0]).learning_rate or 0.0
+        context.safe_settings["learning_rate"] = min(usual, self.learning_rate / 10)
+        context.details["weights"] = len(trainer.parameters)
+        network, kept = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)
+        if self.early_stopping:
+            # Left automatic, bins and dropout would change with the number of epochs.
+            context.choose(epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout)
+        return chained(ramps, network, heads)
+
+    def seconds(self, data: Dataset) -> float:
+        full = self.adapted(data)
+        sizes = (data.width * (full.bins or 1), *(full.hidden or ()), max(1, data.classes))
+        weights = sum(inputs * units for inputs, units in pairwise(sizes))
+        epochs = min(full.epochs or 1, 40 if self.early_stopping else np.inf)
+        return epochs * len(data) * (1e-6 + 7e-11 * weights)
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        pace: dict[str, object] = dict.fromkeys(("learning_rate", "epochs", "batch_size"))
+        pace |= {"optimizer": "adam", "early_stopping": True}
+        usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins"))
+        if self.adapted(data) != NeuralNetwork().adapted(data):
+            return [pace, usual] if verdict == "not_converged" else [usual]
+        if verdict == "not_converged":
+            return [{"epochs": 4 * (self.adapted(data).epochs or 1)}]
+        if verdict == "overfitting":
+            return [{"dropout": 0.3, "l2": 1.0}]
+        return [{"hidden": (256, 256, 256), "dropout": 0.0}]

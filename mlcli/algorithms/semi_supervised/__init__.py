@@ -1,1 +1,0 @@
-"""Classifiers that also learn from rows without a label."""

@@ -1,0 +1,195 @@
+"""The state of a boosting run: scores, gradients, and the working memory of the tree grower."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.core.limits import require_memory
+from mlcli.core.parallel import map_blocks, thread_count
+from mlcli.core.thread_group import Team
+from mlcli.engines.binning import Bins
+from mlcli.engines.losses import Loss
+from mlcli.engines.trees import Trees
+from mlcli.kernels import boosting, split_finding
+from mlcli.kernels.trees import BINS, FEATURE, LEAF, RULE
+
+# Sums of gradients and of Hessians each stay under this, leaving room for rounding.
+_FIXED_POINT = 2.0**30
+_BLOCK_CELLS, _LEAST_SHARED = 1 << 18, 1 << 16
+# Below this many histogram updates a tree, waking a second thread costs more than it saves.
+_WORK_PER_THREAD = 150_000
+
+
+@dataclass(frozen=True)
+class TreeShape:
+    leaves: int
+    max_depth: int
+    min_leaf: int
+    l2: float
+    rate: float
+    # About how many evenly spaced cuts of a feature a leaf tries, starting at a random one.
+    cuts: int
+    # Each feature's gain is multiplied by a random factor between 1 − noise and 1.
+    noise: float
+
+
+class Booster:
+    """The first `trained` rows are fitted; the rest, which are dev rows, are only scored."""
+
+    def __init__(
+        self, bins: Bins, y: Array, weight: Array | None, trained: int, loss: Loss, shape: TreeShape
+    ) -> None:
+        self._bins, self._loss, self._shape, self._trained = bins, loss, shape, trained
+        self._y = y.astype(np.float32)
+        self._weight = None if weight is None else weight.astype(np.float32)
+        self.scores = np.zeros((len(y), loss.width), np.float32)
+        # The gradients and Hessians of each block of rows, by its first row.
+        self._slopes: dict[int, tuple[Array, Array]] = {}
+        self._packed = np.empty((trained, loss.width), np.int64)
+        self._drawn = (np.arange(len(y)) < trained).astype(np.uint8)
+        # Few and equal blocks: threads would queue for the interpreter between small ones.
+        blocks = 2 * -(-trained * loss.width // (2 * _BLOCK_CELLS))
+        self._block = trained if trained * loss.width < _LEAST_SHARED else -(-trained // blocks)
+        self._rules = np.zeros(split_finding.RULES)
+        self._grown: list[Trees] = []
+        self._space: tuple[Array, ...] = ()
+
+    def use_features(self, features: Array) -> None:
+        """Lay out these features' bins row by row, for the trees that follow."""
+        codes, trained = self._bins.codes, self._trained
+        padding = -len(features) % 4
+        by_row = np.zeros((trained, len(features) + padding), np.uint8)
+
+        def transpose(rows: slice) -> None:
+            by_row[rows, : len(features)] = codes[features, rows].T
+
+        map_blocks(transpose, trained, max(64, (1 << 19) // len(features)))
+        self._features, self._words = features, by_row.view(np.uint32)
+        self._offsets = np.cumsum([0, *self._bins.counts[features], *[1] * padding])
+        if not self._space:
+            self._allocate(int(np.sort(self._bins.counts)[-len(features) :].sum()) + padding)
+
+    def _allocate(self, bins: int) -> None:
+        leaves, (rows, outputs) = self._shape.leaves, self.scores.shape
+        work = outputs * (self._words.size * 4 + bins * leaves // 4)
+        threads = max(1, min(thread_count(), work // _WORK_PER_THREAD))
+        cells = -(-bins * outputs // 8) * 8
+        require_memory(8 * cells * (leaves + threads), "Boosting", "Use fewer leaves or bins.")
+        self._team, self._signals = Team(threads), np.zeros(boosting.SIGNALS, np.int64)
+        self._space = (
+            np.empty((leaves, cells), np.int64),
+            np.empty((threads, cells), np.int64),
+            np.zeros((leaves, threads, 2 * split_finding.SPLIT_FIELDS)),
+            np.zeros((threads, leaves, boosting.LEAF_FIELDS), np.int64),
+        )
+        self._own_space: list[tuple[Array, ...]] = [
+            (
+                np.empty(rows // (thread + 1) + 2, np.uint32),
+                np.empty(rows // (thread + 1) + 2, np.uint32),
+                np.tile(np.arange(BINS + outputs), (5, 1)),
+                np.zeros(BINS + outputs),
+            )
+            for thread in range(threads)
+        ]
+
+    def draw_rows(self, share: float, rng: np.random.Generator) -> None:
+        self._drawn[: self._trained] = rng.random(self._trained, np.float32) < share
+
+    def take_gradients(self) -> float:
+        """At the current scores. Returns the mean cost of the train rows."""
+        sums, *more = map_blocks(self._differentiate, self._trained, self._block)
+        sums = sum(more, sums)
+        self._set_units(*sums[1:].max(axis=1).tolist())
+        return float(sums[0, 0]) / self._trained
+
+    def mean_cost(self, scores: Array, rows: slice) -> float:
+        costs = self._loss.evaluate(scores[rows], self._y[rows])[0]
+        weighted = costs if self._weight is None else costs * self._weight[rows]
+        return float(weighted.sum(dtype=float)) / len(costs)
+
+    def _differentiate(self, rows: slice) -> Array:
+        costs, gradients = self._loss.evaluate(self.scores[rows], self._y[rows])
+        hessians = self._loss.curvature(gradients)
+        if self._weight is not None:
+            weight = self._weight[rows]
+            costs, gradients = costs * weight, gradients * weight[:, None]
+            hessians = hessians * weight[:, None]
+        self._slopes[rows.start] = gradients, hessians
+        sums = np.empty((3, self._loss.width))
+        sums[0] = costs.sum()
+        sums[1], sums[2] = np.einsum("ij->j", np.abs(gradients)), np.einsum("ij->j", hessians)
+        return sums
+
+    def _set_units(self, gradient_sum: float, hessian_sum: float) -> None:
+        shape, rules = self._shape, self._rules
+        hessian_unit = max(hessian_sum, 1e-30) / _FIXED_POINT
+        rules[split_finding.GRADIENT_UNIT] = max(gradient_sum, 1e-30) / _FIXED_POINT
+        rules[split_finding.HESSIAN_UNIT] = hessian_unit
+        rules[split_finding.L2] = max(shape.l2 / hessian_unit, 1.0)
+        rules[split_finding.SMOOTHING] = 10 * hessian_sum / self._trained / hessian_unit
+        rules[split_finding.MIN_LEAF], rules[split_finding.MAX_DEPTH] = (
+            shape.min_leaf,
+            shape.max_depth,
+        )
+        rules[split_finding.RATE], rules[split_finding.CUTS] = shape.rate, shape.cuts
+        rules[split_finding.NOISE] = shape.noise
+
+    def _pack(self, rows: slice) -> None:
+        gradients, hessians = self._slopes.pop(rows.start)
+        boosting.pack(
+            gradients.ravel(),
+            hessians.ravel(),
+            self._rules[split_finding.GRADIENT_UNIT],
+            self._rules[split_finding.HESSIAN_UNIT],
+            self._packed[rows].ravel(),
+        )
+
+    def add_tree(self, seed: int) -> None:
+        """Fit a tree to the gradients of the last `take_gradients`."""
+        map_blocks(self._pack, self._trained, self._block)
+        leaves = self._shape.leaves
+        nodes, cut_bins = np.zeros((2 * leaves, 3), np.int32), np.zeros(2 * leaves)
+        subsets = np.empty((2 * leaves, BINS // 64), np.int64)
+        values = np.empty((leaves, self._loss.width))
+        shared: tuple[Any, ...] = (
+            *(self._team.size, seed << 24, self._rules, self._signals),
+            *(self._words, self._bins.codes, self._features, self._offsets, self._bins.is_category),
+            *(
+                self._packed,
+                self._drawn,
+                self.scores,
+                nodes,
+                cut_bins,
+                subsets,
+                values,
+                *self._space,
+            ),
+        )
+
+        def grow(thread: int) -> int:
+            try:
+                return boosting.grow(thread, *shared, *self._own_space[thread])
+            except BaseException:
+                self._signals[boosting.ABORT] = 1
+                raise
+
+        self._signals[boosting.ARRIVALS] = 0
+        try:
+            count = self._team.run(grow)
+        except KeyboardInterrupt:
+            self._signals[boosting.ABORT] = 1
+            raise
+        size = 2 * count - 1
+        self._grown.append(
+            Trees.single(nodes[:size], cut_bins[:size], subsets[:size], values[:count])
+        )
+
+    def trees(self, count: int) -> Trees:
+        """The first `count` trees, with each cut turned from a bin into a number."""
+        trees = Trees.joined(self._grown[:count]).compacted()
+        feature, by_subset = trees.nodes[:, FEATURE], trees.nodes[:, RULE] < 0
+        numbers = self._bins.upper[feature, np.where(by_subset, 0, trees.cuts.astype(np.intp))]
+        trees.cuts[:] = np.where(feature == LEAF, 0, numbers)
+        return trees

@@ -1,0 +1,142 @@
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mlcli.algorithms.tree.cart import Cart
+from mlcli.algorithms.tree.pruning import Branches
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Learner, Model
+from mlcli.core.monitor import FitContext
+from mlcli.core.parallel import parallel_map
+from mlcli.core.params import setting
+from mlcli.engines.trees import Trees
+from mlcli.ensemble.base import Refit, Refittable
+
+_FIRST_WINDOW = 0.1
+_MOST_WINDOWS = 50
+
+_Grow: TypeAlias = Callable[[Array, np.random.Generator], Trees]
+
+
+@dataclass(frozen=True)
+class TreeLearner(Learner[Model]):
+    """The settings of one tree, for the algorithms that grow one or many."""
+
+    criterion: str = setting(
+        "gini",
+        "How a split of classes is scored. Numbers use variance.",
+        choices=("gini", "entropy"),
+    )
+    max_depth: int | None = setting(
+        None, "Most questions on a path. auto has no limit.", low=1, tune=(2, 3, 5, 8, 12, 20)
+    )
+    min_leaf: int = setting(1, "Fewest rows in a leaf.", low=1, tune=(50, 20, 10, 5, 2, 1))
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    def _grower(self, data: Dataset, tries: int | None = None) -> _Grow:
+        cart, entropy = Cart(data), self.criterion == "entropy"
+
+        def grow(weights: Array, rng: np.random.Generator) -> Trees:
+            seed = int(rng.random() * 2**31)
+            return cart.grow(weights, seed, self.max_depth, self.min_leaf, tries, entropy)
+
+        return grow
+
+    def _tree_seconds(self, rows: int, tries: float) -> float:
+        return 1e-4 + 4e-9 * rows * (2 + tries) * min(self.max_depth or rows, math.log2(rows))
+
+    def _looser(self) -> list[dict[str, object]]:
+        looser: dict[str, object] = {}
+        if self.max_depth is not None:
+            looser["max_depth"] = max(2 * self.max_depth, 6)
+        if self.min_leaf > 10:
+            looser["min_leaf"] = max(5, min(self.min_leaf // 4, 20))
+        return [looser] if looser else []
+
+
+@dataclass(frozen=True)
+class DecisionTree(TreeLearner, Refittable):
+    """Yes-or-no questions about one feature at a time."""
+
+    prune: float | None = setting(
+        0.0,
+        "Cut branches that lower the error by less than this share a leaf. auto picks on dev.",
+        low=0,
+        high=1,
+        tune=(0.03, 0.01, 3e-3, 1e-3, 3e-4, 0.0),
+    )
+    windowing: bool = setting(
+        False, "Grow on a tenth of the rows, add those it gets wrong, and repeat (ID3)."
+    )
+
+    @property
+    def needs_dev(self) -> bool:
+        return self.prune is None
+
+    def fit(self, data: Dataset, context: FitContext) -> Trees:
+        grow = self._grower(data)
+
+        def interruptibly(weights: Array, rng: np.random.Generator) -> Trees:
+            return parallel_map(lambda rows: grow(rows, rng), [weights])[0]
+
+        return self._shaped(interruptibly, data, context)
+
+    def refitter(self, data: Dataset) -> Refit:
+        grow = self._grower(data)
+        if not (self.prune or self.windowing):
+            return grow
+        return lambda weights, rng: self._shaped(grow, data.weighted(weights), FitContext(rng))
+
+    def _shaped(self, grow: _Grow, data: Dataset, context: FitContext) -> Trees:
+        """A tree with its windowing, pruning and smoothed leaves."""
+        weights = data.weights
+        if self.windowing:
+            weights = weights * _window(grow, data, context)
+        tree = grow(weights, context.rng)
+        branches = Branches(tree, data, weights)
+        strength = self.prune
+        if strength is None:
+            strength = 0.0 if context.dev is None else branches.best_strength(context.dev)
+            context.choose(prune=strength)
+        tree = branches.pruned(strength)
+        levels = tree.levels()
+        context.details.update(depth=len(levels) - 1, leaves=(sum(map(len, levels)) + 1) // 2)
+        return tree
+
+    def seconds(self, data: Dataset) -> float:
+        return self._tree_seconds(len(data), data.width)
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if verdict == "overfitting":
+            larger = max(2 * self.min_leaf, round(len(data) ** 0.35))
+            return [{"prune": None}, {"min_leaf": larger}]
+        if verdict == "underfitting":
+            unpruned: list[dict[str, object]] = [{"prune": None}] if self.prune else []
+            return [change | {"prune": None} for change in self._looser()] or unpruned
+        return []
+
+
+def _window(grow: _Grow, data: Dataset, context: FitContext) -> Array:
+    """The rows from which a tree gets every other row right, or to within a tenth of the spread."""
+    order = context.rng.permutation(np.flatnonzero(data.weights))
+    size = max(2, int(_FIRST_WINDOW * len(order)))
+    window = np.zeros(len(data), bool)
+    window[order[:size]] = True
+    for rounds in range(1, _MOST_WINDOWS + 1):
+        outputs = grow(data.weights * window, context.rng).predict(data.x)
+        if data.classes:
+            wrong = outputs.argmax(axis=1) != data.labels
+        else:
+            wrong = np.abs(outputs[:, 0] - data.y) > 0.1 * data.y.std()
+        missed = order[(wrong & ~window)[order]]
+        context.details.update(window_rounds=rounds, window_rows=int(window.sum()))
+        if not len(missed) or not context.advance(rounds, _MOST_WINDOWS):
+            break
+        window[missed[:size]] = True
+    return window

@@ -1,1 +1,0 @@
-"""Structure found without labels."""

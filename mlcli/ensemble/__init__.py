@@ -1,0 +1,1 @@
+"""Learners that fit other learners many times, and combine the models."""

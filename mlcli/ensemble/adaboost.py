@@ -1,0 +1,241 @@
+"""SAMME for classes (Zhu et al., 2009) and AdaBoost.R2 for numbers (Drucker, 1997)."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from mlcli.algorithms.tree.decision_tree import DecisionTree
+from mlcli.core.composition import chained
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.learner import Model
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting
+from mlcli.engines.calibration import Sharpened, fit_sharpened
+from mlcli.ensemble.averaging import as_voter, mean_of, median_by_row, median_of, require_room
+from mlcli.ensemble.base import MOST_MEMBERS, MetaLearner, Refit
+from mlcli.ensemble.monitor import Watched
+from mlcli.render.blocks import Finding
+
+_PATIENCE = 50
+
+
+@dataclass(frozen=True)
+class AdaBoost(MetaLearner):
+    """A weighted vote of models, each fitted with more weight on the rows missed so far."""
+
+    trees: int | None = setting(
+        None,
+        "Most members. auto is 100 trees, down to 30 on large tables, and 10 of any other base.",
+        low=1,
+        high=MOST_MEMBERS,
+        tune=(25, 50, 100, 300),
+    )
+    learning_rate: float | None = setting(
+        None,
+        "Factor on each member's say, and on how fast rows gain weight. auto is 0.15 to 1.",
+        above=0,
+        high=10,
+        tune=(0.03, 0.1, 0.3, 1.0),
+    )
+    resample: bool | None = setting(
+        None, "Fit to rows drawn by their weights. auto is true, except for stumps."
+    )
+    early_stopping: bool = setting(True, "Drop the last members if dev is clearly better without.")
+    sharpness: float | None = setting(
+        None, "The power that makes shares of the vote probabilities. auto picks on dev.", above=0
+    )
+
+    @property
+    def needs_dev(self) -> bool:
+        return self.early_stopping or self.sharpness is None or super().needs_dev
+
+    def fits(self, data: Dataset) -> int:
+        return self.trees or self._with_depth(data)._affordable(data, 30, 100)
+
+    def _with_depth(self, data: Dataset) -> Self:
+        """A tree without a limit would leave no errors to learn from."""
+        if not isinstance(self.member, DecisionTree):
+            return self
+        return replace(self, base_params={"max_depth": _usual_depth(data)} | self.base_params)
+
+    def adapted(self, data: Dataset) -> Self:
+        typed, trees = super().adapted(data)._with_depth(data), self.fits(data)
+        is_stump = typed.base_params.get("max_depth") == 1
+        # Members that are few or very weak need long steps.
+        rate = 1.0 if is_stump else round(float(np.clip(15 / trees, 0.15, 1)), 2)
+        return replace(
+            typed,
+            trees=trees,
+            learning_rate=self.learning_rate or rate,
+            resample=not is_stump if self.resample is None else self.resample,
+            sharpness=self.sharpness if data.classes else 1.0,
+        )
+
+    def fit(self, data: Dataset, context: FitContext) -> Model:
+        most = self.fits(data)
+        refit, watched = self._refitter(data, context), Watched(data, context, most)
+        tally = _Votes(watched, self.sharpness) if data.classes else _Medians(watched)
+        context.begin(
+            "squared error", "member", most, _PATIENCE * self.early_stopping, can_diverge=False
+        )
+        for count, (member, say) in enumerate(islice(self._rounds(refit, data, context), most), 1):
+            if count == 1:
+                require_room(member, most)
+            tally.add(member, say)
+            if count in watched.steps:
+                tally.record()
+            if context.curve.converged or not context.advance(count, most):
+                break
+        if count not in watched.steps:
+            tally.record()
+        context.curve.converged |= count < most and not context.timed_out
+        if context.curve.kept is not None:
+            count = context.curve.kept = tally.last_as_good_as(context.curve.kept)
+        context.details["members"] = count
+        if self.early_stopping:
+            context.choose(trees=count, early_stopping=False)
+        if isinstance(tally, _Votes) and self.sharpness is None:
+            context.choose(sharpness=tally.calibrations[count].sharpness)
+        return tally.model(count)
+
+    def _rounds(
+        self, refit: Refit, data: Dataset, context: FitContext
+    ) -> Iterator[tuple[Model, float]]:
+        """Members and their say, until one is no better than chance or the rest would repeat it."""
+        assert self.learning_rate
+        weights, rng = data.weights / len(data), context.rng
+        rivals, is_first = max(data.classes - 1, 1), True
+        while True:
+            drawn = rng.multinomial(len(data), weights) if self.resample else weights * len(data)
+            try:
+                member = refit(drawn.astype(float), rng)
+            except UserError as refusal:
+                if is_first:
+                    raise
+                # The weight may have gathered on too few rows for the base.
+                message = f"Stopped at a member that could not be fitted: {refusal.problem}"
+                context.findings.append(Finding("weak_base", message))
+                return
+            member = as_voter(member) if data.classes else member
+            losses = _losses(member.predict(data.x), data, weights)
+            error = float(np.sum(weights * losses))
+            if error >= rivals / (rivals + 1):
+                if is_first:
+                    message = f"The first {self.base} is no better than chance, so it stands alone."
+                    context.findings.append(Finding("weak_base", message))
+                    yield member, 1.0
+                return
+            # α = rate × (log((1 − e)/e) + log(classes − 1)), and w ← w × exp(−α(1 − loss)).
+            say = self.learning_rate * math.log(rivals * (1 - error) / max(error, 0.1 / len(data)))
+            yield member, say
+            if not (error or self.resample):
+                return
+            weights, is_first = weights * np.exp(say * (losses - 1)), False
+            weights /= weights.sum()
+
+    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        longer: dict[str, object] = {"trees": min(max(4 * self.fits(data), 100), MOST_MEMBERS)}
+        if verdict == "not_converged":
+            return [longer | {"learning_rate": max(self.learning_rate or 0, 0.5)}]
+        of_base = self._base_remedies(verdict, data)
+        if depth := self.adapted(data).base_params.get("max_depth"):
+            deeper = max(2 * depth, _usual_depth(data))
+            of_base = [{"base.max_depth": deeper if verdict == "underfitting" else -(-depth // 2)}]
+        if verdict == "underfitting":
+            return [*of_base, longer]
+        return [{"early_stopping": True}, *of_base]
+
+
+def _usual_depth(data: Dataset) -> int:
+    """A tree must be right more often than chance, which takes more leaves for more outcomes."""
+    rows_per_leaf = 4 if not data.classes else 64 if data.classes == 2 else 32 / data.classes
+    return int(np.clip(round(math.log2(len(data) / rows_per_leaf)), 3, 14))
+
+
+def _losses(outputs: Array, data: Dataset, weights: Array) -> Array:
+    """From 0 to 1: whether a vote is wrong, or a residual as a share of the largest."""
+    if data.classes:
+        return np.asarray(1 - outputs.ravel()[np.arange(len(data)) * data.classes + data.labels])
+    residuals = np.abs(outputs[:, 0] - data.y) * (weights > 0)
+    return np.asarray(residuals / (residuals.max() or 1.0))
+
+
+class _Tally(ABC):
+    """The members so far, and what they make of the watched rows."""
+
+    def __init__(self, watched: Watched) -> None:
+        self._watched = watched
+        self._members: list[Model] = []
+        self._says: list[float] = []
+        self._errors: dict[int, Array] = {}
+
+    def add(self, member: Model, say: float) -> None:
+        self._members.append(member)
+        self._says.append(say)
+
+    def record(self) -> None:
+        count = len(self._members)
+        self._errors[count] = self._watched.row_errors(self._outputs())
+        self._watched.record(count, self._errors[count])
+
+    def last_as_good_as(self, best: int) -> int:
+        return max(
+            count
+            for count, errors in self._errors.items()
+            if not self._watched.is_clearly_worse(errors, self._errors[best])
+        )
+
+    @abstractmethod
+    def _outputs(self) -> Array: ...
+
+    @abstractmethod
+    def model(self, count: int) -> Model:
+        """Of the first `count` members."""
+
+
+class _Votes(_Tally):
+    """A weighted vote, made into probabilities by the power that suits dev."""
+
+    def __init__(self, watched: Watched, sharpness: float | None) -> None:
+        super().__init__(watched)
+        self._sharpness = sharpness
+        self._votes = np.zeros((len(watched), watched.train.classes))
+        self.calibrations: dict[int, Sharpened] = {}
+
+    def add(self, member: Model, say: float) -> None:
+        super().add(member, say)
+        self._votes += say * self._watched.outputs(member)
+
+    def _outputs(self) -> Array:
+        shares, dev, count = self._votes / sum(self._says), self._watched.dev, len(self._says)
+        calibration = Sharpened(1 / (count * shares.shape[1]), self._sharpness or 1.0)
+        if self._sharpness is None and dev is not None:
+            calibration = fit_sharpened(shares[-len(dev) :], dev, calibration.floor)
+        self.calibrations[count] = calibration
+        return calibration.predict(shares)
+
+    def model(self, count: int) -> Model:
+        vote = mean_of(self._members[:count], np.array(self._says[:count]))
+        return chained(vote, self.calibrations[count])
+
+
+class _Medians(_Tally):
+    def __init__(self, watched: Watched) -> None:
+        super().__init__(watched)
+        self._columns: list[Array] = []
+
+    def add(self, member: Model, say: float) -> None:
+        super().add(member, say)
+        self._columns.append(self._watched.outputs(member))
+
+    def _outputs(self) -> Array:
+        return median_by_row(np.hstack(self._columns), np.array(self._says))
+
+    def model(self, count: int) -> Model:
+        return median_of(self._members[:count], np.array(self._says[:count]))

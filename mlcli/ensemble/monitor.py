@@ -1,0 +1,46 @@
+"""The rows and the steps at which a fit of many members is measured."""
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.learner import Model
+from mlcli.core.monitor import FitContext
+
+_MOST_ROWS = 5_000
+
+
+class Watched:
+    """A sample of train, followed by one of dev."""
+
+    def __init__(self, data: Dataset, context: FitContext, members: int) -> None:
+        self._context = context
+        self.train_rows = np.sort(context.rng.permutation(len(data))[:_MOST_ROWS])
+        self.train = data if len(data) <= _MOST_ROWS else data.take(self.train_rows)
+        self.dev = None if context.dev is None else context.dev.sample(_MOST_ROWS, context.rng)
+        self._parts = [self.train] if self.dev is None else [self.train, self.dev]
+        self._truth = np.concatenate([part.outputs for part in self._parts])
+        self._weights = np.concatenate([part.weights for part in self._parts])
+        # Each member changes less than the one before, so the points of the curve spread out.
+        self.steps = {members, *(round(1.3**power) for power in range(50))}
+
+    def __len__(self) -> int:
+        return len(self._truth)
+
+    def outputs(self, member: Model) -> Array:
+        return np.concatenate([member.predict(part.x) for part in self._parts])
+
+    def record(self, step: int, errors: Array) -> bool:
+        """Add `row_errors` to the curve, and say whether the fit should go on."""
+        count = len(self.train)
+        train, dev = errors[:count].mean(), None if self.dev is None else errors[count:].mean()
+        return self._context.record(step, float(train), dev)
+
+    def row_errors(self, outputs: Array) -> Array:
+        """The weighted squared errors of outputs for these rows."""
+        misses = outputs - self._truth
+        return np.asarray(np.einsum("ij,ij,i->i", misses, misses, self._weights))
+
+    def is_clearly_worse(self, errors: Array, rival: Array) -> bool:
+        """On dev, by over a standard error. A small dev part would otherwise choose by noise."""
+        gaps = (errors - rival)[len(self.train) :]
+        return len(gaps) > 1 and bool(gaps.mean() > gaps.std(ddof=1) / np.sqrt(len(gaps)))

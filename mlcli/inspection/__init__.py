@@ -1,0 +1,1 @@
+"""Data checks, the bias and variance diagnosis, and model explanations."""

@@ -1,0 +1,80 @@
+"""Where a model goes wrong: in which slices of the rows, and how sure of itself it is."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.engines.mutual_information import quantile_codes
+from mlcli.metrics.predictions import Scored
+
+_BANDS = 8
+_FEWEST_ROWS = 10
+_MOST_SLICES = 5
+
+
+def calibration(scored: Scored) -> list[dict[str, Any]]:
+    """By bands of probability, what was said and what happened.
+
+    That is about the positive class, or with more classes about the predicted one.
+    """
+    positive = scored.target.positive
+    about = scored.predicted if positive is None else np.full(len(scored), positive)
+    said, happened = scored.outputs[np.arange(len(scored)), about], scored.labels == about
+    bands = quantile_codes(said, int(np.clip(len(scored) // 25, 2, _BANDS)))
+    return [
+        {
+            "said": float(said[rows].mean()),
+            "happened": float(happened[rows].mean()),
+            "rows": int(rows.sum()),
+        }
+        for rows in (bands == band for band in np.unique(bands))
+    ]
+
+
+def worst_slices(scored: Scored, data: Dataset) -> list[dict[str, Any]]:
+    """The one-feature slices whose error rate, or absolute error, stands out the most."""
+    errors = scored.row_costs("accuracy" if data.classes else "mae")
+    assert errors is not None
+    overall, spread = float(errors.mean()), float(errors.std())
+    worst: dict[str, tuple[float, dict[str, Any]]] = {}
+    tested = 0
+    for values, feature in zip(data.x.T, data.features, strict=True):
+        for name, rows in _slices(values, feature):
+            count = int(rows.sum())
+            if spread and _FEWEST_ROWS <= count < len(rows):
+                tested += 1
+                error = float(errors[rows].mean())
+                z = (error - overall) / spread * math.sqrt(count / (1 - count / len(rows)))
+                if z > worst.get(feature.column, (0.0, None))[0]:
+                    worst[feature.column] = z, {"slice": name, "rows": count, "error": error}
+    # The largest of n normal values is seldom above √(2·log 2n).
+    by_chance = math.sqrt(2 * math.log(2 * tested + 2))
+    ranked = sorted(worst.values(), key=lambda pair: -pair[0])[:_MOST_SLICES]
+    return [found | {"overall": overall, "beyond_chance": z > by_chance} for z, found in ranked]
+
+
+def _slices(values: Array, feature: Feature) -> Iterator[tuple[str, Array]]:
+    yield f"{feature.name} is blank" + " or new" * (feature.kind == "category"), np.isnan(values)
+    if feature.kind == "word":
+        yield feature.name, values > 0
+    elif feature.kind == "category":
+        for code, level in enumerate(feature.levels[:30]):
+            yield f"{feature.name} = {level}", values == code
+    else:
+        codes = np.where(np.isnan(values), -1, quantile_codes(values, 4))
+        for code in np.unique(codes[codes >= 0]):
+            low, high = values[codes == code].min(), values[codes == code].max()
+            span = f"= {low:.6g}" if low == high else f"from {low:.6g} to {high:.6g}"
+            yield f"{feature.name} {span}", codes == code
+
+
+def confident_mistakes(scored: Scored, count: int) -> Array:
+    """The rows that were called wrong with the highest probability, or missed by the most."""
+    if not scored.target.classes:
+        return np.argsort(-scored.squared_errors(), kind="stable")[:count]
+    wrong = np.flatnonzero(scored.predicted != scored.labels)
+    sureness = scored.outputs[wrong, scored.predicted[wrong]]
+    return wrong[np.argsort(-sureness, kind="stable")[:count]]

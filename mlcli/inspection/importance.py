@@ -1,0 +1,86 @@
+"""What any model makes of each of the file's columns, found by changing them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.metrics.uncertainty import Estimate
+
+Predict = Callable[[Array], Array]
+
+# Each question costs about this many predicted rows at most, however large the table.
+_BUDGET = 100_000
+_STEP_CELLS = 4_000_000
+_GRID = 12
+
+
+def features_by_column(features: Sequence[Feature]) -> dict[str, list[int]]:
+    """A date's parts and a text's words change together."""
+    places: dict[str, list[int]] = {}
+    for at, feature in enumerate(features):
+        places.setdefault(feature.column, []).append(at)
+    return places
+
+
+def rows_for_importance(data: Dataset) -> int:
+    return int(np.clip(_BUDGET // len(features_by_column(data.features)), 100, 5000))
+
+
+def permutation_importance(
+    costs: Callable[[Array], Array], data: Dataset, rng: np.random.Generator
+) -> dict[str, Estimate]:
+    """The rise in each row's cost when a column is shuffled, the most important first."""
+    columns = features_by_column(data.features)
+    repeats = int(np.clip(_BUDGET // (4 * len(data) * len(columns)), 1, 5))
+    usual, x, found = costs(data.x), data.x.copy(order="F"), {}
+    for name, places in columns.items():
+        rise = np.zeros(len(data))
+        for _ in range(repeats):
+            x[:, places] = data.x[:, places][rng.permutation(len(data))]
+            rise += (costs(x) - usual) / repeats
+        x[:, places] = data.x[:, places]
+        found[name] = Estimate.of(rise, data.weights)
+    return dict(sorted(found.items(), key=lambda item: -item[1].mean))
+
+
+def effect_curve(predict: Predict, data: Dataset, at: int) -> tuple[Array, Array]:
+    """Values of feature `at`, and the mean outputs when every row is given each in turn."""
+    present = data.x[~np.isnan(data.x[:, at]), at]
+    grid = np.unique(present)
+    if len(grid) > _GRID and data.features[at].kind == "category":
+        grid = grid[:_GRID]
+    elif len(grid) > _GRID:
+        grid = np.unique(np.quantile(present, np.linspace(0.02, 0.98, _GRID), method="nearest"))
+    x, means = data.x.copy(order="F"), []
+    for value in grid:
+        x[:, at] = value
+        means.append(np.average(predict(x), axis=0, weights=data.weight))
+    return grid, np.array(means)
+
+
+def contributions(
+    predict: Predict, row: Array, others: Dataset, rng: np.random.Generator
+) -> tuple[float, dict[str, float]]:
+    """Shapley values by sampling: the mean output for other rows, and each column's part.
+
+    Each sample starts from another row and takes on this one's columns in a random order, so the
+    parts always add up to the output for `row`. `predict` gives one number a row.
+    """
+    columns = features_by_column(others.features)
+    column_of = np.empty(others.width, np.intp)
+    for place, features in enumerate(columns.values()):
+        column_of[features] = place
+    steps = np.arange(len(columns) + 1)[:, None]
+    count = int(np.clip(_BUDGET // (4 * len(steps)), 20, 500))
+    starts = others.x[np.resize(rng.permutation(len(others)), count)]
+    turns = np.array([rng.permutation(len(columns)) for _ in starts])
+    batch, outputs = max(1, _STEP_CELLS // (len(steps) * others.width)), []
+    for first in range(0, count, batch):
+        taken = turns[first : first + batch, None, column_of] < steps
+        paths = np.where(taken, row, starts[first : first + batch, None])
+        outputs.append(predict(paths.reshape(-1, others.width)).reshape(len(paths), -1))
+    walked = np.vstack(outputs)
+    parts = np.take_along_axis(np.diff(walked, axis=1), turns, axis=1).mean(axis=0)
+    ranked = sorted(zip(columns, parts.tolist(), strict=True), key=lambda item: -abs(item[1]))
+    return float(walked[:, 0].mean()), dict(ranked)

@@ -1,0 +1,99 @@
+"""The values of a category or a class label, and matching other spellings to them."""
+
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.core.errors import counted, listing, nearest, quoted, unknown
+from mlcli.core.stored import Stored
+from mlcli.io.numbers import is_marker, is_zero_padded, to_number
+from mlcli.io.table import BLANK, Cells
+from mlcli.render.blocks import Finding
+
+UNSEEN = -2
+
+
+def _key(text: str, fold: bool) -> str:
+    """Equal for spellings of one value: 1 and 1.0 but not 01, and with `fold` Yes and YES."""
+    if text[:1] in "+-0123456789" and len(text) < 16 and not is_zero_padded(text):
+        whole, point, zeros = text.replace(",", ".").partition(".")
+        if point and not zeros.strip("0") and zeros != "000":
+            return whole
+    text = " ".join(text.split())
+    return unicodedata.normalize("NFKC", text).casefold() if fold else text
+
+
+@dataclass(frozen=True)
+class Levels(Stored):
+    """Each level in its most common spelling."""
+
+    names: tuple[str, ...]
+    # Letter case tells apart short codes, such as Aa and AA, but not words.
+    fold: bool
+
+    def match(self, cells: Cells) -> Array:
+        """Each row's level, BLANK or UNSEEN."""
+        places = {_key(name, self.fold): at for at, name in enumerate(self.names)}
+        found = [places.get(_key(text, self.fold), UNSEEN) for text in cells.values]
+        if UNSEEN in found:
+            # A spreadsheet or a DataFrame turns the code 007 into 7, and the code m may be typed M.
+            loose: dict[object, int] = {}
+            for at, name in enumerate(self.names):
+                loose[_loosely(name)] = UNSEEN if _loosely(name) in loose else at
+            for at, text in enumerate(cells.values):
+                if found[at] == UNSEEN and not is_zero_padded(text):
+                    found[at] = loose.get(_loosely(text), UNSEEN)
+        return np.asarray(np.array([*found, BLANK])[cells.codes])
+
+    def place_of(self, label: str) -> int:
+        """The level that the user means by `label`."""
+        place = int(self.match(Cells.of(np.arange(1), [label]))[0])
+        if place < 0:
+            raise unknown("class", label, self.names)
+        return place
+
+    def unseen(self, cells: Cells, codes: Array) -> str:
+        """A description of the values that are not levels, with the near matches."""
+        counts = cells[codes == UNSEEN].counts
+        common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        shown = []
+        for at in common[:4]:
+            match = nearest(cells.values[at], self.names[:2000], 0.75)
+            shown.append(quoted(cells.values[at]) + (f" (like {quoted(match)})" if match else ""))
+        more = f" and {len(common) - 4:,} more" if len(common) > 4 else ""
+        return f"{', '.join(shown)}{more}, in {counted(int(counts.sum()), 'row')}"
+
+
+def _loosely(text: str) -> object:
+    number = None if is_marker(text) or len(text) > 15 else to_number(text)
+    return text.casefold() if number is None else number
+
+
+def fit_levels(cells: Cells, column: str, findings: list[Finding]) -> Levels:
+    """The levels in `cells`, most frequent first."""
+    counts = cells.counts.tolist()
+    present = [(-count, text) for count, text in zip(counts, cells.values, strict=True) if count]
+    fold = any(len(text) > 2 for _, text in present)
+    spellings: dict[str, list[str]] = {}
+    totals: dict[str, int] = {}
+    for count, text in sorted(present):
+        key = _key(text, fold)
+        spellings.setdefault(key, []).append(text)
+        totals[key] = totals.get(key, 0) + count
+    alike = spellings
+    if not fold:
+        alike = {}
+        for texts in spellings.values():
+            alike.setdefault(texts[0].casefold(), []).append(texts[0])
+    if groups := [" / ".join(map(quoted, texts[:3])) for texts in alike.values() if len(texts) > 1]:
+        outcome = "taken as one value" if fold else "kept apart, as they are short codes"
+        message = f"In {quoted(column)} these spellings are {outcome}: {listing(groups, 3)}."
+        findings.append(Finding("spellings", message, column))
+    if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
+        pairs = [f"{quoted(spellings[key[:-1]][0])} / {quoted(spellings[key][0])}" for key in twins]
+        message = f"In {quoted(column)} these differ by a full stop, and are kept apart: "
+        findings.append(Finding("spellings", f"{message}{listing(pairs, 3)}.", column))
+    order = sorted(spellings, key=lambda key: (totals[key], key))
+    return Levels(tuple(spellings[key][0] for key in order), fold)

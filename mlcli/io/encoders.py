@@ -1,0 +1,243 @@
+"""Typed columns as a feature matrix. Everything here is fitted on train rows and saved."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Feature
+from mlcli.core.errors import UserError, listing, nearest, quoted
+from mlcli.core.limits import require_memory
+from mlcli.core.parallel import map_blocks
+from mlcli.core.stored import Stored
+from mlcli.io import dates, infer
+from mlcli.io.categories import UNSEEN, Levels, fit_levels
+from mlcli.io.numbers import is_marker, is_number
+from mlcli.io.table import BLANK, Cells, Column, RawTable, as_cells
+from mlcli.io.words import choose_words, count_words
+from mlcli.render.blocks import Finding
+
+# Words are columns like any other, so their number is bounded by the memory that they take.
+_WORD_CELLS = 60_000_000
+_FEWEST_WORDS, _MOST_WORDS = 200, 4000
+
+
+@dataclass(frozen=True)
+class Coder(Stored, ABC):
+    column: str
+
+    @abstractmethod
+    def features(self) -> list[Feature]: ...
+
+    @abstractmethod
+    def parse(self, table: RawTable, name: str) -> Column:
+        """A new file's column `name`, read as this column was in training."""
+
+    @abstractmethod
+    def encode(self, values: Column, out: Array) -> None:
+        """Fill `out`, which is zero and has a column per feature."""
+
+
+@dataclass(frozen=True)
+class NumberCoder(Coder):
+    # What may follow each number, such as kg.
+    unit: str
+    # The currency or percent signs that they had, with "" for none.
+    signs: tuple[str, ...]
+
+    def features(self) -> list[Feature]:
+        return [Feature(self.column, self.column)]
+
+    def parse(self, table: RawTable, name: str) -> Column:
+        values = infer.accept(infer.parse_numbers(table, name, self.unit), table, name, "number")
+        signs = infer.signs_of(table.columns[name])
+        changed = {*signs, *self.signs} if set(signs) - set(self.signs) else set()
+        if np.isnan(values).all():
+            message = f"{quoted(name)} has no values in {table.source}."
+            table.findings.append(Finding("empty_column", message, name))
+        elif "%" in changed or len(changed - {""}) > 1:
+            now, then = (listing([sign or "none" for sign in own]) for own in (signs, self.signs))
+            message = f"The sign of {quoted(name)} is {now}, but was {then} in training."
+            table.findings.append(Finding("mixed_units", message, name))
+        return values
+
+    def encode(self, values: Column, out: Array) -> None:
+        out[:, 0] = values
+
+
+@dataclass(frozen=True)
+class DateCoder(Coder):
+    order: str | None
+    parts: tuple[str, ...]
+
+    def check(self) -> None:
+        if self.order not in (None, *dates.ORDERS) or not set(self.parts) <= dates.PARTS.keys():
+            raise ValueError("an unknown order or part of a date")
+
+    def features(self) -> list[Feature]:
+        return [Feature(f"{self.column} ({part})", self.column) for part in self.parts]
+
+    def parse(self, table: RawTable, name: str) -> Column:
+        parsed = infer.parse_dates(table, name, self.order)
+        if self.order and parsed.stray.any():
+            other = next(order for order in dates.ORDERS if order != parsed.date_order)
+            texts = as_cells(table.columns[name])[parsed.stray].texts()[:100]
+            if not np.isnan(dates.to_seconds(list(texts), other)).all():
+                raise UserError(
+                    f"Column {quoted(name)} is read {parsed.date_order}, but has "
+                    f"{parsed.example(table, name)}.",
+                    f"If this file is {other}, add --dates {other}.",
+                )
+        return infer.accept(parsed, table, name, "date")
+
+    def encode(self, values: Column, out: Array) -> None:
+        assert not isinstance(values, Cells)
+        for at, part in enumerate(self.parts):
+            out[:, at] = dates.PARTS[part](values)
+
+
+@dataclass(frozen=True)
+class CategoryCoder(Coder):
+    levels: Levels
+    # The level of a blank. Where training had NA and no blanks, a blank is that NA.
+    blank: int
+
+    def check(self) -> None:
+        if self.blank not in range(BLANK, len(self.levels.names)):
+            raise ValueError("a blank is of no level")
+
+    def features(self) -> list[Feature]:
+        return [Feature(self.column, self.column, "category", self.levels.names)]
+
+    def parse(self, table: RawTable, name: str) -> Column:
+        cells = as_cells(table.columns[name])
+        codes = self.levels.match(cells)
+        if (codes == UNSEEN).any():
+            unseen = self.levels.unseen(cells, codes)
+            filled = [text for text in cells.values if not is_marker(text)]
+            became_numbers = filled and all(map(is_number, filled)) and codes.max() < 0
+            if became_numbers and not any(map(is_number, self.levels.names)):
+                known = listing([quoted(level) for level in self.levels.names], 3)
+                raise UserError(
+                    f"Column {quoted(name)} of {table.source} holds numbers: {unseen}.",
+                    f"In training it held categories: {known}.",
+                )
+            message = (
+                f"{quoted(name)} has categories unseen in training, taken as missing: {unseen}."
+            )
+            table.findings.append(Finding("unseen_category", message, name))
+        return cells
+
+    def encode(self, values: Column, out: Array) -> None:
+        codes = self.levels.match(as_cells(values))
+        codes[codes == BLANK] = self.blank
+        out[:, 0] = np.where(codes < 0, np.nan, codes)
+
+
+@dataclass(frozen=True)
+class TextCoder(Coder):
+    words: tuple[str, ...]
+
+    def features(self) -> list[Feature]:
+        return [Feature(f"{self.column}: {word}", self.column, "word") for word in self.words]
+
+    def parse(self, table: RawTable, name: str) -> Column:
+        return as_cells(table.columns[name])
+
+    def encode(self, values: Column, out: Array) -> None:
+        count_words(list(as_cells(values).texts()), self.words, out)
+
+
+@dataclass(frozen=True)
+class Encoder(Stored):
+    coders: tuple[Coder, ...]
+
+    def check(self) -> None:
+        if len({coder.column for coder in self.coders}) < len(self.coders):
+            raise ValueError("a column is read twice")
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(feature for coder in self.coders for feature in coder.features())
+
+    def keeps_text(self) -> list[str]:
+        return [coder.column for coder in self.coders if not isinstance(coder, NumberCoder)]
+
+    def parse(self, table: RawTable) -> dict[str, Column]:
+        """A new file's columns, matched by name."""
+        found = {coder.column: table.find(coder.column) for coder in self.coders}
+        missing = [column for column, name in found.items() if name is None]
+        if missing:
+            match = nearest(missing[0], set(table.columns) - set(found.values()))
+            hint = f"Is {quoted(match)} meant to be {quoted(missing[0])}?" if match else ""
+            if len(missing) == len(found) > 1:
+                hint = "If the file has no header, add --no-header."
+            names = listing([quoted(name) for name in missing])
+            raise UserError(f"{table.source} lacks what the model needs: column {names}.", hint)
+        return {
+            coder.column: coder.parse(table, found[coder.column] or "") for coder in self.coders
+        }
+
+    def encode(self, columns: dict[str, Column], rows: Array | slice) -> Array:
+        """Takes each column out of `columns`, so that one that nothing else holds is freed."""
+        count = len(columns[self.coders[0].column][rows])
+        starts = np.cumsum([0, *(len(coder.features()) for coder in self.coders)])
+        require_memory(8 * count * starts[-1], "The table", "Use fewer rows, or --drop columns.")
+        x = np.zeros((count, starts[-1]), order="F")
+
+        def encode_some(some: slice) -> None:
+            for at in range(some.start, some.stop):
+                values = columns.pop(self.coders[at].column)
+                out = x[:, starts[at] : starts[at + 1]]
+                self.coders[at].encode(values[rows], out)
+
+        map_blocks(encode_some, len(self.coders), max(1, 500_000 // max(count, 1)))
+        return x
+
+
+def fit_encoder(
+    columns: Mapping[str, infer.Typed], train: Array, strata: Array, findings: list[Finding]
+) -> Encoder:
+    """`strata` are the train rows' classes or target ranges, by which telling words are chosen."""
+    texts = sum(typed.kind == "text" for typed in columns.values())
+    most_words = int(np.clip(_WORD_CELLS // len(train), _FEWEST_WORDS, _MOST_WORDS)) // max(
+        texts, 1
+    )
+    coders: list[Coder] = []
+    for name in infer.in_fixed_order(list(columns)):
+        typed = columns[name]
+        if typed.kind == "number":
+            coders.append(NumberCoder(name, typed.unit, typed.signs))
+            continue
+        values = typed.values[train]
+        if not isinstance(values, Cells):
+            parts = tuple(part for part, of in dates.PARTS.items() if _varies(of(values)))
+            coders.append(DateCoder(name, typed.date_order, parts or ("days",)))
+        elif typed.kind == "category":
+            levels = fit_levels(values, name, findings)
+            markers = [at for at, level in enumerate(levels.names) if is_marker(level)]
+            stands_in = len(markers) == 1 and values.codes.min() != BLANK
+            coders.append(CategoryCoder(name, levels, markers[0] if stands_in else BLANK))
+        else:
+            # Short text beside other columns, such as a name, adds only its common words.
+            filled = [text for text in values.values[:200] if text]
+            is_aside = len(columns) > texts and np.mean([text.count(" ") for text in filled]) < 5
+            least = max(3, min(len(train) // 100, 20)) if is_aside else 1 + (len(train) > 100)
+            words = choose_words(list(values.texts()), strata, least, most_words)
+            if words:
+                coders.append(TextCoder(name, tuple(words)))
+            else:
+                message = f"Left out {quoted(name)}: no word recurs in it."
+                findings.append(Finding("id_column", message, name))
+    if not coders:
+        raise UserError(
+            "No column is left to learn from.",
+            " ".join(finding.message for finding in findings if finding.code.endswith("_column")),
+        )
+    return Encoder(tuple(coders))
+
+
+def _varies(values: Array) -> bool:
+    return bool(np.fmin.reduce(values) < np.fmax.reduce(values))

@@ -1,0 +1,124 @@
+"""Columns that are no use as features, and rows that are copies."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mlcli.core.dataset import Array
+from mlcli.core.errors import listing, quoted
+from mlcli.io.infer import Typed
+from mlcli.io.table import Cells, Column, as_cells, blanks_in
+from mlcli.render.blocks import Finding
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[^a-z])(id|uuid|unnamed)($|[^a-z])|^(key|index|idx)$)|[a-z](Id|ID)$"
+    r"|(?i:^(row|customer|user|order|record|passenger|patient)[ _.]?(id|no|num|number)$)"
+)
+_TIME_NAME = re.compile(
+    r"(^|[^a-z])(x|t|time|year|month|week|day|hour|minute|second|age|period)s?($|[^a-z])",
+    re.IGNORECASE,
+)
+_FEWEST_ROWS = 10
+# Repeats are natural where a table has fewer possible rows than this many times its own.
+_ROOM = 5
+
+
+def drop_identifiers(
+    columns: dict[str, Typed], kept: Collection[str], findings: list[Finding]
+) -> dict[str, Typed]:
+    """Without row numbers and IDs, which a model could only memorise."""
+    alone = len(columns) == 1
+    reasons = {
+        name: _identifies(name, columns[name], alone) for name in columns if name not in kept
+    }
+    for name, reason in reasons.items():
+        if reason:
+            kind = quoted(f"{name}={columns[name].kind}", 200)
+            message = f"Left out {quoted(name)}: {reason}. --type {kind} keeps it."
+            findings.append(Finding("id_column", message, name))
+    return {name: typed for name, typed in columns.items() if not reasons.get(name)}
+
+
+def _identifies(name: str, typed: Typed, alone: bool) -> str | None:
+    values, named = typed.values, bool(_ID_NAME.search(name))
+    if typed.kind not in ("number", "category") or len(values) < _FEWEST_ROWS:
+        return None
+    if isinstance(values, Cells):
+        filled = int(values.counts.sum())
+        is_id = filled >= _FEWEST_ROWS and np.count_nonzero(values.counts) >= 0.95 * filled
+        return "nearly every row has its own value, like an ID" if is_id else None
+    head = values[:1000]
+    if np.any(np.modf(head)[0] != 0) or len(np.unique(head)) < 0.9 * len(head):
+        return None
+    distinct = np.unique(values)
+    if named and len(distinct) >= 0.9 * len(values):
+        return "it is an ID"
+    are_years = distinct[0] >= 1500 and distinct[-1] <= 2200
+    if alone or are_years or _TIME_NAME.search(name) or len(distinct) < 0.99 * len(values):
+        return None
+    span = distinct[-1] - distinct[0] + 1
+    counts_up = bool(np.all(np.diff(values) > 0)) and span <= 1.5 * len(values)
+    return "it is a row number" if counts_up or (span == len(values) >= 30) else None
+
+
+def drop_constants(
+    columns: dict[str, Typed], train: Array, kept: Collection[str], findings: list[Finding]
+) -> dict[str, Typed]:
+    """Without the columns that are empty or the same in every train row."""
+    constant = [
+        name
+        for name, typed in columns.items()
+        if _is_constant(typed.values[train[:64]]) and _is_constant(typed.values[train])
+    ]
+    empty = [name for name in constant if blanks_in(columns[name].values[train]).all()]
+    constant = [name for name in constant if name not in kept and name not in set(empty)]
+    for code, names, reason in (
+        ("empty_column", empty, "no values"),
+        ("constant_column", constant, "only one value"),
+    ):
+        if names:
+            message = (
+                f"Left out, with {reason} in the training rows: {listing([*map(quoted, names)])}."
+            )
+            findings.append(Finding(code, message, names[0] if len(names) == 1 else None))
+    dropped = {*empty, *constant}
+    return {name: typed for name, typed in columns.items() if name not in dropped}
+
+
+def _is_constant(column: Column) -> bool:
+    values = column.codes if isinstance(column, Cells) else column
+    return bool((values == values[0]).all() or np.isnan(values).all())
+
+
+def row_hashes(columns: Sequence[Column], rows: Array) -> Array:
+    """`rows` are in rising order."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in columns:
+        values = column.codes if isinstance(column, Cells) else column
+        values = values if len(rows) == len(values) else values[rows]
+        hashes ^= (values + 0.0).view(np.uint64)
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def copy_groups(columns: Mapping[str, Column], rows: Array) -> Array | None:
+    """A number per row that exact copies share, or None if copies are absent or natural."""
+    listed = list(columns.values())
+    # A few columns nearly always tell all rows apart, which spares hashing the others.
+    for some in [listed[:3], listed] if len(listed) > 6 else [listed]:
+        hashes = row_hashes(some, rows)
+        ordered = np.sort(hashes)
+        if not np.any(ordered[1:] == ordered[:-1]):
+            return None
+    # 1/Σp² is how many equally likely values would collide as often as a column's do.
+    possible = 1.0
+    for column in listed:
+        counts = np.bincount(as_cells(column[rows[:: 1 + len(rows) // 20_000]]).codes + 1)
+        possible *= counts.sum() ** 2 / float(counts @ counts)
+        if possible > _ROOM * len(rows):
+            return np.asarray(pd.factorize(hashes)[0])
+    return None

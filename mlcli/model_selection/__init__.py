@@ -1,0 +1,1 @@
+"""Cross-validation, hyperparameter search, and the executors that run their jobs."""

@@ -1,0 +1,1 @@
+"""Transformers of features and targets, and the pipeline that applies them."""

@@ -1,0 +1,1 @@
+"""Typed results as JSON documents and display blocks."""

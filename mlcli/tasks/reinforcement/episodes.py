@@ -1,0 +1,95 @@
+"""The episode loop, by which every agent is trained and scored."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from random import Random
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mlcli.core.dataset import Array
+from mlcli.tasks.reinforcement.envs import State, World
+
+# The value of each action in a state, which is −∞ for an illegal one.
+Values: TypeAlias = Callable[[State], list[float]]
+
+_REMEMBERED_STATES = 1 << 16
+
+
+class Step(NamedTuple):
+    state: State
+    action: int
+    reward: float
+    following: State
+    # False where the episode was merely cut off: that state still has a future.
+    terminal: bool
+
+
+def episode(world: World, values: Values, exploration: float, rng: Random) -> list[Step]:
+    """Takes the best action or, with the chance `exploration`, any legal one."""
+    state, move = world.begin(rng)
+    steps = []
+    for _ in range(world.most_steps):
+        worth = values(state)
+        if rng.random() < exploration:
+            action = rng.choice([at for at, value in enumerate(worth) if value != -math.inf])
+        else:
+            action = worth.index(max(worth))
+        following, reward, terminal, truncated = move(state, action)
+        steps.append(Step(state, action, reward, following, terminal))
+        if terminal or truncated:
+            break
+        state = following
+    return steps
+
+
+def by_state(predict: Callable[[Array], Array]) -> Values:
+    """A fixed function of many states, as one of a single state."""
+    return lru_cache(_REMEMBERED_STATES)(lambda state: predict(np.array([state]))[0].tolist())
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Play `most` episodes; but if they are long, stop after `fewest` once `steps` are spent."""
+
+    fewest: int
+    most: int
+    steps: int
+
+
+def episodes(
+    world: World, values: Values, exploration: float, rng: Random, budget: Budget
+) -> Iterator[list[Step]]:
+    count = spent = 0
+    while count < budget.fewest or (count < budget.most and spent < budget.steps):
+        steps = episode(world, values, exploration, rng)
+        count, spent = count + 1, spent + len(steps)
+        yield steps
+
+
+def total_reward(steps: list[Step]) -> float:
+    return sum(step.reward for step in steps)
+
+
+@dataclass(frozen=True)
+class Returns:
+    """Each episode's undiscounted return, and whether it reached a terminal state."""
+
+    totals: Array
+    ended: Array
+
+    @staticmethod
+    def of(played: Iterator[list[Step]]) -> "Returns":
+        totals, ended = np.array([(total_reward(steps), steps[-1].terminal) for steps in played]).T
+        return Returns(totals, ended)
+
+    @property
+    def mean(self) -> float:
+        return float(self.totals.mean())
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        return float(self.totals.std(ddof=1) / math.sqrt(len(self.totals)))

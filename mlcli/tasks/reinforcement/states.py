@@ -1,0 +1,85 @@
+"""The rows of a table as states of a world."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Feature
+from mlcli.core.errors import UserError, listing, quoted
+from mlcli.io.categories import Levels
+from mlcli.io.infer import parse_numbers
+from mlcli.io.table import RawTable, as_cells
+from mlcli.render.blocks import Finding
+from mlcli.tasks.reinforcement.envs import State, TicTacToe, World
+from mlcli.tasks.reinforcement.envs.base import numbered
+from mlcli.tasks.reinforcement.envs.tic_tac_toe import EMPTY, OTHER, OWN, outcome
+
+_BOARD = "nine squares of X, O or . along the rows, in an unfinished game that X began"
+
+
+def read_states(world: World, table: RawTable) -> Array:
+    if isinstance(world, TicTacToe):
+        return _boards(table)
+    if world.chart and not table.find("state") and table.find("row") and table.find("column"):
+        height, width = len(world.chart[0]), len(world.chart[0][0])
+        places = _features(table, [numbered("row", height), numbered("column", width)])
+        return np.asarray(places @ [[width], [1]])
+    return _features(table, world.features)
+
+
+def _features(table: RawTable, features: Sequence[Feature]) -> Array:
+    names, columns = _find(table, [feature.name for feature in features]), []
+    for feature, name in zip(features, names, strict=True):
+        if levels := feature.levels:
+            values = Levels(levels, False).match(as_cells(table.columns[name]))
+            _require(values >= 0, table, name, f"a whole number from {levels[0]} to {levels[-1]}")
+        else:
+            values = parse_numbers(table, name).values
+            _require(np.isfinite(values), table, name, "a number")
+        columns.append(values)
+    return np.column_stack(columns).astype(float)
+
+
+def _find(table: RawTable, wanted: Sequence[str]) -> list[str]:
+    """The columns by name or, as Gymnasium gives its observations no names, in order."""
+    found = [name for name in map(table.find, wanted) if name]
+    if len(found) == len(wanted):
+        return found
+    if found or len(table.columns) != len(wanted):
+        raise UserError(
+            f"{table.source} must have these columns, or just as many: {listing(wanted)}.",
+            f"It has {listing([*table.columns])}.",
+        )
+    if table.has_header:
+        message = f"Took the columns {listing([*table.columns])} as {listing(wanted)}."
+        table.findings.append(Finding("by_position", message))
+    return list(table.columns)
+
+
+def _require(valid: Array, table: RawTable, name: str, expected: str) -> None:
+    if not valid.all():
+        row = int(valid.argmin())
+        text = as_cells(table.columns[name][row : row + 1]).texts()[0]
+        raise UserError(
+            f"Column {quoted(name)} has {quoted(text)} on {table.locate(row)} of {table.source}.",
+            f"It must be {expected}.",
+        )
+
+
+def _boards(table: RawTable) -> Array:
+    (name,) = _find(table, ["state"])
+    cells = as_cells(table.columns[name])
+    boards = [_board(text) for text in cells.values]
+    _require(cells.mapped([board is not None for board in boards], 0) > 0, table, name, _BOARD)
+    return np.asarray(np.array(boards, float)[cells.codes])
+
+
+def _board(text: str) -> State | None:
+    """The board as the player to move sees it, or None if it cannot come up in a game."""
+    marks = text.upper().replace("/", "")
+    lead = marks.count("X") - marks.count("O")
+    if len(marks) != 9 or set(marks) - set("XO.-_") or lead not in (0, 1):
+        return None
+    sides = {"X": OTHER, "O": OWN} if lead else {"X": OWN, "O": OTHER}
+    board = tuple(sides.get(mark, EMPTY) for mark in marks)
+    return board if outcome(board) is None else None

@@ -1,0 +1,131 @@
+"""Recorded steps, and the return that they promise to a policy without playing it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset
+from mlcli.engines.distances import nearest_points
+from mlcli.preprocessing.numeric import fit_design
+from mlcli.tasks.reinforcement.envs import World
+from mlcli.tasks.reinforcement.episodes import Step
+
+# A log has no episodes, so its return is the sum of the rewards of this many steps.
+HORIZON = 100
+
+_ROWS_PER_ACTION = 8
+_MOST_REGIONS = 256
+_RESAMPLES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transitions(Dataset):
+    """`x` holds the states, and `y` which of the `classes` actions was taken in each.
+
+    With a `world` to practise in, they are a sample of random play in it.
+    """
+
+    rewards: Array
+    following: Array
+    terminal: Array
+    world: World | None = None
+
+    @staticmethod
+    def of(steps: Sequence[Step], world: World) -> "Transitions":
+        x, y, rewards, following, terminal = (
+            np.array(column, float) for column in zip(*steps, strict=True)
+        )
+        return Transitions(
+            *(x, world.features, y, len(world.actions)),
+            rewards=rewards,
+            following=following,
+            terminal=terminal > 0,
+            world=world,
+        )
+
+    def take(self, rows: Array) -> Self:
+        return replace(
+            super().take(rows),
+            rewards=self.rewards[rows],
+            following=self.following[rows],
+            terminal=self.terminal[rows],
+        )
+
+    def with_dead_ends(self) -> Self:
+        """Where states are categories, one that no row leaves is taken as terminal."""
+        if not self.is_category.all():
+            return self
+        here, there = self.regions
+        return replace(self, terminal=self.terminal | ~np.isin(there, here))
+
+    @cached_property
+    def regions(self) -> Array:
+        """A number for each state and for each next state, shared by those that are alike."""
+        both = np.vstack([self.x, self.following])
+        if self.is_category.all():
+            found = np.zeros(len(both), np.intp)
+            for feature, codes in zip(self.features, np.nan_to_num(both.T + 1), strict=True):
+                found = np.unique(found * (len(feature.levels) + 1) + codes, return_inverse=True)[1]
+        else:
+            points = fit_design(self, "standard").predict(both)
+            count = np.clip(len(self) // (_ROWS_PER_ACTION * self.classes), 1, _MOST_REGIONS)
+            centres = points[np.linspace(0, len(self) - 1, count, dtype=np.intp)]
+            found = nearest_points(points, centres, 1)[0]
+        return found.reshape(2, -1)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A policy, as the weight that it gives to each logged row among those of its region."""
+
+    log: Transitions
+    weights: Array
+
+    @staticmethod
+    def greedy(log: Transitions, values: Array) -> "Replay":
+        return Replay(log, values.argmax(axis=1) == log.labels)
+
+    @staticmethod
+    def random(log: Transitions) -> "Replay":
+        pairs = log.regions[0] * log.classes + log.labels
+        return Replay(log, 1 / np.bincount(pairs)[pairs])
+
+    @staticmethod
+    def logged(log: Transitions) -> "Replay":
+        return Replay(log, np.ones(len(log)))
+
+    @property
+    def coverage(self) -> float:
+        """The share of rows in whose region the log shows what the policy would do."""
+        here = self.log.regions[0]
+        return float(np.mean(np.bincount(here, self.weights)[here] > 0))
+
+    @property
+    def mean(self) -> float:
+        return self._mean_return(np.ones(len(self.log)))
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean, by the Bayesian bootstrap."""
+        draws = np.random.default_rng(0).exponential(size=(_RESAMPLES, len(self.log)))
+        return float(np.std([self._mean_return(counts) for counts in draws], ddof=1))
+
+    def _mean_return(self, counts: Array) -> float:
+        """V(s) ← mean of r + V(s′) over the policy's rows in s, HORIZON times (fitted evaluation).
+
+        Where it has no rows the logged policy stands in, and an unvisited region is an average one.
+        """
+        log, (here, there) = self.log, self.log.regions
+        size = int(log.regions.max()) + 1
+        visits = np.bincount(here, counts, size) / counts.sum()
+        shares = counts * np.where(np.bincount(here, self.weights)[here] > 0, self.weights, 1)
+        shares /= np.bincount(here, shares)[here]
+        earned, onward = np.bincount(here, shares * log.rewards, size), shares * ~log.terminal
+        value: Array = np.zeros(size)
+        for _ in range(HORIZON):
+            value = earned + np.bincount(here, onward * value[there], size)
+            value[visits == 0] = visits @ value
+        return float(visits @ value)

@@ -1,0 +1,1 @@
+"""Association rule mining, from reading transactions to the diagnosis."""

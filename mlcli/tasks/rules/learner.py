@@ -1,0 +1,155 @@
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from mlcli.core.dataset import Array, Dataset
+from mlcli.core.errors import UserError, unknown
+from mlcli.core.learner import Learner
+from mlcli.core.monitor import FitContext
+from mlcli.core.params import setting, spelled
+from mlcli.tasks.rules.eclat import TooMany, frequent_itemsets
+from mlcli.tasks.rules.rule_set import RuleSet, rules_of
+from mlcli.tasks.rules.transactions import Baskets, Stock
+
+MOST_ITEMSETS = 500_000
+MOST_RULES = 250_000
+# Round supports to choose from: 0.9, 0.8 ... 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.007 ...
+_SUPPORTS = (
+    *(tenths / 10 for tenths in range(9, 0, -1)),
+    *(digit / 10**power for power in range(2, 8) for digit in (7, 5, 3, 2, 1)),
+)
+# An automatic support falls until this many rules are telling, or would rest on too few baskets.
+_ENOUGH_RULES = 200
+_FEWEST_BASKETS = 10
+_SHORT_LENGTHS = (3, 2)
+
+
+@dataclass(frozen=True)
+class AssociationRules(Learner[RuleSet]):
+    """Which items go together: if a basket holds these, it often holds that."""
+
+    tasks: ClassVar = ("rules",)
+    most_scored: ClassVar = 10_000
+
+    min_support: float | None = setting(
+        None,
+        f"Share of baskets that must hold a rule. auto aims at {_ENOUGH_RULES} telling rules.",
+        above=0,
+        high=1,
+        tune=(0.1, 0.05, 0.02, 0.01, 0.005, 0.002),
+    )
+    min_confidence: float = setting(
+        0.25,
+        "Of the baskets with a rule's left side, the share that must hold its right.",
+        low=0,
+        high=1,
+        tune=(0.8, 0.5, 0.25, 0.1),
+    )
+    max_length: int | None = setting(
+        None, "Most items in a rule. auto is 3, or no limit if min_support is set.", low=2
+    )
+    then: str | None = setting(None, "Keep only the rules that lead to this item or column.")
+    layout: str = setting(
+        "auto",
+        "lines: a basket a line. transactions: a row per item. table: a row per basket.",
+        choices=("auto", "lines", "transactions", "table"),
+    )
+    transaction: str | None = setting(None, "The column that says which basket a row is in.")
+    item: str | None = setting(None, "The column that says which item a row is.")
+    ignore: tuple[str, ...] | None = setting(
+        None, "Items to leave out. auto is placeholders such as NA and NONE."
+    )
+    bins: int = setting(4, "Ranges that a table's numbers are cut into.", low=2, high=100)
+
+    @property
+    def scaling(self) -> None:
+        return None
+
+    def fit(self, data: Dataset, context: FitContext) -> RuleSet:
+        """Each feature is an item, which a row holds if its value is positive."""
+        stock = Stock(tuple(feature.name for feature in data.features))
+        return self.mine(Baskets.of(stock, len(data), *np.nonzero(data.x > 0)), context)
+
+    def mine(self, baskets: Baskets, context: FitContext) -> RuleSet:
+        """The rules by falling lift. Thresholds that were left open go to `context.choose`."""
+        try:
+            if self.min_support is None:
+                rules = self._at_automatic_support(baskets, context)
+            else:
+                rules = self._rules(baskets, context)
+        except TooMany:
+            raise self._refusal(baskets, context) from None
+        tally = rules.training
+        return rules.take(np.lexsort((-tally.both, -tally.lift)))
+
+    def _rules(self, baskets: Baskets, context: FitContext) -> RuleSet:
+        wanted = self._wanted(baskets.stock)
+        # Rounded first, as 0.07 × 100 is a little over 7.
+        least = max(1, math.ceil(round((self.min_support or 0) * len(baskets), 9)))
+        found = frequent_itemsets(baskets, least, self.max_length, MOST_ITEMSETS, context.advance)
+        rules = rules_of(found, baskets, wanted, self.min_confidence)
+        if len(rules) > MOST_RULES:
+            raise TooMany
+        context.details["frequent_itemsets"] = len(found.counts)
+        return rules
+
+    def _wanted(self, stock: Stock) -> Array:
+        if self.then is None:
+            return np.ones(len(stock.items), bool)
+        name = self.then.strip().casefold()
+        wanted = np.array([item.casefold() == name for item in stock.items])
+        if stock.columns:
+            wanted |= np.array([c.name.casefold() == name for c in stock.columns])[stock.slots]
+        if not wanted.any():
+            raise unknown("item", self.then, [*(c.name for c in stock.columns), *stock.items])
+        return wanted
+
+    def _descent(
+        self, baskets: Baskets, lowest: float, context: FitContext
+    ) -> Iterator[tuple["AssociationRules", RuleSet]]:
+        """The rules at each round support down to `lowest`, until they become too many."""
+        commonest = baskets.item_counts.max() / len(baskets)
+        supports = [support for support in _SUPPORTS if lowest <= support <= commonest]
+        for done, support in enumerate(supports or [lowest], 1):
+            learner = replace(self, min_support=support)
+            try:
+                yield learner, learner._rules(baskets, context)
+            except TooMany:
+                return
+            if not context.advance(done, len(supports)):
+                return
+
+    def _at_automatic_support(self, baskets: Baskets, context: FitContext) -> RuleSet:
+        lowest = min(np.clip(len(baskets) // 20, 2, _FEWEST_BASKETS) / len(baskets), 1)
+        # One outcome has far fewer rules to find.
+        enough = _ENOUGH_RULES // (1 if self.then is None else 4)
+        rules = None
+        for length in [self.max_length] if self.max_length else _SHORT_LENGTHS:
+            for step, rules in replace(self, max_length=length)._descent(baskets, lowest, context):
+                context.choose(min_support=step.min_support, max_length=length)
+                if np.count_nonzero(rules.training.is_telling) >= enough:
+                    break
+            if rules:
+                break
+        if rules is None:
+            raise TooMany
+        return rules
+
+    def _refusal(self, baskets: Baskets, context: FitContext) -> UserError:
+        """With settings that have just been seen to work."""
+        asked = self.min_support or 1 / len(baskets)
+        problem = (
+            f"min_support {spelled(self.min_support)} gives over {MOST_RULES:,} rules or "
+            f"{MOST_ITEMSETS:,} frequent itemsets, which is too many."
+        )
+        for length in dict.fromkeys((self.max_length, *_SHORT_LENGTHS)):
+            steps = replace(self, max_length=length)._descent(baskets, asked, context.child())
+            if tried := [(step.min_support, len(rules)) for step, rules in steps if rules]:
+                support, count = tried[-1]
+                shorter = f" -s max_length={length}" * (length != self.max_length)
+                hint = f"Try -s min_support={spelled(support)}{shorter}: it gives {count:,} rules."
+                return UserError(problem, hint)
+        return UserError(problem, "Leave out the commonest items, with --drop or -s ignore=ITEM.")

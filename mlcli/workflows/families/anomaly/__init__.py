@@ -1,1 +1,0 @@
-"""Flagging odd rows."""

@@ -1,1 +1,0 @@
-"""Predicting classes and numbers."""
