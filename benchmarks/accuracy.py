@@ -26,9 +26,9 @@ from harness import (
 from peer_script import SCIKIT_LEARN, build, encoder
 from sklearn import datasets
 
-from mlcli.io.table import Cells
-from mlcli.tasks.table_splits import prepare_table
-from mlcli.workflows.config import Config
+from mlcli.core.specs import RunSpec
+from mlcli.io.table import StringColumn
+from mlcli.tasks.table_splits import load_table
 
 HERE = Path(__file__).resolve().parent
 PEER = [sys.executable, HERE / "accuracy_peer.py"]
@@ -58,17 +58,24 @@ def tables(folder, tuning_half):
 def shared_rows(table, seed):
     """Writes mlcli's rows, cleaned and with their parts, for peers. Returns mlcli's arguments."""
     drop = LEAKS.get(table.name, ())
-    config = Config(
-        str(table.path), (table.target,), header=table.header, drop=drop, seed=seed, cv=2
+    spec = RunSpec(
+        data=str(table.path),
+        target=(table.target,),
+        header=table.header,
+        drop=drop,
+        seed=seed,
+        cv=2,
     )
-    experiment = prepare_table(config, [], table.task)
-    rows, (target,) = experiment.source_rows, experiment.targets
+    splits = load_table(spec, [], table.task)
+    rows, (target,) = splits.typed, splits.schema.targets
     columns = {
-        f"x{at}": "c" + typed.values.texts() if isinstance(typed.values, Cells) else typed.values
+        f"x{at}": "c" + typed.values.texts()
+        if isinstance(typed.values, StringColumn)
+        else typed.values
         for at, typed in enumerate(rows.features.values())
     }
     frame = pd.DataFrame(columns).assign(
-        y=target.encode(rows.targets[target.column]), part=experiment.parts
+        y=target.encode(rows.targets[target.column]), part=splits.split_ids
     )
     frame[frame["part"] < 3].to_csv("rows.csv", index=False)
     return [*table.arguments, "--seed", seed, *(word for name in drop for word in ("--drop", name))]
@@ -136,11 +143,11 @@ def scikit_learn(chosen):
             model = build(f"sklearn.{path}", {"probability": True} if path == "svm.SVC" else {})
             fitted = encoder(x, scaled).fit(x)
             # scikit-learn's SVR and network need a scaled target to be any good.
-            centre, spread = (0, 1) if has_classes else (y.mean(), y.std())
+            center, spread = (0, 1) if has_classes else (y.mean(), y.std())
             with warnings.catch_warnings(action="ignore"):
-                model.fit(fitted.transform(x), (y - centre) / spread)
+                model.fit(fitted.transform(x), (y - center) / spread)
             cost = spread * cost_of(
-                model, fitted.transform(test), (truth - centre) / spread, has_classes
+                model, fitted.transform(test), (truth - center) / spread, has_classes
             )
             in_process("train", *arguments, "-a", algorithm, "-o", "model.mlcli")
             ratios[algorithm].append(test_cost() / cost)

@@ -19,7 +19,7 @@ from tables import DATASETS, Synthetic
 
 import mlcli
 from mlcli.core import registry
-from mlcli.core.params import spelled
+from mlcli.core.params import format_value
 
 PEER = [sys.executable, Path(__file__).resolve().parent / "peer_script.py"]
 
@@ -39,7 +39,7 @@ class Measured:
 
 
 def own_command(case, path):
-    settings = [f"--set={key}={spelled(value)}" for key, value in case.settings.items()]
+    settings = [f"--set={key}={format_value(value)}" for key, value in case.settings.items()]
     held = 50 * case.table.held
     split = f"--split={100 - 2 * held:g}/{held:g}/{held:g}"
     options = ["-t", "y", "-a", case.algorithm, split, "-o", "model.mlcli", "--json"]
@@ -50,7 +50,7 @@ def own_command(case, path):
 def peer_command(case, name, path, fresh=None):
     learner, (estimator, settings) = registry.create(case.algorithm), case.peers[name]
     # A detector scores every train row, to find the oddest.
-    scored = sys.maxsize if "anomaly" in learner.tasks else learner.most_scored
+    scored = sys.maxsize if "anomaly" in learner.tasks else learner.max_eval_rows
     job = Job(
         *(estimator, str(path), "y", case.metric, settings),
         *(learner.scaling is not None, case.table.held, scored, case.table.text),

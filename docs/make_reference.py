@@ -5,10 +5,11 @@ from pathlib import Path
 import typer
 
 from mlcli.cli.app import build
-from mlcli.core.params import declared, spelled
+from mlcli.core.params import format_value, get_settings
 from mlcli.core.registry import ALGORITHMS
+from mlcli.render.views.algorithms import algorithm_to_json
 from mlcli.workflows.algorithms import describe_algorithm
-from mlcli.workflows.config import Config, flags_of
+from mlcli.workflows.config import Config, get_options
 from mlcli.workflows.grid import BatchOptions
 
 PATH = Path(__file__).with_name("reference.md")
@@ -26,14 +27,14 @@ def code(text):
 
 
 def default_of(value):
-    return "" if value in ((), {}) else code(spelled(value))
+    return "" if value in ((), {}) else code(format_value(value))
 
 
 def commands():
     for name, command in typer.main.get_command(build()).commands.items():
         summary, _, examples = command.help.partition("\n\n")
         examples = "\n".join(line.strip() for line in examples.splitlines() if "mlcli " in line)
-        keys = [param.name for param in command.params if param.name in declared(Config)]
+        keys = [param.name for param in command.params if param.name in get_settings(Config)]
         own = [
             [
                 code(
@@ -57,20 +58,20 @@ def config_keys():
     rows = [
         [
             code(key),
-            "`DATA`" if key == "data" else ", ".join(map(code, flags_of(key))),
+            "`DATA`" if key == "data" else ", ".join(map(code, rule.get_flags(key))),
             " ".join(filter(None, [rule.setting.help, ", ".join(map(code, rule.setting.choices))])),
         ]
-        for key, rule in declared(Config).items()
+        for key, rule in get_options().items()
     ]
     rows += [
         [code(key), code(f"--{key}"), f"In a batch file. {rule.setting.help}"]
-        for key, rule in declared(BatchOptions).items()
+        for key, rule in get_settings(BatchOptions).items()
     ]
     return table(["key", "flag", "meaning"], rows)
 
 
 def algorithms():
-    for entry in map(describe_algorithm, ALGORITHMS):
+    for entry in map(algorithm_to_json, map(describe_algorithm, ALGORITHMS)):
         rows = [
             [code(key), default_of(rule["default"]), rule["allowed"], rule["help"]]
             for key, rule in entry["settings"].items()

@@ -1,17 +1,58 @@
-"""A command-line machine-learning workbench. From Python: `mlcli.load(path).predict(frame)`."""
+"""mlcli: a machine-learning workbench for tables, from the command line or from Python.
 
-import os
+>>> result = mlcli.train(frame, target="y")
+>>> result.metrics["dev"], result.diagnosis.verdict
+>>> result.model.predict(new_frame)
+
+scikit-learn estimators are in `mlcli.estimators`.
+"""
+
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mlcli.workflows.predict import Predictor
+    from mlcli.api import compare, evaluate, inspect, load, train, tune
+    from mlcli.core.errors import RunFailed, UserError
+    from mlcli.workflows.inspect import Inspection
+    from mlcli.workflows.results import Evaluation, Leaderboard, TrainResult, TuneResult
+    from mlcli.workflows.trained_model import TrainedModel
 
 __version__ = "0.1.0"
-__all__ = ["__version__", "load"]
+__all__ = [
+    "Evaluation",
+    "Inspection",
+    "Leaderboard",
+    "RunFailed",
+    "TrainResult",
+    "TrainedModel",
+    "TuneResult",
+    "UserError",
+    "__version__",
+    "compare",
+    "evaluate",
+    "inspect",
+    "load",
+    "train",
+    "tune",
+]
 
+# Each is imported on first use, so that `mlcli --help` loads neither NumPy nor pandas.
+_MODULES = {
+    **dict.fromkeys(("compare", "evaluate", "inspect", "load", "train", "tune"), "api"),
+    **dict.fromkeys(("RunFailed", "UserError"), "core.errors"),
+    **dict.fromkeys(
+        ("Evaluation", "Leaderboard", "TrainResult", "TuneResult"), "workflows.results"
+    ),
+    "Inspection": "workflows.inspect",
+    "TrainedModel": "workflows.trained_model",
+}
 
-def load(path: str | os.PathLike[str]) -> "Predictor":
-    """Open a `.mlcli` file. Raises `mlcli.core.errors.UserError` if it cannot be used."""
-    from mlcli.workflows.predict import Predictor
+if not TYPE_CHECKING:
 
-    return Predictor.open(os.fspath(path))
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'mlcli' has no attribute {name!r}")
+        return getattr(import_module(f"mlcli.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -11,6 +11,8 @@ import threading
 import time
 from contextlib import suppress
 
+from mlcli.core.errors import DEBUG_VARIABLE
+
 _INTERRUPTED = 130
 _GRACE_SECONDS = 0.7
 
@@ -44,9 +46,6 @@ def _watch_for_interrupts() -> None:
 def main() -> None:
     # Imports make many objects and no garbage.
     gc.set_threshold(2_000_000)
-    # Numba and pandas import these where they are installed, and mlcli uses neither.
-    for unused in ("scipy", "pyarrow"):
-        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
     # OpenBLAS threads would otherwise spin for a long time after a product, on our threads' cores.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     _reuse_memory()
@@ -63,6 +62,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
             stream.flush()
+    if os.environ.get(DEBUG_VARIABLE):
+        sys.exit(status)
     # Every file is closed by now. This skips unloading modules, and waiting for a busy worker.
     os._exit(status)
 

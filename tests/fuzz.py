@@ -99,20 +99,20 @@ def _places(value):
             yield from _places(value[key])
 
 
-def model(rng):
-    """Without its checksums, as one who meant harm would leave it."""
-    path = rng.choice(sorted(MODELS.glob("*.mlcli")))
+def model(rng, paths=None):
+    """An edit of one value or array, in a file without its checksums."""
+    path = rng.choice(paths or sorted(MODELS.glob("*/*.mlcli")))
     with zipfile.ZipFile(path) as archive:
         entries = {
             name: archive.read(name) for name in archive.namelist() if "checksums" not in name
         }
     document = json.loads(entries["model.json"])
-    fields = document["saved"]["fields"]
+    fields = document["saved" if document["format"] == 1 else "model"]["fields"]
     places = list(_places(rng.choice([fields, fields["model"], fields["model"]])))
     arrays = [owner for owner, key in places if key == "array"]
     if arrays and rng.random() < 0.6:
         entry = rng.choice(arrays)
-        name = f"arrays/{entry['array']}"
+        name = f"arrays/{entry['array']}" if document["format"] == 1 else entry["array"]
         array = np.frombuffer(entries[name], entry["dtype"]).reshape(entry["shape"]).copy()
         if array.size and rng.random() < 0.5:
             wild = np.array(rng.choice([-1, -2, 0, 1, 255, 10**6, -(10**6), 2**31 - 1]))
@@ -136,9 +136,9 @@ def model(rng):
 KINDS = {kind.__name__: kind for kind in (table, config, model)}
 
 
-def one_round(kind, seed):
+def one_round(kind, seed, **options):
     with warnings.catch_warnings(action="ignore"):
-        return quietly(*KINDS[kind](Random(seed)))
+        return quietly(*KINDS[kind](Random(seed), **options))
 
 
 if __name__ == "__main__":

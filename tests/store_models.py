@@ -3,18 +3,26 @@
 Never replace one: they stand for the files that users already have.
 """
 
+import io
+import json
+import re
 import shlex
 import shutil
 import tempfile
+import zipfile
 from contextlib import chdir
 from dataclasses import replace
+from pathlib import Path
 
 from tables import ROOT, mixed_frame, write
 
+import mlcli
 from mlcli.cli.app import run
-from mlcli.storage import model_file
+from mlcli.storage.model_file import FORMAT, read_model_file, write_model_file
+from mlcli.storage.serialization import write_object
 
 MODELS = ROOT / "tests" / "models"
+CURRENT = MODELS / f"format-{FORMAT}"
 # By name: the file to predict, and the arguments of `train`.
 AMOUNT = "train.csv -t amount --drop pair --drop grade"
 PAIR = "train.csv -t pair --drop amount --drop grade"
@@ -90,22 +98,48 @@ def write_inputs():
     write("state,action,reward,next_state\n" + "".join(steps), "steps.csv")
 
 
-def store(name, new, arguments):
-    assert run(["train", *shlex.split(arguments), "-o", "model.mlcli"]) == 0
-    saved = model_file.load("model.mlcli")
+def list_tags(path):
+    """The tags of the types that a model file holds, once it is migrated."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        document = json.dumps(write_object(archive, read_model_file(path), "arrays"))
+    return set(re.findall(r'\{"type": "([^"]+)", "fields"', document))
+
+
+def store(name, model, new):
     # Without the paths of the machine that made it.
-    config = saved.config | {"data": saved.config["data"] and arguments.split()[0]}
-    training = saved.training | {"config": config}
-    model_file.save(replace(saved, config=config, training=training), MODELS / f"{name}.mlcli")
-    assert run(["predict", "model.mlcli", new, "-o", str(MODELS / f"{name}.{new}")]) == 0
+    config = model.config | {"data": model.config["data"] and Path(model.config["data"]).name}
+    path = CURRENT / f"{name}.mlcli"
+    write_model_file(path, model.fitted, replace(model.record, config=config | {"out": None}))
+    assert run(["predict", str(path), new, "-o", str(MODELS / f"{name}.{new}")]) == 0
+
+
+def store_new_cases():
+    stored = {path.stem for path in MODELS.glob("*/*.mlcli")}
+    for name, (new, arguments) in CASES.items():
+        if name not in stored:
+            assert run(["train", *shlex.split(arguments), "-o", "model.mlcli"]) == 0
+            store(name, mlcli.load("model.mlcli"), new)
+    if "from-frame" not in stored:
+        frame = mixed_frame(160).drop(columns=["amount", "pair"]).astype({"grade": "category"})
+        store("from-frame", mlcli.train(frame, "grade", algorithm="naive-bayes").model, "new.csv")
+
+
+def store_missing_types():
+    """Copy earlier models into the current format, until that has every type that they have."""
+    covered = set().union(*map(list_tags, CURRENT.glob("*.mlcli")))
+    for path in sorted(MODELS.glob("*/*.mlcli"), key=lambda path: path.stat().st_size):
+        if (tags := list_tags(path)) - covered:
+            write_model_file(CURRENT / path.name, *read_model_file(path))
+            covered |= tags
 
 
 if __name__ == "__main__":
     if not (MODELS / "train.csv").exists():
         with chdir(MODELS):
             write_inputs()
+    CURRENT.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         shutil.copytree(MODELS, scratch, dirs_exist_ok=True)
-        for case, (file, words) in CASES.items():
-            if not (MODELS / f"{case}.mlcli").exists():
-                store(case, file, words)
+        store_new_cases()
+    store_missing_types()

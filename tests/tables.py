@@ -7,13 +7,26 @@ import numpy as np
 import pandas as pd
 
 from mlcli.core import registry
-from mlcli.core.dataset import Dataset, Feature
-from mlcli.core.monitor import FitContext
-from mlcli.preprocessing import pipeline
+from mlcli.core.dataset import Dataset, Feature, TargetInfo
+from mlcli.core.fitting import FitContext
+from mlcli.core.specs import PreprocessingSpec
+from mlcli.preprocessing.steps import build_pipeline
+from mlcli.storage.model_file import read_model_file
 
 ROOT = Path(__file__).parent.parent
 PENGUINS = ROOT / "datasets" / "penguins.csv"
 ELECTION = ROOT / "datasets" / "election.csv"
+_TARGETS = {"classification": ["pair", "grade"], "regression": ["amount"]}
+_TARGETS |= {task: [None] for task in ("clustering", "reduction", "anomaly")}
+# Each algorithm for ordinary tables, with each target of the mixed table that it can learn.
+ALGORITHM_CASES = list(
+    dict.fromkeys(
+        (name, target)
+        for name in registry.ALGORITHMS
+        for task in registry.get_learner_type(name).tasks
+        for target in _TARGETS.get(task, [])
+    )
+)
 
 
 def mixed_frame(rows=400, seed=0):
@@ -58,16 +71,26 @@ def codes_of(document):
     return {finding["code"] for finding in document["findings"]}
 
 
-def dataset(x, y=None, classes=0, weight=None):
-    features = tuple(Feature(f"x{at}", f"x{at}") for at in range(x.shape[1]))
-    y = np.full(len(x), np.nan) if y is None else np.asarray(y, float)
-    return Dataset(np.asfortranarray(x, float), features, y, classes).weighted(weight)
+def dataset(x, y=None, classes=0, weight=None, features=None):
+    features = features or tuple(Feature(f"x{at}", f"x{at}") for at in range(x.shape[1]))
+    if y is None:
+        data = Dataset(np.asfortranarray(x, float), features, np.full(len(x), np.nan))
+    else:
+        target = TargetInfo("y", tuple(map(str, range(classes))), ordered=True)
+        data = Dataset(np.asfortranarray(x, float), features, np.asarray(y, float), (target,))
+    return data.with_weight(weight)
 
 
 def fitted(algorithm, data, dev=None, scale=None, seed=0, **params):
-    """The model, and the context that its fit filled in."""
-    context = FitContext(np.random.default_rng(seed), dev)
-    return pipeline.fit(registry.create(algorithm, params), data, context, scale), context
+    """The model, and the whole result of its fit."""
+    pipeline = build_pipeline(registry.create(algorithm, params), PreprocessingSpec(scale=scale))
+    result = pipeline.fit(data, dev, FitContext(np.random.default_rng(seed)))
+    return result.model, result
+
+
+def read_split_ids(path):
+    """The part of each row of a model's training file: 0 for train, 1 for dev, 2 for test."""
+    return read_model_file(path)[1].split_ids
 
 
 def numeric_gradient(function, point, step=1e-6):

@@ -14,23 +14,25 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mlcli.algorithms import naive_bayes
-from mlcli.algorithms.cluster.lloyd import nearest_centres
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Learner, Model
+from mlcli.algorithms.cluster.lloyd import find_nearest_centers
+from mlcli.core.dataset import Dataset
+from mlcli.core.learner import Learner
 from mlcli.core.limits import require_memory
-from mlcli.core.monitor import FitContext
+from mlcli.core.matrix import Array
+from mlcli.core.model import Model, Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
+from mlcli.core.splitters import StratifiedKFold, list_class_rows
 from mlcli.engines import gaussians
-from mlcli.engines.losses import log_of, softmax
-from mlcli.preprocessing.numeric import Design, fit_design
-from mlcli.preprocessing.pipeline import class_rows
+from mlcli.engines.losses import safe_log, softmax
+from mlcli.preprocessing.numeric import NumericPreprocessor, fit_numeric_preprocessor
 
 _FOLDS = 4
 _WIDEST_FULL = 60
 # Many independent Gaussians are too sure of themselves without a higher floor.
 _DIAGONAL_FLOOR = 0.1
 # The most labelled rows, and the most unlabelled ones, that the mixtures are fitted to.
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 _BLOCK_CELLS = 1 << 21
 
 
@@ -42,20 +44,20 @@ class MixtureComponents(Model):
     # The features that naive Bayes takes.
     kept: Array
     others: naive_bayes.NaiveBayesModel | None
-    design: Design
+    design: NumericPreprocessor
     numbers: gaussians.Gaussians | None
 
-    def predict(self, x: Array) -> Array:
+    def log_joint(self, x: Array) -> Array:
         total = (
             self.others.log_joint(x[:, self.kept])
             if self.others
-            else log_of(self.sizes / self.sizes.sum())
+            else safe_log(self.sizes / self.sizes.sum())
         )
-        return total + self.numbers.log_density(self.design.predict(x)) if self.numbers else total
+        return total + self.numbers.log_density(self.design.transform(x)) if self.numbers else total
 
 
 @dataclass(frozen=True)
-class MixtureCommittee(Model):
+class MixtureEnsemble(Predictor):
     """p(class | row) = Σ p(component | row) · votes[component, class], over all the mixtures."""
 
     components: MixtureComponents
@@ -65,7 +67,7 @@ class MixtureCommittee(Model):
 
     def predict(self, x: Array) -> Array:
         step = 1 + _BLOCK_CELLS // len(self.votes)
-        joints = (self.components.predict(x[at : at + step]) for at in range(0, len(x), step))
+        joints = (self.components.log_joint(x[i : i + step]) for i in range(0, len(x), step))
         return np.vstack([_posteriors(joint, self.bounds) @ self.votes for joint in joints])
 
 
@@ -93,7 +95,7 @@ class _Member:
         for label in np.unique(self.y[~np.isnan(self.y)]):
             rows, own = np.flatnonzero(self.y == label), np.flatnonzero(self.owners == label)
             seeds = points[rng.permutation(rows)[: len(own)]]
-            memberships[rows, own[nearest_centres(points[rows], seeds)]] = 1
+            memberships[rows, own[find_nearest_centers(points[rows], seeds)]] = 1
         return memberships
 
     def votes(self, posterior: Array) -> Array:
@@ -105,12 +107,12 @@ class _Member:
 
 
 @dataclass(frozen=True)
-class GenerativeMixture(Learner[MixtureCommittee]):
+class GenerativeMixture(Learner[MixtureEnsemble]):
     """Each class as a few clusters, which unlabelled rows help to shape."""
 
     tasks: ClassVar = ("classification",)
-    uses_unlabelled: ClassVar = True
-    most_scored: ClassVar = _MOST_ROWS
+    is_semi_supervised: ClassVar = True
+    max_eval_rows: ClassVar = _MAX_ROWS
 
     components: int = setting(3, "The most clusters in a class.", low=1, high=50, tune=(1, 3, 6))
     iterations: int = setting(10, "Rounds of expectation-maximisation.", low=1, tune=(3, 10, 30))
@@ -135,93 +137,93 @@ class GenerativeMixture(Learner[MixtureCommittee]):
     def scaling(self) -> None:
         return None
 
-    def adapted(self, data: Dataset) -> Self:
+    def resolve_params(self, data: Dataset) -> Self:
         if self.covariance != "auto":
             return self
-        is_narrow = len(data.columns_of("number", "flag")) <= _WIDEST_FULL
+        is_narrow = len(data.find_columns("number", "flag")) <= _WIDEST_FULL
         return replace(self, covariance="full" if is_narrow else "diagonal")
 
-    def fit(self, data: Dataset, context: FitContext) -> MixtureCommittee:
-        data, rng = self._rows_used(data, context.rng), context.rng
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> MixtureEnsemble:
+        data, rng = self._rows_used(data, monitor.rng), monitor.rng
         # What an unlabelled row counts for.
         shares = (0.0, 1.0) if np.isnan(data.y).any() else (0.0,)
         kinds = list(dict.fromkeys(product(shares, (1, self.components))))
         members = self._members(data, kinds, rng)
         bounds = tuple(np.cumsum([0, *(len(member.owners) for member in members)]).tolist())
         require_memory(64 * len(data) * bounds[-1], "The mixtures", "Lower --set components.")
-        components = self._maximised(data, members, bounds, context)
+        components = self._run_em(data, members, bounds, monitor)
 
-        posteriors = np.split(_posteriors(components.predict(data.x), bounds), bounds[1:-1], axis=1)
+        posteriors = np.split(
+            _posteriors(components.log_joint(data.x), bounds), bounds[1:-1], axis=1
+        )
         votes = [member.votes(own) for member, own in zip(members, posteriors, strict=True)]
         errors = [
             _hidden_error(data, *each) for each in zip(members, posteriors, votes, strict=True)
         ]
-        says = softmax(-np.reshape(errors, (len(kinds), -1)).sum(axis=1)[None] / 2)[0]
+        estimator_weights = softmax(-np.reshape(errors, (len(kinds), -1)).sum(axis=1)[None] / 2)[0]
         if len(shares) > 1:
-            context.details["say_of_unlabelled_rows"] = float(says @ [share for share, _ in kinds])
-        scaled = map(np.multiply, np.repeat(says / (_FOLDS + 1), _FOLDS + 1), votes)
-        return MixtureCommittee(components, bounds, np.vstack(list(scaled)))
+            monitor.details["say_of_unlabelled_rows"] = float(
+                estimator_weights @ [share for share, _ in kinds]
+            )
+        scaled = map(np.multiply, np.repeat(estimator_weights / (_FOLDS + 1), _FOLDS + 1), votes)
+        return MixtureEnsemble(components, bounds, np.vstack(list(scaled)))
 
     def _rows_used(self, data: Dataset, rng: np.random.Generator) -> Dataset:
         """Rows that count, with each class's share of a bounded number of them."""
-        groups = [rows[data.weights[rows] > 0] for rows in class_rows(data)]
-        share = _MOST_ROWS / sum(map(len, groups))
+        groups = [rows[data.weights[rows] > 0] for rows in list_class_rows(data)]
+        share = _MAX_ROWS / sum(map(len, groups))
         kept = [rng.permutation(rows)[: max(100, int(share * len(rows)))] for rows in groups]
-        kept.append(rng.permutation(np.flatnonzero(np.isnan(data.y)))[:_MOST_ROWS])
+        kept.append(rng.permutation(np.flatnonzero(np.isnan(data.y)))[:_MAX_ROWS])
         return data.take(np.sort(np.concatenate(kept)))
 
     def _members(
         self, data: Dataset, kinds: Sequence[tuple[float, int]], rng: np.random.Generator
     ) -> list[_Member]:
         """Of each kind, one mixture without each fold's labels, and one with all labels."""
-        folds, dealt = np.full(len(data), -1), 0
-        for rows in class_rows(data):
-            if len(rows) > 1:
-                folds[rng.permutation(rows)] = (dealt + np.arange(len(rows))) % _FOLDS
-                dealt += len(rows)
+        folds = StratifiedKFold(_FOLDS).assign(data, rng)
         members = []
         for (share, components), fold in product(kinds, range(_FOLDS + 1)):
             y = np.where(folds == fold, np.nan, data.y)
-            owners = np.repeat(np.arange(data.classes), components)
+            owners = np.repeat(np.arange(data.n_classes), components)
             members.append(_Member(owners, y, data.weights * np.where(np.isnan(y), share, 1)))
         return members
 
-    def _maximised(
-        self, data: Dataset, members: Sequence[_Member], bounds: Sequence[int], context: FitContext
+    def _run_em(
+        self, data: Dataset, members: Sequence[_Member], bounds: Sequence[int], monitor: Monitor
     ) -> MixtureComponents:
-        design = fit_design(data, "standard")
-        points = design.predict(data.x)
+        design = fit_numeric_preprocessor(data, "standard")
+        points = design.transform(data.x)
         estimate = self._estimator(data, design, points)
-        barred = np.where(np.hstack([member.allowed for member in members]), 0, -1e100)
+        action_mask = np.where(np.hstack([member.allowed for member in members]), 0, -1e100)
         weights = np.hstack([np.tile(m.weights[:, None], len(m.owners)) for m in members])
-        memberships = np.hstack([member.start(points, context.rng) for member in members])
+        memberships = np.hstack([member.start(points, monitor.rng) for member in members])
         # A component that began without rows stays empty, and a class without any is never chosen.
-        barred[:, ~memberships.any(axis=0)] = -1e100
+        action_mask[:, ~memberships.any(axis=0)] = -1e100
         components = estimate(memberships * weights)
         # The curve is that of the last mixture, which is the richest and sees every row.
-        context.begin("negative log likelihood", "iteration", self.iterations)
+        monitor.begin("negative log likelihood", "iteration", self.iterations)
         for step in range(self.iterations + 1):
-            joint = components.predict(data.x) + barred
+            joint = components.log_joint(data.x) + action_mask
             share = components.sizes[bounds[-2] :].sum() / components.sizes.sum()
             likelihoods = gaussians.posterior(joint[:, bounds[-2] :])[1] - np.log(share)
             cost = -np.average(likelihoods, weights=members[-1].weights)
-            if not context.record(step, cost) or step == self.iterations:
+            if not monitor.record(step, cost) or step == self.iterations:
                 break
             components = estimate(_posteriors(joint, bounds) * weights)
         # Stopping after a few rounds is the intent: later ones drift away from the labels.
-        context.curve.converged = not context.timed_out
+        monitor.history.converged = not monitor.timed_out
         return components
 
     def _estimator(
-        self, data: Dataset, design: Design, points: Array
+        self, data: Dataset, design: NumericPreprocessor, points: Array
     ) -> Callable[[Array], MixtureComponents]:
         """The M step, from weighted memberships."""
         count = len(design.numbers) if self.covariance == "full" else 0
         numbers, none = points[:, :count], design.numbers[:0]
-        least = gaussians.least_variances(numbers, self.variance_floor)
+        least = gaussians.compute_variance_floor(numbers, self.variance_floor)
         design = replace(design, flagged=none, flag_values=none, words=none, word_weights=none)
-        kept = data.columns_of("category", "word") if count else np.arange(data.width)
-        rest = replace(data, x=data.x[:, kept], features=tuple(data.features[at] for at in kept))
+        kept = data.find_columns("category", "word") if count else np.arange(data.n_features)
+        rest = replace(data, x=data.x[:, kept], features=tuple(data.features[i] for i in kept))
 
         def estimate(memberships: Array) -> MixtureComponents:
             sizes = memberships.sum(axis=0)
@@ -238,12 +240,12 @@ class GenerativeMixture(Learner[MixtureCommittee]):
 
         return estimate
 
-    def seconds(self, data: Dataset) -> float:
-        columns = 2 * (_FOLDS + 1) * (self.components + 1) * data.classes
-        per_cell = 3e-8 + 3e-9 * min(data.width, _WIDEST_FULL)
-        return self.iterations * min(len(data), 2 * _MOST_ROWS) * columns * per_cell
+    def estimate_fit_time(self, data: Dataset) -> float:
+        columns = 2 * (_FOLDS + 1) * (self.components + 1) * data.n_classes
+        per_cell = 3e-8 + 3e-9 * min(data.n_features, _WIDEST_FULL)
+        return self.iterations * min(len(data), 2 * _MAX_ROWS) * columns * per_cell
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "overfitting" and self.variance_floor < 1:
             return [{"variance_floor": min(1.0, max(0.1, 10 * self.variance_floor))}]
         if verdict == "underfitting" and self.components < 12:
@@ -254,5 +256,5 @@ class GenerativeMixture(Learner[MixtureCommittee]):
 def _hidden_error(data: Dataset, member: _Member, posterior: Array, votes: Array) -> float:
     """The squared error of a mixture's probabilities, summed over the labels hidden from it."""
     rows = np.flatnonzero(np.isnan(member.y) & ~np.isnan(data.y))
-    errors = posterior[rows] @ votes - (data.y[rows, None] == np.arange(data.classes))
+    errors = posterior[rows] @ votes - (data.y[rows, None] == np.arange(data.n_classes))
     return float(np.sum(errors**2, axis=1) @ data.weights[rows])

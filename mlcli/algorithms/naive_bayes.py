@@ -3,31 +3,34 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.dataset import Dataset
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array, FeatureMatrix
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.parallel import map_blocks, sum_blocks
 from mlcli.core.params import setting
+from mlcli.core.stored import InvalidModel
 from mlcli.engines.column_stats import (
-    as_run,
     block_rows,
     column_ranges,
-    middle_and_size,
+    compute_midrange,
+    to_slice_if_contiguous,
     unbuffered,
 )
-from mlcli.engines.losses import log_of, softmax
+from mlcli.engines.losses import safe_log, softmax
 
 _FARTHEST = 1e12
 
 
 @dataclass(frozen=True)
-class NaiveBayesModel(Model):
+class NaiveBayesModel(Predictor):
     """log p(class | row) = log prior + Σ log p(feature | class), over the features present."""
 
     prior: Array
     # Numbers are Gaussian, after (x − centre)/size; `means` and `variances` are feature × class.
     numbers: Array
-    centre: Array
+    center: Array
     size: Array
     means: Array
     variances: Array
@@ -41,29 +44,39 @@ class NaiveBayesModel(Model):
     def check(self) -> None:
         tables = (self.means, self.variances, self.word_table, *self.level_tables)
         if any(table.shape[1:] != self.prior.shape for table in tables):
-            raise ValueError("a table lacks a column per class")
+            raise InvalidModel("a table lacks a column per class")
 
     def predict(self, x: Array) -> Array:
-        block = block_rows(x.shape[1])
+        block = block_rows(x.size // len(x))
         return np.vstack(map_blocks(lambda rows: softmax(self.log_joint(x[rows])), len(x), block))
 
     def log_joint(self, x: Array) -> Array:
-        total = log_of(self.prior) + x[:, as_run(self.words)] @ self.word_table
-        values, present = _standardised(x[:, as_run(self.numbers)], self.centre, self.size)
+        x, counts = _split_word_counts(x, self.words)
+        total = safe_log(self.prior) + counts @ self.word_table
+        values, present = _standardize(
+            x[:, to_slice_if_contiguous(self.numbers)], self.center, self.size
+        )
         precision = 1 / self.variances
         constants = self.means**2 * precision + np.log(self.variances)
         total += values @ (self.means * precision) - 0.5 * (values * values) @ precision
         total -= 0.5 * (constants.sum(axis=0) if present is None else present @ constants)
-        for at, table in zip(self.categories, self.level_tables, strict=True):
-            known = np.flatnonzero(x[:, at] < len(table))
-            total[known] += table[x[known, at].astype(np.intp)]
+        for i, table in zip(self.categories, self.level_tables, strict=True):
+            known = np.flatnonzero(x[:, i] < len(table))
+            total[known] += table[x[known, i].astype(np.intp)]
         return np.asarray(total)
 
 
-def _standardised(x: Array, centre: Array, size: Array) -> tuple[Array, Array | None]:
+def _split_word_counts(x: Array | FeatureMatrix, words: Array) -> tuple[Array, Array]:
+    """Return the dense columns, and the word counts. A sparse block is all of the word counts."""
+    if isinstance(x, FeatureMatrix):
+        return x.dense, x.sparse
+    return x, x[:, to_slice_if_contiguous(words)]
+
+
+def _standardize(x: Array, center: Array, size: Array) -> tuple[Array, Array | None]:
     """The values with 0 for a blank, and 1 where there is a value, unless that is everywhere."""
     with unbuffered(over="ignore"):
-        values = x - centre
+        values = x - center
         values /= size
     if -_FARTHEST <= values.min(initial=0) <= values.max(initial=0) <= _FARTHEST:
         return values, None
@@ -73,12 +86,13 @@ def _standardised(x: Array, centre: Array, size: Array) -> tuple[Array, Array | 
 
 def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) -> NaiveBayesModel:
     """The model for rows that belong to each class by the weights in `memberships`."""
-    numbers, words = data.columns_of("number", "flag"), data.columns_of("word")
-    run, block = as_run(numbers), block_rows(len(numbers))
-    centre, size = middle_and_size(*column_ranges(data.x, numbers))
+    numbers, words = data.find_columns("number", "flag"), data.find_columns("word")
+    x, word_counts = _split_word_counts(data.x, words)
+    run, block = to_slice_if_contiguous(numbers), block_rows(len(numbers))
+    center, size = compute_midrange(*column_ranges(x, numbers))
 
     def moments(rows: slice) -> Array:
-        values, present = _standardised(data.x[rows, run], centre, size)
+        values, present = _standardize(x[rows, run], center, size)
         shares = memberships[rows]
         counts, sums = np.tile(shares.sum(axis=0), (len(numbers), 1)), values.T @ shares
         squares = np.square(values, out=values).T @ shares
@@ -92,17 +106,15 @@ def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) 
     means = np.where(counts > 1e-9, sums / seen, overall_mean)
     variances = np.where(counts > 1.5, np.maximum(squares / seen - means**2, 0), overall)
 
-    categories, tables = data.columns_of("category"), []
-    for at in categories:
-        known = np.flatnonzero(~np.isnan(data.x[:, at]))
-        found = np.zeros((len(data.features[at].levels), memberships.shape[1]))
-        np.add.at(found, data.x[known, at].astype(np.intp), memberships[known])
+    categories, tables = data.find_columns("category"), []
+    for i in categories:
+        known = np.flatnonzero(~np.isnan(x[:, i]))
+        found = np.zeros((len(data.features[i].levels), memberships.shape[1]))
+        np.add.at(found, x[known, i].astype(np.intp), memberships[known])
         tables.append(_log_shares(found + smoothing))
-    word_table = (
-        _log_shares((data.x.T @ memberships)[words] + smoothing) if len(words) else means[:0]
-    )
+    word_table = _log_shares(word_counts.T @ memberships + smoothing) if len(words) else means[:0]
     prior = memberships.sum(axis=0) / memberships.sum()
-    gaussians = (numbers, centre, size, means, variances + floor * overall)
+    gaussians = (numbers, center, size, means, variances + floor * overall)
     return NaiveBayesModel(prior, *gaussians, categories, tuple(tables), words, word_table)
 
 
@@ -130,12 +142,16 @@ class NaiveBayes(Learner[NaiveBayesModel]):
     def scaling(self) -> None:
         return None
 
-    def fit(self, data: Dataset, context: FitContext) -> NaiveBayesModel:
+    @property
+    def accepts_sparse(self) -> bool:
+        return True
+
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> NaiveBayesModel:
         # Stored by class, since NumPy works slowly along a short last axis.
-        memberships = ((data.y == np.arange(data.classes)[:, None]) * data.weights).T
+        memberships = ((data.y == np.arange(data.n_classes)[:, None]) * data.weights).T
         return estimate(data, memberships, self.smoothing, self.variance_floor)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "underfitting" and (self.smoothing > 3 or self.variance_floor > 0.1):
             return [{"smoothing": 1.0, "variance_floor": 1e-3}]
         if verdict == "overfitting" and self.smoothing < 1:

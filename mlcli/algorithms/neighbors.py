@@ -3,12 +3,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
-from mlcli.core.learner import Learner, Model
-from mlcli.core.limits import MOST_CLASSES
-from mlcli.core.monitor import FitContext
+from mlcli.core.learner import Learner
+from mlcli.core.limits import MAX_CLASSES
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
+from mlcli.core.stored import InvalidModel
 from mlcli.engines.distances import nearest_points
 
 # A tied vote goes to the class of the nearest neighbour, by this much per place.
@@ -17,7 +20,7 @@ _BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
-class NeighboursModel(Model):
+class NeighborsModel(Predictor):
     points: Array
     y: Array
     weights: Array
@@ -28,13 +31,13 @@ class NeighboursModel(Model):
     def check(self) -> None:
         rows, is_label = len(self.points), (self.y >= 0) & (self.y < self.classes)
         if not (self.y.shape == self.weights.shape == (rows,) and 0 < self.k <= rows):
-            raise ValueError("the rows and their targets differ in number")
-        if self.classes > MOST_CLASSES or (self.classes and not is_label.all()):
-            raise ValueError("a row is of no class")
+            raise InvalidModel("the rows and their targets differ in number")
+        if self.classes > MAX_CLASSES or (self.classes and not is_label.all()):
+            raise InvalidModel("a row is of no class")
 
     def predict(self, x: Array) -> Array:
         step = max(1, _BLOCK_CELLS // self.k)
-        return np.vstack([self._vote(x[at : at + step]) for at in range(0, len(x), step)])
+        return np.vstack([self._vote(x[i : i + step]) for i in range(0, len(x), step)])
 
     def _vote(self, x: Array) -> Array:
         found, distances = nearest_points(x, self.points, self.k)
@@ -57,10 +60,10 @@ class NeighboursModel(Model):
 
 
 @dataclass(frozen=True)
-class NearestNeighbours(Learner[NeighboursModel]):
+class NearestNeighbors(Learner[NeighborsModel]):
     """The vote or mean of the k most similar training rows."""
 
-    most_scored: ClassVar = 3000
+    max_eval_rows: ClassVar = 3000
 
     k: int = setting(
         5,
@@ -75,20 +78,20 @@ class NearestNeighbours(Learner[NeighboursModel]):
         tune=("uniform", "distance"),
     )
 
-    def fit(self, data: Dataset, context: FitContext) -> NeighboursModel:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> NeighborsModel:
         if data.weight is not None:
             data = data.take(np.flatnonzero(data.weight))
         if self.k > max(len(data), 5):
             raise UserError(f"k is {self.k}, but there are only {len(data)} training rows.")
         by_distance = self.weights == "distance"
-        return NeighboursModel(
-            data.x, data.y, data.weights, data.classes, min(self.k, len(data)), by_distance
+        return NeighborsModel(
+            data.x, data.y, data.weights, data.n_classes, min(self.k, len(data)), by_distance
         )
 
-    def seconds(self, data: Dataset) -> float:
-        return len(data) * min(len(data), 30_000) * (4e-10 + 2e-11 * data.width)
+    def estimate_fit_time(self, data: Dataset) -> float:
+        return len(data) * min(len(data), 30_000) * (4e-10 + 2e-11 * data.n_features)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         usual = max(3, round(len(data) ** 0.4))
         if verdict == "overfitting" and self.k < usual:
             return [{"k": max(2 * self.k + 1, min(usual, 7 * self.k))}]

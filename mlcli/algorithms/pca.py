@@ -3,24 +3,44 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.algorithms.reducer import Subspace, require_components
-from mlcli.core.dataset import Array, Dataset
+from mlcli.algorithms.reducer import Reducer, require_components
+from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
 from mlcli.core.learner import Learner
 from mlcli.core.limits import require_memory
-from mlcli.core.monitor import FitContext
+from mlcli.core.matrix import Array
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.engines.column_stats import products
+from mlcli.engines.column_stats import compute_moments
 from mlcli.engines.linear import eigenpairs, principal_axes
-from mlcli.render.blocks import Finding
 
 _ENOUGH = 0.95
 _ROUNDING = 1e-12
-_MOST_OF_SQUARE = 0.99
+_MAX_OF_SQUARE = 0.99
 
 
 @dataclass(frozen=True)
-class PrincipalComponents(Learner[Subspace]):
+class PCAModel(Reducer):
+    """Projects rows onto orthonormal axes, which are the columns of `axes`."""
+
+    axes: Array
+    # Each axis's share of the train variance, and then those of the axes that were not kept.
+    shares: Array
+
+    @property
+    def components(self) -> int:
+        return int(self.axes.shape[1])
+
+    def encode(self, centered: Array) -> Array:
+        return np.asarray(centered @ self.axes)
+
+    def decode(self, codes: Array) -> Array:
+        return np.asarray(codes @ self.axes.T)
+
+
+@dataclass(frozen=True)
+class PrincipalComponents(Learner[PCAModel]):
     """The directions in which the rows vary most, as new columns that are uncorrelated."""
 
     tasks: ClassVar = ("reduction",)
@@ -33,6 +53,7 @@ class PrincipalComponents(Learner[Subspace]):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.components > 1 and self.components % 1:
             raise UserError(
                 f"components must be a whole number or a share under 1, not {self.components:g}."
@@ -42,12 +63,12 @@ class PrincipalComponents(Learner[Subspace]):
     def reads_blocks(self) -> bool:
         return True
 
-    def fit(self, data: Dataset, context: FitContext) -> Subspace:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> PCAModel:
         require_components(self.components, data)
         require_memory(
             8 * data.x.size + 32 * min(data.x.shape) ** 2, "PCA", "Use fewer rows or columns."
         )
-        centre, sums, axes = _spectrum(data)
+        center, sums, axes = _spectrum(data)
         if not len(sums):
             raise UserError("The train rows do not vary, so they have no components.")
         shares = sums / sums.sum()
@@ -56,28 +77,28 @@ class PrincipalComponents(Learner[Subspace]):
         )
         if count > len(sums):
             message = f"Kept {len(sums):,} of {count:,} components: they hold all of the variance."
-            context.findings.append(Finding("fewer_components", message))
+            monitor.findings.append(Finding("fewer_components", message))
         axes = axes[:, :count]
         # An axis has no sign of its own, so its largest loading is made positive.
         signs = np.sign(axes[np.abs(axes).round(9).argmax(axis=0), np.arange(axes.shape[1])])
-        return Subspace(centre, axes * signs, shares)
+        return PCAModel(center, axes * signs, shares)
 
-    def seconds(self, data: Dataset) -> float:
-        side = min(len(data), data.width)
+    def estimate_fit_time(self, data: Dataset) -> float:
+        side = min(len(data), data.n_features)
         return 2e-8 * data.x.size + 3e-11 * side * data.x.size + 2e-10 * side**3
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         return [{"components": _ENOUGH}] if verdict == "underfitting" else []
 
 
 def _spectrum(data: Dataset) -> tuple[Array, Array, Array]:
     """The mean row, and the variance along each axis of the rows about it."""
-    if data.width <= len(data):
-        moments = products(data.x, data.weight)
-        centre, squares = moments[0, 1:], np.diag(moments)[1:]
+    if data.n_features <= len(data):
+        moments = compute_moments(data.x, data.weight)
+        center, squares = moments[0, 1:], np.diag(moments)[1:]
         # Scaled numbers are near their mean, so that taking it off afterwards loses few digits.
-        if np.all(centre**2 <= _MOST_OF_SQUARE * squares):
-            return centre, *eigenpairs(moments[1:, 1:] - np.outer(centre, centre))
+        if np.all(center**2 <= _MAX_OF_SQUARE * squares):
+            return center, *eigenpairs(moments[1:, 1:] - np.outer(center, center))
     x = data.x[:]
-    centre = data.weights @ x / len(x)
-    return centre, *principal_axes((x - centre) * np.sqrt(data.weights)[:, None])
+    center = data.weights @ x / len(x)
+    return center, *principal_axes((x - center) * np.sqrt(data.weights)[:, None])

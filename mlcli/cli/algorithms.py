@@ -15,6 +15,6 @@ def command(name: Name = None, as_json: Json = False) -> None:
       mlcli algorithms
       mlcli algorithms knn
     """
-    from mlcli.workflows.algorithms import catalogue
+    from mlcli.workflows.algorithms import describe_algorithms
 
-    present(lambda _: catalogue(name), as_json)
+    present(lambda _: describe_algorithms(name), as_json)

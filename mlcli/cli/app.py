@@ -23,9 +23,8 @@ from mlcli.cli import (
     train,
     tune,
 )
-from mlcli.core.errors import RunFailed, UserError
+from mlcli.core.errors import DEBUG_VARIABLE, RunFailed, UserError
 
-_DEBUG_VARIABLE = "MLCLI_DEBUG"
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module.command
     for module in (
@@ -86,6 +85,9 @@ def run(arguments: Sequence[str]) -> int:
     logger = logging.getLogger("mlcli")
     logger.handlers, logger.propagate = [_Notes()], False
     logger.setLevel(logging.INFO)
+    # Their failures reach the user as our messages.
+    for library in ("distributed", "tornado", "matplotlib"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     try:
         build(arguments)(list(arguments), prog_name="mlcli")
     except SystemExit as end:
@@ -107,8 +109,8 @@ def run_guarded(arguments: Sequence[str]) -> int:
     try:
         return run(arguments)
     except Exception as error:
-        if os.environ.get(_DEBUG_VARIABLE):
+        if os.environ.get(DEBUG_VARIABLE):
             raise
         problem = f"mlcli failed: {type(error).__name__}: {str(error).strip()[-300:]}"
-        _say("error:", f"{problem}. {_DEBUG_VARIABLE}=1 shows where.", "bold red")
+        _say("error:", f"{problem}. {DEBUG_VARIABLE}=1 shows where.", "bold red")
         return RunFailed.exit_status

@@ -34,4 +34,4 @@ def command(
     from mlcli.workflows.batch import batch
 
     own = {key: value for key, value in {"keep": keep, "timeout": timeout}.items() if value}
-    present(lambda session: batch(file, config, own, retry, session), as_json)
+    present(lambda progress: batch(file, config, own, retry, progress), as_json)

@@ -1,9 +1,9 @@
-from mlcli.cli.options import TRAINING, Json, Plot, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, Plot, configured, present
+from mlcli.workflows.config import COMPARE_KEYS, Config
 
 
 @configured(
-    *("data", "target", "algorithms", "params", "cv", "scheduler", *TRAINING),
+    *COMPARE_KEYS,
     from_file=True,
     params="A setting for every algorithm that has it, or for one: knn.k=9.",
     out="Where the winner goes. Default: runs/ID.mlcli.",
@@ -17,5 +17,7 @@ def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
       mlcli compare penguins.csv -t sex -a knn -a random-forest --cv 5 --metric f1
     """
     from mlcli.workflows.compare import compare
+    from mlcli.workflows.save_run import RunDestination
 
-    present(lambda session: compare(config, session), as_json, plot)
+    destination = RunDestination(config)
+    present(lambda progress: destination.save_leaderboard(compare(config, progress)), as_json, plot)

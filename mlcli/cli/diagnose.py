@@ -30,5 +30,8 @@ def command(
       mlcli diagnose model.mlcli --vary k=1,5,25 --plot curves.png
     """
     from mlcli.workflows.diagnose import diagnose
+    from mlcli.workflows.trained_model import open_model
 
-    present(lambda session: diagnose(model, config, vary, session), as_json, plot)
+    present(
+        lambda progress: diagnose(open_model(model, config), config, vary, progress), as_json, plot
+    )

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.options import READING, Json, ModelName, Plot, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, ModelName, Plot, configured, present
+from mlcli.workflows.config import EVALUATE_KEYS, Config
 
 On = Annotated[
     str | None, typer.Option(metavar="dev|test|train", help="The part to score. Default: dev.")
@@ -17,7 +17,7 @@ Ceilings = Annotated[
 
 
 @configured(
-    *("data", "threshold", "positive", *READING, "threads", "runs_dir"),
+    *EVALUATE_KEYS,
     data="A labelled file to score; with --on, the training file where it is now.",
     threshold="Probability or anomaly score from which a row is flagged.",
 )
@@ -39,6 +39,9 @@ def command(
       mlcli evaluate model.mlcli --on test --fail-under accuracy=0.9
       mlcli evaluate model.mlcli later.csv --threshold 0.3
     """
-    from mlcli.workflows.evaluate import evaluate
+    from mlcli.workflows.evaluate import ScoreLimit, evaluate
+    from mlcli.workflows.trained_model import open_model
 
-    present(lambda _: evaluate(model, config, on, fail_under or [], fail_over or []), as_json, plot)
+    limits = [ScoreLimit.parse(text, is_floor=True) for text in fail_under or ()]
+    limits += [ScoreLimit.parse(text, is_floor=False) for text in fail_over or ()]
+    present(lambda _: evaluate(open_model(model, config), config, on, limits), as_json, plot)

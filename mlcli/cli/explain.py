@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.options import READING, Json, ModelName, Plot, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, ModelName, Plot, configured, present
+from mlcli.workflows.config import READING_KEYS, Config
 
 Feature = Annotated[
     str | None, typer.Option(metavar="COL", help="Show this feature's effect curve.")
@@ -14,7 +14,11 @@ Row = Annotated[
 
 
 @configured(
-    "data", *READING, "threads", "runs_dir", data="The file of --row. Default: the training file."
+    "data",
+    *READING_KEYS,
+    "threads",
+    "runs_dir",
+    data="The file of --row. Default: the training file.",
 )
 def command(
     model: ModelName = None,
@@ -34,5 +38,6 @@ def command(
       mlcli explain model.mlcli new.csv --row 12
     """
     from mlcli.workflows.explain import explain
+    from mlcli.workflows.trained_model import open_model
 
-    present(lambda _: explain(model, config, feature, row), as_json, plot)
+    present(lambda _: explain(open_model(model, config), config, feature, row), as_json, plot)

@@ -1,9 +1,9 @@
-from mlcli.cli.options import COLUMNS, READING, Json, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, configured, present
+from mlcli.workflows.config import READING_KEYS, Config
 
 
 @configured(
-    *("data", *COLUMNS, "algorithm", "task", "split", "env", *READING, "out"),
+    *("data", "target", "drop", "types", "algorithm", "task", "split", "env", *READING_KEYS, "out"),
     out="Where the config goes. Default: standard output.",
 )
 def command(config: Config, as_json: Json = False) -> None:

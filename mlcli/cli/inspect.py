@@ -1,8 +1,8 @@
-from mlcli.cli.options import COLUMNS, READING, Json, Plot, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, Plot, configured, present
+from mlcli.workflows.config import INSPECT_KEYS, Config
 
 
-@configured("data", *COLUMNS, "task", *READING, from_file=True)
+@configured(*INSPECT_KEYS, from_file=True)
 def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
     """What is in this file, and what is wrong with it?
 

@@ -5,27 +5,15 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, get_origin
+from typing import Annotated, Any, get_origin
 
 import typer
 
-from mlcli.core.errors import UserError, quoted
-from mlcli.core.params import declared
-from mlcli.render.blocks import Result
-from mlcli.workflows.config import Config, flags_of
-
-if TYPE_CHECKING:
-    from mlcli.model_selection.session import Session
-
-READING = ("header", "sep", "encoding", "decimal", "dates")
-COLUMNS = ("target", "drop", "types")
-TRAINING = (
-    *("task", "positive", "order", "split", "dev", "test", "group", "order_by", "drop", "types"),
-    *READING,
-    *("scale", "select", "pca", "remove_outliers", "detector", "log_target", "weight"),
-    *("class_weight", "threshold", "refit", "goal", "env", "metric"),
-    *("seed", "threads", "time_limit", "out", "runs_dir"),
-)
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import quote
+from mlcli.render.views import make_view
+from mlcli.workflows.config import Config, get_options
+from mlcli.workflows.result import Result
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of tables.")]
 ModelName = Annotated[
@@ -57,7 +45,7 @@ def configured(
 
                 config = load_config(config_file)
             given = {key: value for key, value in given.items() if value is not None}
-            command(config=config.updated(given), **arguments)
+            command(config=config.update(given), **arguments)
 
         annotations: dict[str, Any] = {}
         defaults: dict[str, Any] = {}
@@ -81,11 +69,11 @@ def configured(
 
 
 def _annotation(key: str, own_help: str | None) -> Any:
-    rule = declared(Config)[key]
+    rule = get_options()[key]
     text = own_help or rule.setting.help
     if key == "data":
         return Annotated[str | None, typer.Argument(metavar="[DATA]", help=text)]
-    flags = flags_of(key)
+    flags = rule.get_flags(key)
     if rule.kind is bool:
         return Annotated[bool | None, typer.Option(f"{flags[0]}/--no-{flags[0][2:]}", help=text)]
     metavar = rule.setting.metavar or "|".join(rule.setting.choices) or "NAME"
@@ -98,7 +86,7 @@ def _annotation(key: str, own_help: str | None) -> Any:
 
 
 def _value(key: str, given: Any) -> Any:
-    rule = declared(Config)[key]
+    rule = get_options()[key]
     if not isinstance(given, list):
         return given
     if get_origin(rule.kind) is not dict:
@@ -106,7 +94,7 @@ def _value(key: str, given: Any) -> Any:
     for pair in given:
         if "=" not in pair:
             raise UserError(
-                f"{flags_of(key)[-1]} takes {rule.setting.metavar}, not {quoted(pair)}."
+                f"{rule.get_flags(key)[-1]} takes {rule.setting.metavar}, not {quote(pair)}."
             )
     # A column's name may hold =, and so may a setting's value.
     return dict(
@@ -114,9 +102,12 @@ def _value(key: str, given: Any) -> Any:
     )
 
 
-def present(work: Callable[["Session"], Result], as_json: bool, plot: str | None = None) -> None:
-    """Do `work` under a progress bar, show its result, and exit with its status."""
-    from mlcli.model_selection.session import Session
+def present(
+    work: Callable[[Callable[[str, int, int], None]], Result],
+    as_json: bool,
+    plot: str | None = None,
+) -> None:
+    """Do `work`, which takes a progress callback, then show its result and exit with its status."""
     from mlcli.render.progress import live_progress
 
     if plot is not None:
@@ -127,14 +118,14 @@ def present(work: Callable[["Session"], Result], as_json: bool, plot: str | None
     # A reader that has seen enough, such as head, is no error.
     with suppress(BrokenPipeError):
         with live_progress() as progress:
-            result = work(Session(progress))
+            view = make_view(work(progress))
         if plot is not None:
-            from mlcli.render.images import with_saved_charts
+            from mlcli.render.images import save_charts
 
-            result = with_saved_charts(result, plot)
-        status = result.exit_status
+            view = save_charts(view, plot)
+        status = view.exit_status
         from mlcli.render.terminal import show
 
-        show(result, as_json)
+        show(view, as_json)
         sys.stdout.flush()
     raise typer.Exit(status)

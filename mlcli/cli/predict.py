@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.options import READING, Json, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, configured, present
+from mlcli.workflows.config import READING_KEYS, Config
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .mlcli file or a run's id.")]
 Keep = Annotated[
@@ -13,7 +13,7 @@ Keep = Annotated[
 
 
 @configured(
-    *("data", "out", "threshold", *READING, "threads", "runs_dir"),
+    *("data", "out", "threshold", *READING_KEYS, "threads", "runs_dir"),
     out="Where the CSV goes. Default: standard output.",
     threshold="Probability or anomaly score from which a row is flagged.",
 )
@@ -26,5 +26,9 @@ def command(model: Model, config: Config, keep: Keep = None, as_json: Json = Fal
       cat new.csv | mlcli predict model.mlcli -
     """
     from mlcli.workflows.predict import predict
+    from mlcli.workflows.trained_model import open_model
 
-    present(lambda _: predict(model, config, keep or [], as_json, sys.stdout.buffer.write), as_json)
+    write = sys.stdout.buffer.write
+    present(
+        lambda _: predict(open_model(model, config), config, keep or [], as_json, write), as_json
+    )

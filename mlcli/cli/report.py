@@ -1,14 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
 from mlcli.cli.options import Json, configured, present
-from mlcli.render.blocks import Facts, Result
-from mlcli.storage.atomic import replacing
 from mlcli.workflows.config import Config
-
-if TYPE_CHECKING:
-    from mlcli.model_selection.session import Session
 
 Models = Annotated[
     list[str] | None,
@@ -29,14 +25,13 @@ def command(models: Models = None, *, config: Config, as_json: Json = False) -> 
       mlcli report
       mlcli report first.mlcli second.mlcli -o both.html
     """
-    from mlcli.render.html import page
-    from mlcli.workflows.report import report
+    from mlcli.render.views.report import write_report
+    from mlcli.workflows.report import Report, report
+    from mlcli.workflows.trained_model import open_model
 
-    def write(session: "Session") -> Result:
-        made = report(models or [], config, session)
-        with replacing(made.path) as file:
-            file.write(page(made.title, made.summary, made.sections).encode())
-        document = {"out": made.path}
-        return Result(document, [Facts([("Wrote", made.path)])], made.findings)
+    def write(progress: Callable[[str, int, int], None]) -> Report:
+        opened = [open_model(name, config) for name in models or ()] or [open_model(None, config)]
+        write_report(made := report(opened, config, progress))
+        return made
 
     present(write, as_json)

@@ -50,7 +50,7 @@ def command(
       mlcli runs --remove --where status=failed
       mlcli predict "$(mlcli runs --best)" new.csv
     """
-    from mlcli.workflows.runs import Query, runs
+    from mlcli.workflows.runs import RunQuery, runs
 
     actions = [
         name
@@ -59,5 +59,5 @@ def command(
     ]
     if len(actions) > 1:
         raise UserError(f"--{actions[0]} and --{actions[1]} cannot both be given.")
-    query = Query(ids or (), where or (), sort, limit, (*actions, "list")[0], csv)
+    query = RunQuery(ids or (), where or (), sort, limit, (*actions, "list")[0], csv)
     present(lambda _: runs(query, config), as_json)

@@ -1,9 +1,9 @@
-from mlcli.cli.options import TRAINING, Json, Plot, configured, present
-from mlcli.workflows.config import Config
+from mlcli.cli.options import Json, Plot, configured, present
+from mlcli.workflows.config import TUNE_KEYS, Config
 
 
 @configured(
-    *("data", "target", "algorithms", "params", "ranges", "trials", "cv", "scheduler", *TRAINING),
+    *TUNE_KEYS,
     from_file=True,
     algorithms="An algorithm to tune; repeat it. Default: choose among all that suit.",
     params="A setting to hold fixed; repeat it.",
@@ -18,6 +18,8 @@ def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:
       mlcli tune penguins.csv -t body_mass_g --time-limit 15
       mlcli tune penguins.csv -t species -a knn --range k=1..50 --trials 12
     """
+    from mlcli.workflows.save_run import TuneDestination
     from mlcli.workflows.tune import tune
 
-    present(lambda session: tune(config, session), as_json, plot)
+    destination = TuneDestination(config)
+    present(lambda progress: destination.save_tuned(tune(config, progress)), as_json, plot)

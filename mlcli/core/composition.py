@@ -1,64 +1,127 @@
-"""Models made by putting other models together."""
+"""Models that are composed of other models."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.core.learner import Model, ModelT
-from mlcli.core.limits import MOST_CLASSES
-
-# No probability is ever nearer than this to 0 or 1.
-_LEAST_PROBABILITY = 1e-6
+from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.matrix import Array
+from mlcli.core.model import (
+    AnomalyScorer,
+    ClusterAssigner,
+    DecisionFunction,
+    Model,
+    ModelT,
+    Predictor,
+    Transformer,
+)
+from mlcli.core.stored import InvalidModel
 
 
 @dataclass(frozen=True)
-class Pipeline(Model):
-    """Each step takes the outputs of the one before."""
+class PipelineModel(Predictor):
+    """A fitted pipeline: feature transformers, one final model, then transformers of its outputs.
+
+    It has the methods of every role, and each works if the final model has that role.
+    """
 
     steps: tuple[Model, ...]
 
+    def check(self) -> None:
+        if not self.steps:
+            raise InvalidModel("a pipeline has no steps")
+
+    @cached_property
+    def _final_index(self) -> int:
+        others = (i for i, step in enumerate(self.steps) if not isinstance(step, Transformer))
+        return next(others, len(self.steps) - 1)
+
+    @property
+    def final(self) -> Model:
+        return self.steps[self._final_index]
+
+    def preprocess(self, x: Array) -> Array:
+        """Transform rows into the features that the final model takes."""
+        return _transform(self.steps[: self._final_index], x)
+
+    def transform(self, x: Array) -> Array:
+        return _transform(self.steps, x)
+
     def predict(self, x: Array) -> Array:
-        for step in self.steps:
-            x = step.predict(x)
-        return x
+        if isinstance(self.final, Predictor):
+            outputs = self.final.predict(self.preprocess(x))
+        else:
+            outputs = self.decision_function(x)
+        return _transform(self.steps[self._final_index + 1 :], outputs)
+
+    def decision_function(self, x: Array) -> Array:
+        return require_role(self.final, DecisionFunction).decision_function(self.preprocess(x))
+
+    def assign(self, x: Array) -> Array:
+        return require_role(self.final, ClusterAssigner).assign(self.preprocess(x))
+
+    def score_samples(self, x: Array) -> Array:
+        return require_role(self.final, AnomalyScorer).score_samples(self.preprocess(x))
 
 
-def chained(*models: Model) -> Pipeline:
-    parts = (model.steps if isinstance(model, Pipeline) else (model,) for model in models)
-    return Pipeline(tuple(step for steps in parts for step in steps))
+def _transform(steps: Sequence[Model], x: Array) -> Array:
+    for step in steps:
+        x = require_role(step, Transformer).transform(x)
+    return x
+
+
+def require_role(model: Model, role: type[ModelT]) -> ModelT:
+    if not isinstance(model, role):
+        raise InvalidModel(f"{type(model).__name__} is no {role.__name__}")
+    return model
+
+
+def chain_models(*models: Model) -> PipelineModel:
+    parts = (model.steps if isinstance(model, PipelineModel) else (model,) for model in models)
+    return PipelineModel(tuple(step for steps in parts for step in steps))
 
 
 def find_step(model: Model, kind: type[ModelT]) -> ModelT | None:
-    """The last step of `model` that is a `kind`."""
-    return next((step for step in reversed(chained(model).steps) if isinstance(step, kind)), None)
+    """Find the last step of `model` that is a `kind`."""
+    return next(
+        (step for step in reversed(chain_models(model).steps) if isinstance(step, kind)), None
+    )
 
 
 @dataclass(frozen=True)
-class NeverCertain(Model):
-    # For each target its number of classes, or 0 for a number.
-    classes: tuple[int, ...]
+class ColumnSelector(Transformer):
+    """Selects columns by index."""
 
-    def check(self) -> None:
-        if max(self.classes) > MOST_CLASSES:
-            raise ValueError("too many classes")
-
-    def predict(self, x: Array) -> Array:
-        counts = np.repeat(self.classes, np.maximum(self.classes, 1))
-        return np.asarray(x * (1 - _LEAST_PROBABILITY * counts) + _LEAST_PROBABILITY * (counts > 0))
-
-
-@dataclass(frozen=True)
-class Columns(Model):
     kept: Array
 
-    def predict(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         return x[:, self.kept]
 
 
 @dataclass(frozen=True)
-class SideBySide(Model):
-    models: tuple[Model, ...]
+class FeatureUnion(Transformer):
+    """Concatenates the columns that several transformers make of the same rows."""
+
+    models: tuple[Transformer, ...]
+
+    def transform(self, x: Array) -> Array:
+        return np.hstack([model.transform(x) for model in self.models])
+
+
+@dataclass(frozen=True)
+class PredictorUnion(Predictor):
+    """Concatenates the predictions of several models: one per target, or the members of a blend."""
+
+    models: tuple[Predictor, ...]
 
     def predict(self, x: Array) -> Array:
         return np.hstack([model.predict(x) for model in self.models])
+
+
+def transform_features(
+    step: Transformer | PipelineModel, features: tuple[Feature, ...], data: Dataset
+) -> Dataset:
+    """Apply `step` to a dataset. `features` describes the columns that it makes."""
+    return replace(data, x=step.transform(data.x), features=features)

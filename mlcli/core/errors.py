@@ -1,7 +1,12 @@
 """Errors that are shown to the user as a plain message."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
+
+from mlcli.core.formatting import join_limited, quote
+
+# Set it to see the traceback of an unforeseen failure, and to let profilers see the process end.
+DEBUG_VARIABLE = "MLCLI_DEBUG"
 
 
 class UserError(Exception):
@@ -28,11 +33,7 @@ class TimedOut(RunFailed):
     """A run took longer than it was allowed."""
 
 
-class Diverged(RunFailed):
-    """The cost blew up during a fit."""
-
-
-def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+def find_nearest_name(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     by_folded = {choice.casefold(): choice for choice in choices}
@@ -40,29 +41,16 @@ def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return by_folded[matches[0]] if matches else None
 
 
-def listing(items: Sequence[str], most: int = 6) -> str:
-    shown = ", ".join(items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
-
-
-def quoted(text: str, most: int = 60) -> str:
-    return f"'{text}'" if len(text) <= most else f"'{text[:most]}...'"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def unknown(what: str, name: str, choices: Iterable[str], where: str = "") -> UserError:
+def unknown_name_error(what: str, name: str, choices: Iterable[str], where: str = "") -> UserError:
     """The refusal for a name that is not among `choices`, with the nearest one that is."""
     names = list(choices)
-    match = nearest(name, names)
-    hint = f"Did you mean {quoted(match)}?" if match else f"Choose from: {listing(names, 30)}."
-    return UserError(f"Unknown {what} {quoted(name)}{where}.", hint if names else "There are none.")
+    match = find_nearest_name(name, names)
+    hint = f"Did you mean {quote(match)}?" if match else f"Choose from: {join_limited(names, 30)}."
+    return UserError(f"Unknown {what} {quote(name)}{where}.", hint if names else "There are none.")
 
 
-def no_such_file(source: str) -> UserError:
+def missing_file_error(source: str) -> UserError:
     path = Path(source)
-    match = nearest(path.name, (other.name for other in path.parent.glob("*")), 0.8)
+    match = find_nearest_name(path.name, (other.name for other in path.parent.glob("*")), 0.8)
     hint = f"Did you mean {path.parent / match}?" if match else ""
     return UserError(f"There is no file {source}.", hint)

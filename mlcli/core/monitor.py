@@ -1,116 +1,111 @@
-"""What a fit may use besides its training rows, and what it reports back."""
+"""The working record of one fit: its history, early stopping, divergence and the time limit."""
 
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import Diverged
-from mlcli.render.blocks import Finding
+from mlcli.core.dataset import Dataset
+from mlcli.core.findings import Finding
+from mlcli.core.fitting import Diverged, FitContext, FitResult, History
+from mlcli.core.matrix import Array
+from mlcli.core.model import ModelT
 
 # A cost this many times the first one is not coming back.
 _BLOWN_UP = 1e3
 
 
-@dataclass
-class Curve:
-    """The cost after each step. `dev` is empty without dev rows."""
+class Monitor:
+    """Collects what one fit finds out. It lives only for that fit, whose `FitResult` it becomes."""
 
-    cost: str = "cost"
-    unit: str = "step"
-    step: list[int] = field(default_factory=list)
-    train: list[float] = field(default_factory=list)
-    dev: list[float] = field(default_factory=list)
-    # The step whose model was kept, where that is not simply the last.
-    kept: int | None = None
-    # Whether the fit ended because it had nothing more to gain.
-    converged: bool = False
-
-
-def _unwatched(done: int, total: int) -> None:
-    """Progress that nobody displays."""
-
-
-@dataclass
-class FitContext:
-    """Never holds test rows."""
-
-    rng: np.random.Generator
-    dev: Dataset | None = None
-    deadline: float = math.inf
-    on_progress: Callable[[int, int], None] = _unwatched
-    curve: Curve = field(default_factory=Curve)
-    # Settings that repeat this fit without dev rows.
-    chosen: dict[str, Any] = field(default_factory=dict)
-    # Figures that the algorithm wants shown, such as its out-of-bag score.
-    details: dict[str, float | int | str] = field(default_factory=dict)
-    # Settings to suggest if the fit diverges or stalls.
-    safe_settings: dict[str, Any] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-    # Dev outputs to score in place of the model's, when the model was itself fitted to dev rows.
-    held_out: Array | None = None
-    timed_out: bool = False
-    _total: int = 0
-    _patience: int = 0
-    _can_diverge: bool = True
-    _best: float = math.inf
-    _last_gain: tuple[int, float] = (0, math.inf)
-
-    def child(self, dev: Dataset | None = None) -> "FitContext":
-        """A context for a fit within this fit, with a curve and random stream of its own."""
-        return FitContext(self.rng.spawn(1)[0], dev, self.deadline)
-
-    def close(self) -> None:
-        """Let go of the dev rows and the display, so that the rest can be kept or sent."""
-        self.dev, self.on_progress = None, _unwatched
+    def __init__(self, context: FitContext, valid: Dataset | None = None) -> None:
+        self.context, self.rng, self.deadline = context, context.rng, context.deadline
+        self.history = History()
+        self.best_params: dict[str, Any] = {}
+        # Settings to suggest if the fit diverges.
+        self.safe_params: dict[str, Any] = {}
+        self.details: dict[str, float | int | str] = {}
+        self.findings: list[Finding] = []
+        self.oof_predictions: Array | None = None
+        self.timed_out = False
+        # Log loss can fall for ever; under a fifth of a nat over all validation rows is no gain.
+        self._min_gain = (
+            0.2 / len(valid) if valid and len(valid.targets) == 1 and valid.n_classes else 0.0
+        )
+        self.begin("cost", "step", 0)
 
     def begin(
         self, cost: str, unit: str, total: int, patience: int = 0, can_diverge: bool = True
     ) -> None:
-        """Start a curve. With `patience`, stop that many steps after the last gain on dev."""
-        self.curve, self._can_diverge = Curve(cost, unit), can_diverge
+        """Start a history. With `patience`, stop that many steps after the last validation gain."""
+        self.history, self._can_diverge = History(cost, unit), can_diverge
         self._total, self._patience, self._best = total, patience, math.inf
         self._last_gain = 0, math.inf
 
     def record(self, step: int, train: float, dev: float | None = None) -> bool:
-        """Add a point to the curve, and say whether the fit should go on."""
-        curve = self.curve
-        first = curve.train[0] if curve.train and self._can_diverge else math.inf
+        """Add a step's costs to the history, and say whether the fit should go on."""
+        history = self.history
+        first = history.train[0] if history.train and self._can_diverge else math.inf
         if math.isfinite(train):
-            curve.step.append(step)
-            curve.train.append(float(train))
+            history.step.append(step)
+            history.train.append(float(train))
             if dev is not None:
-                curve.dev.append(float(dev))
+                history.dev.append(float(dev))
         if not math.isfinite(train) or train > _BLOWN_UP * first > 0:
-            raise Diverged(f"The cost blew up at {curve.unit} {step}.")
+            raise Diverged(f"The cost blew up at {history.unit} {step}.")
         if self._patience and dev is not None:
-            if dev < self._best or curve.kept is None:
-                self._best, curve.kept = dev, step
-            if dev < self._last_gain[1] - self._least_gain():
+            if dev < self._best or history.kept is None:
+                self._best, history.kept = dev, step
+            if dev < self._last_gain[1] - self._min_gain:
                 self._last_gain = step, dev
             elif step - self._last_gain[0] >= self._patience:
-                curve.converged = True
+                history.converged = True
                 return False
         return self.advance(step, self._total)
 
-    def _least_gain(self) -> float:
-        """Log loss can fall for ever; under a fifth of a nat over all dev rows is no gain."""
-        return 0.2 / len(self.dev) if self.dev and self.dev.classes else 0.0
-
     def advance(self, done: int, total: int) -> bool:
         """Report progress, and say whether there is time to go on."""
-        self.on_progress(done, total)
+        self.context.on_progress(done, total)
         self.timed_out = self.timed_out or (0 < done < total and time.monotonic() > self.deadline)
         return not self.timed_out
 
     def require_descent(self) -> None:
-        """A bounded cost cannot blow up, but ending far above its start is the same fault."""
-        if self.curve.train[-1] > 1.5 * self.curve.train[0] > 0:
+        """Treat a cost that ends far above its start as divergence: a bounded one stays finite."""
+        if self.history.train[-1] > 1.5 * self.history.train[0] > 0:
             raise Diverged("The cost ended far above where it began.")
 
-    def choose(self, **settings: Any) -> None:
-        self.chosen.update(settings)
+    def spawn(self) -> "Monitor":
+        """Make a monitor for inner work whose history is not reported."""
+        return Monitor(self.context.spawn())
+
+    def absorb(self, inner: FitResult[Any]) -> None:
+        """Take over an inner fit's findings, each kind once, and whether it timed out."""
+        self.timed_out |= inner.timed_out
+        known = {finding.code for finding in self.findings}
+        self.findings += [finding for finding in inner.findings if finding.code not in known]
+
+
+def run_monitored(
+    fit: Callable[[Monitor], ModelT], params: dict[str, Any], monitor: Monitor
+) -> FitResult[ModelT]:
+    """Call `fit`, and return its model with what it recorded."""
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            model = fit(monitor)
+    except Diverged as error:
+        if error.history is None:
+            error.history, error.details = monitor.history, monitor.details
+            error.safe_params = monitor.safe_params
+        raise
+    return FitResult(
+        model,
+        params,
+        monitor.best_params,
+        monitor.history,
+        monitor.details,
+        tuple(monitor.findings),
+        monitor.timed_out,
+        monitor.oof_predictions,
+    )

@@ -1,4 +1,4 @@
-"""The one thread pool that drives every hot loop."""
+"""The thread pool that drives every hot loop, and limits that last only as long as a call."""
 
 import math
 import operator
@@ -7,50 +7,96 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache, reduce
 from typing import Any, TypeVar
 
-from mlcli.core.resources import processors, visible_processors
+from mlcli.core.resources import count_processors, count_visible_processors
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _state = threading.local()
-_limit: int | None = None
 
 
-def set_threads(count: int | None) -> None:
-    global _limit
-    # BLAS knows nothing of a container's quota.
-    count = count or (processors() if processors() < visible_processors() else None)
-    if count != _limit:
-        _limit = count
-        _blas().limit(limits=thread_count())
+_max_threads: ContextVar[int | None] = ContextVar("max_threads", default=None)
 
 
-def thread_count() -> int:
-    """How many threads the caller may use: one, inside a worker of the pool."""
-    if getattr(_state, "in_worker", False):
-        return 1
-    return min(_limit or processors(), processors())
+class _BlasLimiter:
+    """BLAS has one thread count for the whole process, so overlapping calls must share it.
+
+    The lowest limit of any call is in force, and the last call to end restores the original.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._held = threading.Lock(), list[int]()
+        self._applied: int | None = None
+        self._limiter: Any = None
+
+    @contextmanager
+    def hold(self, count: int) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._held.append(count)
+                self._apply()
+            yield
+        finally:
+            with self._lock:
+                self._held.remove(count)
+                self._apply()
+
+    def _apply(self) -> None:
+        wanted = min(self._held, default=None)
+        if wanted != self._applied:
+            if self._limiter is not None:
+                self._limiter.restore_original_limits()
+            self._limiter = None if wanted is None else _find_blas().limit(limits=wanted)
+            self._applied = wanted
 
 
 @cache
-def _blas() -> Any:
+def _find_blas() -> Any:
     import numpy  # noqa: F401  (the controller finds only libraries that are loaded)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    limit: AbstractContextManager[object] = _blas().limit(limits=1)
-    return limit
+# A forked child has none of its parent's threads, and perhaps a lock that one of them held.
+_limiters: dict[int, _BlasLimiter] = {}
 
 
-def pool() -> ThreadPoolExecutor:
-    return _pool(thread_count(), os.getpid())
+def _limit_blas(count: int) -> AbstractContextManager[None]:
+    return _limiters.setdefault(os.getpid(), _BlasLimiter()).hold(count)
+
+
+def limit_blas_to_one_thread() -> AbstractContextManager[None]:
+    return _limit_blas(1)
+
+
+@contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """Use at most `count` threads inside the block. Calls on other threads keep their own limit."""
+    previous = _max_threads.set(count or _max_threads.get())
+    try:
+        # BLAS knows nothing of a container's quota.
+        is_limited = count_threads() < count_visible_processors()
+        with _limit_blas(count_threads()) if is_limited else nullcontext():
+            yield
+    finally:
+        _max_threads.reset(previous)
+
+
+def count_threads() -> int:
+    """Count the threads that the caller may use: one, inside a worker of the pool."""
+    if getattr(_state, "in_worker", False):
+        return 1
+    return min(_max_threads.get() or count_processors(), count_processors())
+
+
+def get_pool() -> ThreadPoolExecutor:
+    return _pool(count_threads(), os.getpid())
 
 
 @cache
@@ -78,11 +124,11 @@ def parallel_stream(work: Callable[[T], R], items: Iterable[T], lead: float = 1)
             return work(item)
 
     ahead: deque[Future[R]] = deque()
-    with one_blas_thread():
+    with limit_blas_to_one_thread():
         try:
             for item in items:
-                ahead.append(pool().submit(run, item))
-                if len(ahead) > lead * thread_count():
+                ahead.append(get_pool().submit(run, item))
+                if len(ahead) > lead * count_threads():
                     yield ahead.popleft().result()
             while ahead:
                 yield ahead.popleft().result()
@@ -96,7 +142,7 @@ def sum_blocks(work: Callable[[slice], R], count: int, size: int) -> R:
 
     def add(part: slice) -> Any:
         starts = range(part.start, part.stop, size)
-        return reduce(operator.add, (work(slice(at, min(at + size, part.stop))) for at in starts))
+        return reduce(operator.add, (work(slice(i, min(i + size, part.stop))) for i in starts))
 
     total: R = reduce(operator.add, map_blocks(add, count, size * (4 + count // (8 * size))))
     return total
@@ -107,7 +153,7 @@ def map_blocks(work: Callable[[slice], R], count: int, size: int) -> list[R]:
     if count <= size:
         return [work(slice(0, count))]
     blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    batch = -(-len(blocks) // (4 * thread_count()))
+    batch = -(-len(blocks) // (4 * count_threads()))
     batches = [blocks[start : start + batch] for start in range(0, len(blocks), batch)]
     done = parallel_map(lambda some: [work(block) for block in some], batches)
     return [result for results in done for result in results]

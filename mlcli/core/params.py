@@ -8,7 +8,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
-from mlcli.core.errors import UserError, quoted, unknown
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.formatting import quote
 
 T = TypeVar("T")
 
@@ -28,15 +29,21 @@ class Setting:
     tune: tuple[Any, ...] = ()
     flags: tuple[str, ...] = ()
     metavar: str = ""
+    # For a config option, the tasks that have a use for it. Empty means all.
+    tasks: tuple[str, ...] = ()
+
+    @property
+    def allowed(self) -> str:
+        return ", ".join(self.choices) or self.bounds
 
     @property
     def bounds(self) -> str:
         limits = (("above", self.above), ("at least", self.low), ("at most", self.high))
-        return " and ".join(f"{word} {at:,.10g}" for word, at in limits if math.isfinite(at))
+        return " and ".join(f"{word} {i:,.10g}" for word, i in limits if math.isfinite(i))
 
 
 @dataclass(frozen=True)
-class Declared:
+class SettingField:
     """A setting with the type and default of its field. A default of None means automatic."""
 
     kind: Any
@@ -44,39 +51,54 @@ class Declared:
     default: Any
     setting: Setting
 
+    def get_flags(self, key: str) -> tuple[str, ...]:
+        """Get the command-line flags of the option `key`, the long one last."""
+        flags = self.setting.flags
+        is_named = any(flag.startswith("--") for flag in flags)
+        return flags if is_named else (*flags, f"--{key.replace('_', '-')}")
+
 
 def setting(default: T, help: str, **rules: Any) -> T:
     metadata = {"setting": Setting(help, **rules)}
     return field(default_factory=lambda: default, metadata=metadata)
 
 
+def get_settings(owner: type) -> dict[str, SettingField]:
+    """Get the fields of a dataclass that were declared with `setting`."""
+    return _find_settings(owner)
+
+
 @cache
-def declared(owner: Any) -> dict[str, Declared]:
+def _find_settings(owner: Any) -> dict[str, SettingField]:
     found = {}
-    for item in fields(owner):
+    for item in (item for item in fields(owner) if "setting" in item.metadata):
         optional = isinstance(item.type, UnionType)
         kind = next(t for t in get_args(item.type) if t is not NoneType) if optional else item.type
         assert callable(item.default_factory)
-        found[item.name] = Declared(
+        found[item.name] = SettingField(
             kind, optional, item.default_factory(), item.metadata["setting"]
         )
     return found
 
 
-def identifier(name: str) -> str:
+def normalize_key(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
-def checked(owner: Any, values: Mapping[str, Any], what: str, where: str = "") -> dict[str, Any]:
+def validate_settings(
+    owner: Any, values: Mapping[str, Any], what: str, where: str = ""
+) -> dict[str, Any]:
     """`values` under their declared names and types; refuses anything else."""
-    known = declared(owner)
+    known = get_settings(owner)
     result = {}
     for given, value in _nested(values, known).items():
-        name = identifier(given)
+        name = normalize_key(given)
         if name not in known:
-            raise unknown(what, given, known, where)
+            raise unknown_name_error(what, given, known, where)
         rule = known[name]
-        automatic = rule.optional and rule.kind is not str and spelled(value).lower() in _AUTOMATIC
+        automatic = (
+            rule.optional and rule.kind is not str and format_value(value).lower() in _AUTOMATIC
+        )
         if value is None or automatic:
             result[name] = rule.default if not rule.optional else None
         else:
@@ -84,12 +106,12 @@ def checked(owner: Any, values: Mapping[str, Any], what: str, where: str = "") -
     return result
 
 
-def _nested(values: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
+def _nested(values: Mapping[str, Any], known: Mapping[str, SettingField]) -> dict[str, Any]:
     """`base.k` is the entry `k` of the setting `base_params`."""
     nested = {key: value for key, value in values.items() if "." not in key}
     for key in values.keys() - nested.keys():
         owner, _, inner = key.partition(".")
-        group = f"{identifier(owner)}_params"
+        group = f"{normalize_key(owner)}_params"
         if group in known and isinstance(nested.get(group) or {}, Mapping):
             nested[group] = {**(nested.get(group) or {}), inner: values[key]}
         else:
@@ -97,7 +119,7 @@ def _nested(values: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[st
     return nested
 
 
-def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
+def flatten_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as they are typed, with `base.k` for each entry of `base_params`."""
     flat = {}
     for key, value in values.items():
@@ -108,10 +130,10 @@ def flattened(values: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def spelled(value: Any) -> str:
+def format_value(value: Any) -> str:
     """A value as it is typed after `--set KEY=`."""
     if isinstance(value, tuple | list):
-        return f"[{','.join(map(spelled, value))}]"
+        return f"[{','.join(map(format_value, value))}]"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -125,6 +147,8 @@ def split_values(text: str) -> list[str]:
 
 
 def _convert(value: Any, kind: Any, rule: Setting, name: str) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if get_origin(kind) is tuple:
         item_kind = get_args(kind)[0]
         if isinstance(value, str) and (item_kind is not str or not rule.metavar):
@@ -146,16 +170,16 @@ def _convert(value: Any, kind: Any, rule: Setting, name: str) -> Any:
         return _choice(text, rule, name) if rule.choices else text
     if kind is bool:
         if text.strip().lower() not in _TRUTH:
-            raise UserError(f"{name} must be true or false, not {quoted(text)}.")
+            raise UserError(f"{name} must be true or false, not {quote(text)}.")
         return _TRUTH[text.strip().lower()]
     return _number(text, kind, rule, name)
 
 
 def _choice(text: str, rule: Setting, name: str) -> str:
     for choice in rule.choices:
-        if identifier(choice) == identifier(text):
+        if normalize_key(choice) == normalize_key(text):
             return choice
-    raise unknown("value", text, rule.choices, f" for {name}")
+    raise unknown_name_error("value", text, rule.choices, f" for {name}")
 
 
 def _number(text: str, kind: type, rule: Setting, name: str) -> float:
@@ -165,7 +189,7 @@ def _number(text: str, kind: type, rule: Setting, name: str) -> float:
         number = math.nan
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
         expected = "a whole number" if kind is int else "a number"
-        raise UserError(f"{name} must be {expected}, not {quoted(text)}.")
+        raise UserError(f"{name} must be {expected}, not {quote(text)}.")
     if kind is int and abs(number) > 2**40:
         raise UserError(f"{name} is too large: {text}.")
     if not (rule.low <= number <= rule.high and number > rule.above):

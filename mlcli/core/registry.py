@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mlcli.core.errors import unknown
-from mlcli.core.params import checked
+from mlcli.core.errors import unknown_name_error
+from mlcli.core.params import flatten_settings, validate_settings
 
 if TYPE_CHECKING:
-    from mlcli.core.learner import Learner, Model
+    from mlcli.core.learner import Learner
 
 DEFAULT = "gradient-boosting"
 # Quick fits that show what error a table allows.
@@ -18,6 +18,10 @@ REFERENCES: dict[str, dict[str, Any]] = {
     "linear-regression": {"l2": 0.003},
     "logistic-regression": {"l2": 0.003, "epochs": 25},
 }
+# What changes where no validation rows may stop a reference fit.
+UNVALIDATED_REFERENCES: dict[str, dict[str, Any]] = {
+    "gradient-boosting": {"early_stopping": False, "trees": 30}
+}
 REDUCER = "pca"
 DETECTOR = "isolation-forest"
 AGENT = "q-learning"
@@ -25,73 +29,90 @@ BLENDER = "ensemble"
 
 
 @dataclass(frozen=True)
-class Entry:
+class AlgorithmEntry:
     # module.Class, under mlcli
     path: str
     family: str
     # Whether `compare` runs it without being asked to.
     compared: bool = True
     # Its weight in a blend before any dev row is seen.
-    trust: float = 0.2
+    prior_weight: float = 0.2
 
 
 ALGORITHMS = {
-    "linear-regression": Entry("algorithms.linear.regression.LinearRegression", "linear"),
-    "logistic-regression": Entry("algorithms.linear.logistic.LogisticRegression", "linear"),
-    "ordinal-regression": Entry("algorithms.linear.ordinal.OrdinalRegression", "linear"),
-    "naive-bayes": Entry("algorithms.naive_bayes.NaiveBayes", "classic"),
-    "knn": Entry("algorithms.neighbors.NearestNeighbours", "classic"),
-    "svm": Entry("algorithms.svm.svm.SupportVectorMachine", "classic", trust=1.5),
-    "decision-tree": Entry("algorithms.tree.decision_tree.DecisionTree", "classic"),
-    "random-forest": Entry("ensemble.random_forest.RandomForest", "ensembles", trust=1),
-    "bagging": Entry("ensemble.bagging.Bagging", "ensembles"),
-    "adaboost": Entry("ensemble.adaboost.AdaBoost", "ensembles"),
-    "gradient-boosting": Entry(
-        "algorithms.tree.gradient_boosting.GradientBoosting", "ensembles", trust=5
+    "linear-regression": AlgorithmEntry("algorithms.linear.regression.LinearRegression", "linear"),
+    "logistic-regression": AlgorithmEntry(
+        "algorithms.linear.logistic.LogisticRegression", "linear"
     ),
-    "ensemble": Entry("ensemble.blending.Ensemble", "ensembles", compared=False),
-    "neural-network": Entry("algorithms.neural.mlp.NeuralNetwork", "neural", trust=2),
-    "autoencoder": Entry("algorithms.neural.autoencoder.Autoencoder", "neural"),
-    "kmeans": Entry("algorithms.cluster.kmeans.KMeans", "unsupervised"),
-    "gaussian-mixture": Entry(
+    "ordinal-regression": AlgorithmEntry("algorithms.linear.ordinal.OrdinalRegression", "linear"),
+    "naive-bayes": AlgorithmEntry("algorithms.naive_bayes.NaiveBayes", "classic"),
+    "knn": AlgorithmEntry("algorithms.neighbors.NearestNeighbors", "classic"),
+    "svm": AlgorithmEntry("algorithms.svm.svm.SupportVectorMachine", "classic", prior_weight=1.5),
+    "decision-tree": AlgorithmEntry("algorithms.tree.decision_tree.DecisionTree", "classic"),
+    "random-forest": AlgorithmEntry(
+        "ensemble.random_forest.RandomForest", "ensembles", prior_weight=1
+    ),
+    "bagging": AlgorithmEntry("ensemble.bagging.Bagging", "ensembles"),
+    "adaboost": AlgorithmEntry("ensemble.adaboost.AdaBoost", "ensembles"),
+    "gradient-boosting": AlgorithmEntry(
+        "algorithms.tree.gradient_boosting.GradientBoosting", "ensembles", prior_weight=5
+    ),
+    "ensemble": AlgorithmEntry("ensemble.blending.Ensemble", "ensembles", compared=False),
+    "neural-network": AlgorithmEntry(
+        "algorithms.neural.mlp.NeuralNetwork", "neural", prior_weight=2
+    ),
+    "autoencoder": AlgorithmEntry("algorithms.neural.autoencoder.Autoencoder", "neural"),
+    "kmeans": AlgorithmEntry("algorithms.cluster.kmeans.KMeans", "unsupervised"),
+    "gaussian-mixture": AlgorithmEntry(
         "algorithms.cluster.gaussian_mixture.GaussianMixture", "unsupervised"
     ),
-    "pca": Entry("algorithms.pca.PrincipalComponents", "unsupervised"),
-    "association-rules": Entry("tasks.rules.learner.AssociationRules", "unsupervised"),
-    "gaussian-anomaly": Entry("algorithms.anomaly.gaussian.GaussianAnomaly", "anomalies"),
-    "isolation-forest": Entry("algorithms.anomaly.isolation_forest.IsolationForest", "anomalies"),
-    "self-training": Entry(
+    "pca": AlgorithmEntry("algorithms.pca.PrincipalComponents", "unsupervised"),
+    "association-rules": AlgorithmEntry("tasks.rules.learner.AssociationRules", "unsupervised"),
+    "gaussian-anomaly": AlgorithmEntry("algorithms.anomaly.gaussian.GaussianAnomaly", "anomalies"),
+    "isolation-forest": AlgorithmEntry(
+        "algorithms.anomaly.isolation_forest.IsolationForest", "anomalies"
+    ),
+    "self-training": AlgorithmEntry(
         "ensemble.self_training.SelfTraining", "semi-supervised", compared=False
     ),
-    "generative-mixture": Entry(
+    "generative-mixture": AlgorithmEntry(
         "algorithms.generative_mixture.GenerativeMixture", "semi-supervised", compared=False
     ),
-    "transductive-svm": Entry(
-        "algorithms.svm.transductive.TransductiveSvm", "semi-supervised", compared=False
+    "transductive-svm": AlgorithmEntry(
+        "algorithms.svm.transductive.TransductiveSVM", "semi-supervised", compared=False
     ),
-    "q-learning": Entry("tasks.reinforcement.q_learning.QLearning", "reinforcement"),
-    "dqn": Entry("tasks.reinforcement.dqn.DeepQNetwork", "reinforcement"),
+    "q-learning": AlgorithmEntry("tasks.reinforcement.q_learning.QLearning", "reinforcement"),
+    "dqn": AlgorithmEntry("tasks.reinforcement.dqn.DeepQNetwork", "reinforcement"),
 }
 
 
-def canonical(name: str) -> str:
+def normalize_name(name: str) -> str:
     spelled = name.strip().lower().replace("_", "-")
     if spelled not in ALGORITHMS:
-        raise unknown("algorithm", name, ALGORITHMS)
+        raise unknown_name_error("algorithm", name, ALGORITHMS)
     return spelled
 
 
-def learner_type(name: str) -> "type[Learner[Model]]":
-    module, _, class_name = ALGORITHMS[canonical(name)].path.rpartition(".")
-    found: type[Learner[Model]] = getattr(import_module(f"mlcli.{module}"), class_name)
+def get_learner_type(name: str) -> "type[Learner[Any]]":
+    module, _, class_name = ALGORITHMS[normalize_name(name)].path.rpartition(".")
+    found: type[Learner[Any]] = getattr(import_module(f"mlcli.{module}"), class_name)
     return found
 
 
-def create(name: str, params: Mapping[str, Any] | None = None) -> "Learner[Model]":
-    kind = learner_type(name)
-    return kind(**checked(kind, params or {}, "setting", f" of {canonical(name)}"))
+def create(name: str, params: Mapping[str, Any] | None = None) -> "Learner[Any]":
+    kind = get_learner_type(name)
+    return kind(**validate_settings(kind, params or {}, "setting", f" of {normalize_name(name)}"))
 
 
-def name_of(learner: "Learner[Model]") -> str:
-    suffix = f".{type(learner).__name__}"
-    return next(name for name, entry in ALGORITHMS.items() if entry.path.endswith(suffix))
+def get_name(learner: "Learner[Any]") -> str:
+    path = f"{type(learner).__module__}.{type(learner).__name__}"
+    return next(name for name, entry in ALGORITHMS.items() if path == f"mlcli.{entry.path}")
+
+
+def apply_changes(learner: "Learner[Any]", changes: Mapping[str, Any]) -> "Learner[Any]":
+    """Copy `learner` with these settings changed. They may be nested, as `base.k` is."""
+    return create(get_name(learner), flatten_settings(vars(learner)) | flatten_settings(changes))
+
+
+def list_algorithms(task: str) -> list[str]:
+    return [name for name in ALGORITHMS if task in get_learner_type(name).tasks]

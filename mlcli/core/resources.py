@@ -27,24 +27,24 @@ def _control_values(controller: str, *names: str) -> Iterator[list[str]]:
                     )
 
 
-def visible_processors() -> int:
+def count_visible_processors() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 @cache
-def processors() -> int:
+def count_processors() -> int:
     quotas = (
         *_control_values("cpu", "cpu.max"),
         *_control_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
     )
     shares = (math.ceil(int(time) / int(period)) for time, period in quotas if time.isdigit())
-    return min([visible_processors(), *shares])
+    return min([count_visible_processors(), *shares])
 
 
 @cache
-def memory() -> float:
+def get_memory_limit() -> float:
     """In bytes. Infinite on Windows, where an allocation that is too large fails cleanly."""
     if sys.platform == "win32":
         return math.inf

@@ -1,12 +1,20 @@
-"""Dividing rows between train, dev and test."""
+"""Every division of rows: into train, dev and test, into folds, and into inner holdouts.
+
+All of them keep the rows of a group together, and validate on later rows if there is a time.
+
+"""
 
 import re
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, counted, quoted
+from mlcli.core.dataset import Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import pluralize, quote
+from mlcli.core.matrix import Array
 
 PARTS = ("train", "dev", "test")
 TRAIN, DEV, TEST, UNUSED = range(4)
@@ -30,13 +38,13 @@ def parse_shares(text: str, rows: int) -> tuple[float, ...]:
         and min(abs(total - 100) / 100, abs(total - 1)) < 0.011
     ):
         raise UserError(
-            f"The split {quoted(text)} is not up to three shares that add up to 100.",
+            f"The split {quote(text)} is not up to three shares that add up to 100.",
             "Write it as 60/20/20, 98/1/1, 70/30 (no test part) or 100 (all train).",
         )
     return (*(share / total for share in shares), 0.0, 0.0)[:3]
 
 
-def shuffled_order(
+def shuffle_stratified(
     strata: Array, units: Array | None, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The units in a random order in which every stretch has its share of each stratum.
@@ -62,7 +70,7 @@ def shuffled_order(
     return order[np.argsort(np.concatenate(positions), kind="stable")], sizes
 
 
-def time_order(times: Array, units: Array | None) -> tuple[Array, Array, Array]:
+def _sort_by_time(times: Array, units: Array | None) -> tuple[Array, Array, Array]:
     """Units from earliest to latest, their sizes, and each row's. Equal times are one unit."""
     if units is None:
         units = np.unique(times, return_inverse=True)[1]
@@ -71,12 +79,12 @@ def time_order(times: Array, units: Array | None) -> tuple[Array, Array, Array]:
     return np.argsort(latest, kind="stable"), np.bincount(units), units
 
 
-def cut(order: Array, sizes: Array, shares: Sequence[float], what: str = "row") -> Array:
-    """Each unit's part, when units are dealt in `order`. Every part with a share gets a unit."""
+def cut_order(order: Array, sizes: Array, shares: Sequence[float], what: str = "row") -> Array:
+    """Deal the units to parts in `order`. Every part with a share gets a unit."""
     wanted = [part for part, share in enumerate(shares) if share]
     if len(order) < len(wanted):
         raise UserError(
-            f"{counted(len(order), what)} cannot be split into {len(wanted)} parts.",
+            f"{pluralize(len(order), what)} cannot be split into {len(wanted)} parts.",
             "Use --split 100 to train on everything.",
         )
     ends = np.cumsum(sizes[order])
@@ -89,9 +97,9 @@ def cut(order: Array, sizes: Array, shares: Sequence[float], what: str = "row") 
     return parts
 
 
-def folds(strata: Array, units: Array | None, count: int, rng: np.random.Generator) -> Array:
+def _deal_folds(strata: Array, units: Array | None, count: int, rng: np.random.Generator) -> Array:
     """Each row's fold, for cross-validation."""
-    order, sizes = shuffled_order(strata, units, rng)
+    order, sizes = shuffle_stratified(strata, units, rng)
     if len(order) < count:
         raise UserError(f"There are too few rows or groups for {count} folds.")
     # Dealing each stratum in turn spreads even a small class over the folds.
@@ -100,3 +108,188 @@ def folds(strata: Array, units: Array | None, count: int, rng: np.random.Generat
     dealt = np.empty(len(sizes), np.intp)
     dealt[order] = np.arange(len(order)) % count
     return dealt if units is None else dealt[units]
+
+
+def assign_parts(
+    strata: Array,
+    units: Array | None,
+    times: Array | None,
+    shares: Sequence[float],
+    rng: np.random.Generator,
+    what: str = "row",
+) -> Array:
+    """Give each row the index of its part. Rows with equal `units` stay together."""
+    units = _renumber(units)
+    if times is None:
+        order, sizes = shuffle_stratified(strata, units, rng)
+    else:
+        order, sizes, units = _sort_by_time(times, units)
+    parts = cut_order(order, sizes, shares, what)
+    return parts if units is None else np.asarray(parts[units])
+
+
+def assign_folds(
+    strata: Array, units: Array | None, times: Array | None, count: int, rng: np.random.Generator
+) -> Array:
+    """Give each row the fold that predicts it. By time, the earliest rows get −1, for none."""
+    if times is None:
+        return _deal_folds(strata, _renumber(units), count, rng)
+    shares = [1 / (count + 1)] * (count + 1)
+    return np.asarray(
+        assign_parts(strata, units, times, shares, rng, "distinct time").astype(int) - 1
+    )
+
+
+def iterate_folds(fold_ids: Array, by_time: bool) -> Iterator[tuple[Array, Array]]:
+    """Yield each fold's training and validation rows. By time, it trains on earlier rows only."""
+    for fold in np.unique(fold_ids[fold_ids >= 0]):
+        is_train = fold_ids < fold if by_time else fold_ids != fold
+        yield np.flatnonzero(is_train), np.flatnonzero(fold_ids == fold)
+
+
+def list_class_rows(data: Dataset) -> list[Array]:
+    """List the labelled rows, by class if there is one target with classes."""
+    if not data.n_classes or len(data.targets) > 1:
+        return [np.flatnonzero(data.has_target)]
+    return [np.flatnonzero(data.y == label) for label in range(data.n_classes)]
+
+
+def _renumber(units: Array | None) -> Array | None:
+    return None if units is None else np.unique(units, return_inverse=True)[1]
+
+
+class Splitter(ABC):
+    """A division of a dataset into folds. A holdout has one fold.
+
+    Subclasses differ only in how they spread independent rows.
+    """
+
+    def assign(self, data: Dataset, rng: np.random.Generator) -> Array:
+        """Give each row the fold that validates on it, or −1 if it is only trained on."""
+        rows = np.flatnonzero(data.has_target)
+        groups, times = (None if keys is None else keys[rows] for keys in (data.groups, data.time))
+        keys = times if groups is None else groups
+        # One group or one time gives nothing to divide by.
+        if keys is None or (n_units := len(np.unique(keys))) < 2:
+            return self._assign_rows(data, rng)
+        strata = np.zeros(len(data), np.intp)
+        for label, members in enumerate(list_class_rows(data)):
+            strata[members] = label
+        fold_ids = np.full(len(data), -1)
+        fold_ids[rows] = self._assign_units(strata[rows], groups, times, n_units, rng)
+        return fold_ids
+
+    def split(self, data: Dataset, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+        """List the training and validation rows of each fold that has both."""
+        by_time = data.time is not None and np.ptp(data.time) > 0
+        folds = iterate_folds(self.assign(data, rng), by_time)
+        return [(train, valid) for train, valid in folds if len(train)]
+
+    def split_dataset(
+        self, data: Dataset, rng: np.random.Generator
+    ) -> list[tuple[Dataset, Dataset]]:
+        return [(data.take(train), data.take(valid)) for train, valid in self.split(data, rng)]
+
+    @abstractmethod
+    def _assign_rows(self, data: Dataset, rng: np.random.Generator) -> Array: ...
+
+    @abstractmethod
+    def _assign_units(
+        self,
+        strata: Array,
+        groups: Array | None,
+        times: Array | None,
+        n_units: int,
+        rng: np.random.Generator,
+    ) -> Array: ...
+
+
+@dataclass(frozen=True)
+class KFold(Splitter):
+    """Shuffled K-fold cross-validation."""
+
+    n_folds: int
+
+    def _assign_rows(self, data: Dataset, rng: np.random.Generator) -> Array:
+        return rng.permutation(len(data)) % self.n_folds
+
+    def _assign_units(
+        self,
+        strata: Array,
+        groups: Array | None,
+        times: Array | None,
+        n_units: int,
+        rng: np.random.Generator,
+    ) -> Array:
+        most = n_units if times is None else n_units - 1
+        return assign_folds(strata, groups, times, min(self.n_folds, most), rng)
+
+    def assign_all(self, data: Dataset, rng: np.random.Generator) -> Array:
+        """Put every row in a fold, for features that are computed out of fold."""
+        return self.assign(data, rng) % (self.n_folds + 1)
+
+
+class StratifiedKFold(KFold):
+    """K-fold that spreads each class evenly. A class's only row is never validated on."""
+
+    def _assign_rows(self, data: Dataset, rng: np.random.Generator) -> Array:
+        fold_ids, dealt = np.full(len(data), -1), 0
+        for rows in list_class_rows(data):
+            if len(rows) > 1:
+                fold_ids[rng.permutation(rows)] = (dealt + np.arange(len(rows))) % self.n_folds
+                dealt += len(rows)
+        return fold_ids
+
+
+class SortedKFold(KFold):
+    """K-fold that spreads the target's values evenly, and keeps duplicate rows together."""
+
+    def _assign_rows(self, data: Dataset, rng: np.random.Generator) -> Array:
+        return _rank_by_target(data, rng) % self.n_folds
+
+
+@dataclass(frozen=True)
+class StratifiedHoldout(Splitter):
+    """One validation set, with `fraction` of the labelled rows of each class."""
+
+    fraction: float
+
+    def _assign_rows(self, data: Dataset, rng: np.random.Generator) -> Array:
+        fold_ids = np.full(len(data), -1)
+        for rows in list_class_rows(data):
+            fold_ids[rng.choice(rows, int(self.fraction * len(rows) + 0.5), replace=False)] = 0
+        if len(data.targets) > 1:
+            # Each target must keep a training row that counts.
+            for single in data.split_by_target():
+                fold_ids[np.argmax(single.weights * single.has_target)] = -1
+        return fold_ids
+
+    def _assign_units(
+        self,
+        strata: Array,
+        groups: Array | None,
+        times: Array | None,
+        n_units: int,
+        rng: np.random.Generator,
+    ) -> Array:
+        shares = (1 - self.fraction, self.fraction)
+        return np.asarray(assign_parts(strata, groups, times, shares, rng).astype(int) - 1)
+
+
+class SortedHoldout(StratifiedHoldout):
+    """A holdout that spreads the target's values evenly, and keeps duplicate rows together."""
+
+    def _assign_rows(self, data: Dataset, rng: np.random.Generator) -> Array:
+        return np.where(_rank_by_target(data, rng) * self.fraction % 1 < self.fraction, 0, -1)
+
+
+def _rank_by_target(data: Dataset, rng: np.random.Generator) -> Array:
+    """Rank the rows by their target, with ties broken at random.
+
+    Copies of a row share a place, or memorising would score well; unless repeats are the norm.
+    """
+    prints = np.einsum("ij,j->i", data.x, rng.random(data.n_features)) + data.y
+    _, firsts, originals = np.unique(prints, return_index=True, return_inverse=True)
+    if len(firsts) < max(3, len(data) / 2):
+        firsts = originals = np.arange(len(data))
+    return np.asarray(np.lexsort((rng.random(len(firsts)), data.y[firsts])).argsort()[originals])

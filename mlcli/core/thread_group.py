@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from mlcli.core.parallel import pool
+from mlcli.core.parallel import get_pool
 
 R = TypeVar("R")
 
@@ -16,7 +16,7 @@ _JUDGED_SECONDS, _LONGEST_PAUSE = 0.05, 2.0
 _CROWDED = 0.65
 
 
-class Team:
+class ThreadGroup:
     """It shrinks while other programs take the processors, or all would wait for the last."""
 
     def __init__(self, most: int) -> None:
@@ -33,7 +33,7 @@ class Team:
 
         start = time.perf_counter()
         with _submitting:
-            others = [pool().submit(timed, member) for member in range(1, self.size)]
+            others = [get_pool().submit(timed, member) for member in range(1, self.size)]
         result, ran = timed(0)
         ran += sum(other.result()[1] for other in others)
         now = time.perf_counter()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 from mlcli.kernels.intrinsics import STRETCH
 from mlcli.kernels.trees import BINS, MISSING_BIN, assign_bins

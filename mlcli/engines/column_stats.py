@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks, sum_blocks
 
 # Smaller blocks would suit the cache better, but threads then queue for the interpreter.
@@ -18,7 +18,7 @@ def block_rows(width: int) -> int:
     return max(512, _BLOCK_CELLS // max(width, 1))
 
 
-def as_run(columns: Array) -> Array | slice:
+def to_slice_if_contiguous(columns: Array) -> Array | slice:
     """Rising indices as a slice if they have no gap, as that selects without a copy."""
     is_run = len(columns) and columns[-1] - columns[0] == len(columns) - 1
     return slice(columns[0], columns[-1] + 1) if is_run else columns
@@ -33,7 +33,7 @@ def unbuffered(**errors: Any) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Statistics:
+class ColumnStatistics:
     """Of the values that each column has. They are all 0 for a column without any."""
 
     count: Array
@@ -43,13 +43,13 @@ class Statistics:
     deviation: Array
 
 
-def column_statistics(x: Array, columns: Array) -> Statistics:
+def column_statistics(x: Array, columns: Array) -> ColumnStatistics:
     """Measured on a range of 1, so that neither 1e200 nor 1e-200 leaves the range of a square."""
 
     def measure(rows: slice) -> Array:
-        block = x[rows, as_run(columns)]
+        block = x[rows, to_slice_if_contiguous(columns)]
         low, high = np.fmin.reduce(block), np.fmax.reduce(block)
-        middle, size = middle_and_size(low, high)
+        middle, size = compute_midrange(low, high)
         with unbuffered():
             unit = block - middle
             unit /= size
@@ -65,30 +65,35 @@ def column_statistics(x: Array, columns: Array) -> Statistics:
     blocks = map_blocks(measure, len(x), block_rows(len(columns)))
     counts, lows, highs, means, deviations = np.stack(blocks, axis=1)
     low, high = np.nan_to_num([np.fmin.reduce(lows), np.fmax.reduce(highs)])
-    (middle, size), shares = middle_and_size(low, high), counts / np.maximum(counts.sum(axis=0), 1)
+    (middle, size), shares = compute_midrange(low, high), counts / np.maximum(counts.sum(axis=0), 1)
     means = (np.where(counts > 0, means, middle) - middle) / size
     mean = np.sum(shares * means, axis=0)
     variance = np.sum(shares * ((deviations / size) ** 2 + (means - mean) ** 2), axis=0)
-    return Statistics(counts.sum(axis=0), low, high, middle + size * mean, size * np.sqrt(variance))
+    return ColumnStatistics(
+        counts.sum(axis=0), low, high, middle + size * mean, size * np.sqrt(variance)
+    )
 
 
 def column_ranges(x: Array, columns: Array) -> tuple[Array, Array]:
     """NaN for a column without values."""
 
     def measure(rows: slice) -> list[Array]:
-        return [extreme.reduce(x[rows, as_run(columns)]) for extreme in (np.fmin, np.fmax)]
+        return [
+            extreme.reduce(x[rows, to_slice_if_contiguous(columns)])
+            for extreme in (np.fmin, np.fmax)
+        ]
 
     lows, highs = np.stack(map_blocks(measure, len(x), block_rows(len(columns))), axis=1)
     return np.fmin.reduce(lows), np.fmax.reduce(highs)
 
 
-def middle_and_size(low: Array, high: Array) -> tuple[Array, Array]:
+def compute_midrange(low: Array, high: Array) -> tuple[Array, Array]:
     """What brings each range to −1..1."""
     middle, size = low / 2 + high / 2, high / 2 - low / 2
     return np.where(size >= 0, middle, 0), np.where(size > 0, size, 1)
 
 
-def products(x: Array, weight: Array | None, y: Array | None = None) -> Array:
+def compute_moments(x: Array, weight: Array | None, y: Array | None = None) -> Array:
     """The weighted mean of [1, x]ᵀ[1, x], or with `y` of [1, x]ᵀ[1, x, y]."""
 
     def add(rows: slice) -> Array:
@@ -97,8 +102,8 @@ def products(x: Array, weight: Array | None, y: Array | None = None) -> Array:
         rooted = block if weight is None else block * np.sqrt(shares)[:, None]
         sums = np.empty((block.shape[1] + 1, block.shape[1] + 1 + (y is not None)))
         sums[1:, 1 : len(sums)] = rooted.T @ rooted
-        for at, column in ((0, shares), *([] if y is None else [(-1, shares * y[rows])])):
-            sums[0, at], sums[1:, at] = column.sum(), column @ block
+        for i, column in ((0, shares), *([] if y is None else [(-1, shares * y[rows])])):
+            sums[0, i], sums[1:, i] = column.sum(), column @ block
         sums[0, 1 : len(sums)] = sums[1:, 0]
         return sums
 

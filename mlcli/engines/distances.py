@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 
 _QUERY_BLOCK = 128
@@ -31,9 +31,9 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
     if queries.shape[1:] != points.shape[1:]:
         # NumPy would broadcast a width of 1, and the compiled loop read past it.
         raise ValueError("queries and points differ in width")
-    centre = np.median(points[:: -(-len(points) // 1000)], axis=0)
-    size = float(np.maximum(points.max(axis=0) - centre, centre - points.min(axis=0)).max()) or 1.0
-    table = _ranking_table(points, centre, size)
+    center = np.median(points[:: -(-len(points) // 1000)], axis=0)
+    size = float(np.maximum(points.max(axis=0) - center, center - points.min(axis=0)).max()) or 1.0
+    table = _ranking_table(points, center, size)
     shortlist = _sorted_shortlist if len(queries) * len(points) <= _FEW_PAIRS else _heap_shortlist
     found, distances = np.empty((len(queries), k), np.intp), np.empty((len(queries), k))
 
@@ -41,15 +41,15 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
         pending, count = np.arange(rows.start, rows.stop), k + _SPARE
         while len(pending):
             count = min(count, len(points))
-            centred = np.clip((queries[pending] - centre) / size, -1e12, 1e12)
-            candidates, worst = shortlist(-2 * centred, table, count)
+            centered = np.clip((queries[pending] - center) / size, -1e12, 1e12)
+            candidates, worst = shortlist(-2 * centered, table, count)
             candidates.sort(axis=1)
             exact = _exact_distances(queries[pending], points, candidates)
             order = np.argsort(exact, axis=1, kind="stable")[:, :k]
             found[pending] = np.take_along_axis(candidates, order, axis=1)
             distances[pending] = np.take_along_axis(exact, order, axis=1)
             # A row is settled when no point off its shortlist can be as near, given the rounding.
-            length, reach = np.linalg.norm(centred, axis=1), distances[pending, -1] / size
+            length, reach = np.linalg.norm(centered, axis=1), distances[pending, -1] / size
             rounding = 2e-7 * np.sqrt(table.shape[1] + 8) * (2 * length + reach) ** 2
             unsure = worst + length**2 - rounding <= reach**2
             pending, count = pending[unsure & (count < len(points))], 8 * count
@@ -58,13 +58,13 @@ def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]
     return found, distances
 
 
-def _ranking_table(points: Array, centre: Array, size: float) -> Array:
+def _ranking_table(points: Array, center: Array, size: float) -> Array:
     """With |p|² as a last column, a product gives |p|² − 2q·p, which ranks as the distance does."""
     table = np.empty((len(points) + -len(points) % _PADDING, points.shape[1] + 1), np.float32)
     table[len(points) :, :-1], table[len(points) :, -1] = 0, np.inf
 
     def fill(rows: slice) -> None:
-        table[rows, :-1] = (points[rows] - centre) / size
+        table[rows, :-1] = (points[rows] - center) / size
         table[rows, -1] = np.einsum("ij,ij->i", table[rows, :-1], table[rows, :-1])
 
     map_blocks(fill, len(points), max(64, _BLOCK_CELLS // points.shape[1]))
@@ -74,9 +74,9 @@ def _ranking_table(points: Array, centre: Array, size: float) -> Array:
 def _exact_distances(queries: Array, points: Array, candidates: Array) -> Array:
     squares = np.empty(candidates.shape)
     step = max(1, (1 << 20) // (candidates.shape[1] * points.shape[1]))
-    for at in range(0, len(queries), step):
-        gaps = points[candidates[at : at + step]] - queries[at : at + step, None]
-        squares[at : at + step] = np.einsum("ijk,ijk->ij", gaps, gaps)
+    for i in range(0, len(queries), step):
+        gaps = points[candidates[i : i + step]] - queries[i : i + step, None]
+        squares[i : i + step] = np.einsum("ijk,ijk->ij", gaps, gaps)
     return np.sqrt(squares)
 
 
@@ -88,11 +88,11 @@ def _sorted_shortlist(probes: Array, table: Array, count: int) -> tuple[Array, A
 
 def _heap_shortlist(probes: Array, table: Array, count: int) -> tuple[Array, Array]:
     from mlcli.kernels.neighbors import keep_smallest
-    from mlcli.kernels.simd_matmul import GROUP, LANES, aligned, tiled
+    from mlcli.kernels.simd_matmul import GROUP, LANES, allocate_aligned, make_tiles
 
-    tiles = tiled(probes.T)
+    tiles = make_tiles(probes.T)
     ranks = np.full((len(tiles) * LANES, count), np.inf, np.float32)
-    candidates, limits = np.zeros(ranks.shape, np.int64), aligned(len(tiles), LANES)
+    candidates, limits = np.zeros(ranks.shape, np.int64), allocate_aligned(len(tiles), LANES)
     limits.flat[: len(probes)], limits.flat[len(probes) :] = np.inf, -np.inf
-    keep_smallest(tiles, table, ranks, candidates, limits, aligned(GROUP, LANES))
+    keep_smallest(tiles, table, ranks, candidates, limits, allocate_aligned(GROUP, LANES))
     return candidates[: len(probes)], ranks[: len(probes), 0]

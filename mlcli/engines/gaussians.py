@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
 from mlcli.core.limits import require_memory
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks, sum_blocks
 from mlcli.core.stored import Stored
 from mlcli.engines.column_stats import unbuffered
@@ -95,13 +95,13 @@ def _covariances(x: Array, shares: Array, means: Array) -> Array:
     require_memory(128 * count * width**2, "Full covariances", "Use --set covariance=diagonal.")
     roots = np.sqrt(shares.T, order="C")[:, None]
 
-    def spread(rows: slice) -> Array:
+    def scatter(rows: slice) -> Array:
         with unbuffered():
             gaps = x[rows].T - means[:, :, None]
             gaps *= roots[:, :, rows]
         return np.asarray(gaps @ gaps.mT, float)
 
-    return sum_blocks(spread, len(x), max(64, _BLOCK_CELLS // means.size))
+    return sum_blocks(scatter, len(x), max(64, _BLOCK_CELLS // means.size))
 
 
 def posterior(log_joint: Array) -> tuple[Array, Array]:
@@ -113,7 +113,7 @@ def posterior(log_joint: Array) -> tuple[Array, Array]:
     return odds / totals, (largest + np.log(totals))[:, 0]
 
 
-def least_variances(x: Array, share: float) -> Array:
+def compute_variance_floor(x: Array, share: float) -> Array:
     """A floor for `estimate`: a share of each variance, plus that of rounding, step²/12.
 
     Without the second, a Gaussian gains most by shrinking onto one value of a flag or a count.

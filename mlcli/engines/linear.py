@@ -10,17 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array, is_sparse, multiply_transposed, sum_row_squares
 from mlcli.core.parallel import map_blocks
-from mlcli.engines.column_stats import block_rows, products
+from mlcli.engines.column_stats import block_rows, compute_moments
 from mlcli.engines.losses import Loss
 
-_MOST_PRECONDITIONED = 1500
+_MAX_PRECONDITIONED = 1500
 # The normal equations lose about log₁₀(condition) digits, and past this the SVD takes over.
 _WELL_CONDITIONED = 1e6
 
 
-def scores_of(x: Array, parameters: Array) -> Array:
+def compute_scores(x: Array, parameters: Array) -> Array:
     return np.asarray(x @ parameters[1:] + parameters[0])
 
 
@@ -49,7 +49,7 @@ class LinearProblem:
 
     @property
     def _block(self) -> int:
-        return block_rows(self.x.shape[1])
+        return block_rows(self.x.size // len(self.x))
 
     def take(self, rows: Array) -> "LinearProblem":
         weight = None if self.weight is None else self.weight[rows]
@@ -64,17 +64,19 @@ class LinearProblem:
 
     def _sums(self, parameters: Array, rows: slice | Array) -> tuple[float, Array]:
         x = self.x[rows]
-        costs, slopes = self.loss.evaluate(scores_of(x, parameters), self.y[rows])
+        costs, slopes = self.loss.evaluate(compute_scores(x, parameters), self.y[rows])
         if self.weight is not None:
             costs, slopes = costs * self.weight[rows], slopes * self.weight[rows, None]
-        return float(costs.sum()), np.vstack([np.einsum("ij->j", slopes), x.T @ slopes])
+        return float(costs.sum()), np.vstack(
+            [np.einsum("ij->j", slopes), multiply_transposed(x, slopes)]
+        )
 
     def mean_loss(self, parameters: Array) -> float:
         def add(rows: slice) -> float:
             y = self.y[rows]
             # The start of a fit has only an intercept, and needs no pass over the features.
             scores = (
-                scores_of(self.x[rows], parameters)
+                compute_scores(self.x[rows], parameters)
                 if is_sloped
                 else np.tile(parameters[0], (len(y), 1))
             )
@@ -95,7 +97,7 @@ class LinearProblem:
 
         order = rng.permutation(len(self.x))
         size = min(size, len(order))
-        return (partial(gradient, order[at : at + size]) for at in range(0, len(order), size))
+        return (partial(gradient, order[i : i + size]) for i in range(0, len(order), size))
 
     def safe_rate(self, batch: int | None = None) -> float:
         """1/L, where L bounds the cost's curvature on all rows or on a batch of them."""
@@ -103,25 +105,25 @@ class LinearProblem:
         direction[1::2] = 0.5
         weight = 1.0 if self.weight is None else self.weight
         for _ in range(20):
-            along = weight * scores_of(self.x, direction / np.linalg.norm(direction))
-            direction = np.append(along.sum(), along @ self.x) / len(self.x)
+            along = weight * compute_scores(self.x, direction / np.linalg.norm(direction))
+            direction = np.append(along.sum(), multiply_transposed(self.x, along)) / len(self.x)
         largest = float(np.linalg.norm(direction))
         if batch is not None and batch < len(self.x):
-            largest += float(np.max(weight * (1 + np.einsum("ij,ij->i", self.x, self.x)))) / batch
-        return 1 / (self.loss.largest_curvature * largest + self.l2)
+            largest += float(np.max(weight * (1 + sum_row_squares(self.x)))) / batch
+        return 1 / (self.loss.max_curvature * largest + self.l2)
 
     def preconditioner(self) -> Callable[[Array], Array]:
         """The inverse of a typical Hessian, so that correlated features cost no extra steps."""
-        if self.x.shape[1] > _MOST_PRECONDITIONED:
+        if self.x.shape[1] > _MAX_PRECONDITIONED or is_sparse(self.x):
             return lambda gradient: gradient
-        typical = self.loss.largest_curvature / max(1, self.loss.width / 2)
-        return self._inverse(typical * products(self.x, self.weight), 10 * self.l2)
+        typical = self.loss.max_curvature / max(1, self.loss.width / 2)
+        return self._inverse(typical * compute_moments(self.x, self.weight), 10 * self.l2)
 
     def newton(self, parameters: Array) -> Callable[[Array], Array]:
         """The inverse of the Hessian at `parameters`, for a loss with one output."""
-        slopes = self.loss.evaluate(scores_of(self.x, parameters), self.y)[1]
-        weight = self.loss.curvature(slopes)[:, 0] * (1 if self.weight is None else self.weight)
-        return self._inverse(products(self.x, weight), self.l2)
+        slopes = self.loss.evaluate(compute_scores(self.x, parameters), self.y)[1]
+        weight = self.loss.hessian(slopes)[:, 0] * (1 if self.weight is None else self.weight)
+        return self._inverse(compute_moments(self.x, weight), self.l2)
 
     @staticmethod
     def _inverse(hessian: Array, ridge: float) -> Callable[[Array], Array]:
@@ -133,21 +135,21 @@ class LinearProblem:
         """The exact minimum of the squared loss; of several, the one with the smallest weights."""
         rows, count = self.x.shape
         if count < rows:
-            moments = products(self.x, self.weight, self.y)
-            centre, mean = moments[0, 1:-1], moments[0, -1]
-            variances, axes = np.linalg.eigh(moments[1:, 1:-1] - np.outer(centre, centre))
+            moments = compute_moments(self.x, self.weight, self.y)
+            center, mean = moments[0, 1:-1], moments[0, -1]
+            variances, axes = np.linalg.eigh(moments[1:, 1:-1] - np.outer(center, center))
             if variances[0] + self.l2 > moments[:, :-1].max() / _WELL_CONDITIONED:
-                along = axes.T @ (moments[1:, -1] - mean * centre)
+                along = axes.T @ (moments[1:, -1] - mean * center)
                 slopes = axes @ (along / (variances + self.l2))
-                return np.append(mean - centre @ slopes, slopes)[:, None]
+                return np.append(mean - center @ slopes, slopes)[:, None]
         x, weight = self.x[:], np.ones(rows) if self.weight is None else self.weight
-        centre, mean = weight @ x / rows, weight @ self.y / rows
+        center, mean = weight @ x / rows, weight @ self.y / rows
         root = np.sqrt(weight / rows)[:, None]
-        system = np.hstack([x - centre, (self.y - mean)[:, None]]) * root
+        system = np.hstack([x - center, (self.y - mean)[:, None]]) * root
         if count < rows:
             system = np.linalg.qr(system, mode="r")
         left, sizes, right = np.linalg.svd(system[:, :-1], full_matrices=False)
         kept = sizes > sizes[0] * 1e-11
         gain = sizes[kept] / (sizes[kept] ** 2 + self.l2)
         slopes = right[kept].T @ (gain * (system[:, -1] @ left[:, kept]))
-        return np.append(mean - centre @ slopes, slopes)[:, None]
+        return np.append(mean - center @ slopes, slopes)[:, None]

@@ -9,7 +9,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
 
 # exp() of this still fits in float32, with room for a sum.
@@ -19,7 +20,7 @@ _SAFE_EXPONENT = 60.0
 class Loss(Stored, ABC):
     name: ClassVar[str]
     # No second derivative is larger, so 1/(this × spread of the features) is a safe step.
-    largest_curvature: ClassVar[float] = 1.0
+    max_curvature: ClassVar[float] = 1.0
 
     @property
     def width(self) -> int:
@@ -29,15 +30,15 @@ class Loss(Stored, ABC):
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         """Each row's cost, and its gradient in the scores."""
 
-    def curvature(self, gradients: Array) -> Array:
+    def hessian(self, gradients: Array) -> Array:
         """The diagonal of the Hessian, which for these losses follows from the gradient."""
         return np.ones_like(gradients)
 
-    def start(self, prior: Array) -> Array:
+    def fit_intercept(self, prior: Array) -> Array:
         """The scores that predict `prior`."""
         return prior
 
-    def outputs(self, scores: Array) -> Array:
+    def inverse_link(self, scores: Array) -> Array:
         return scores
 
 
@@ -66,7 +67,7 @@ class Absolute(Loss):
 class _LogLoss(Loss):
     name = "log loss"
 
-    def curvature(self, gradients: Array) -> Array:
+    def hessian(self, gradients: Array) -> Array:
         # The gradient is p or p − 1, and the Hessian is p(1 − p).
         size = np.abs(gradients)
         size *= 1 - size
@@ -77,7 +78,7 @@ class _LogLoss(Loss):
 class Logistic(_LogLoss):
     """Two classes from one score, the log odds of the second."""
 
-    largest_curvature = 0.25
+    max_curvature = 0.25
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         # In place, as boosting does this for every row and tree.
@@ -91,17 +92,17 @@ class Logistic(_LogLoss):
         costs += np.log(total, out=total)
         return costs, odds[:, None]
 
-    def start(self, prior: Array) -> Array:
-        return np.diff(log_of(prior))
+    def fit_intercept(self, prior: Array) -> Array:
+        return np.diff(safe_log(prior))
 
-    def outputs(self, scores: Array) -> Array:
+    def inverse_link(self, scores: Array) -> Array:
         odds = np.exp(np.clip(scores, -_SAFE_EXPONENT, _SAFE_EXPONENT))
         return np.hstack([1 / (1 + odds), odds / (1 + odds)])
 
 
 @dataclass(frozen=True)
 class Softmax(_LogLoss):
-    largest_curvature = 0.5
+    max_curvature = 0.5
     classes: int
 
     @property
@@ -118,10 +119,10 @@ class Softmax(_LogLoss):
         gradients[actual] -= 1
         return np.log(totals) - scores[actual], gradients
 
-    def start(self, prior: Array) -> Array:
-        return log_of(prior)
+    def fit_intercept(self, prior: Array) -> Array:
+        return safe_log(prior)
 
-    def outputs(self, scores: Array) -> Array:
+    def inverse_link(self, scores: Array) -> Array:
         return softmax(scores)
 
 
@@ -130,20 +131,20 @@ def softmax(scores: Array) -> Array:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def log_of(probabilities: Array) -> Array:
+def safe_log(probabilities: Array) -> Array:
     return np.asarray(np.log(np.maximum(probabilities, 1e-15)))
 
 
-def usual_loss(data: Dataset) -> Loss:
-    if not data.classes:
+def get_default_loss(data: Dataset) -> Loss:
+    if not data.n_classes:
         return Squared()
-    return Logistic() if data.classes == 2 else Softmax(data.classes)
+    return Logistic() if data.n_classes == 2 else Softmax(data.n_classes)
 
 
-def target_scale(data: Dataset) -> tuple[float, float]:
+def compute_target_scale(data: Dataset) -> tuple[float, float]:
     """The centre and spread that bring a numeric target to order 1. Classes stay as they are."""
-    if data.classes:
+    if data.n_classes:
         return 0.0, 1.0
-    centre = float(data.prior[0])
-    size = float(np.abs(data.y - centre).max()) or 1.0
-    return centre, size * float(np.std((data.y - centre) / size)) or 1.0
+    center = float(data.prior[0])
+    size = float(np.abs(data.y - center).max()) or 1.0
+    return center, size * float(np.std((data.y - center) / size)) or 1.0

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 
-_MOST_BINS = 16
+_MAX_BINS = 16
 _BLOCK_CELLS = 1 << 17
 
 
@@ -32,16 +33,16 @@ def information_gain(first: Array, second: Array) -> float:
     )
 
 
-def strata_of(y: Array, are_classes: bool) -> Array:
+def make_strata(y: Array, are_classes: bool) -> Array:
     """Codes for a column: its classes, or ranges of its numbers. Blanks have their own."""
     if are_classes:
         return np.asarray(np.nan_to_num(y + 1), np.intp)
     return quantile_codes(y, _bins_for(len(y)))
 
 
-def feature_gains(data: Dataset) -> Array:
+def compute_mutual_information(data: Dataset) -> Array:
     """What each feature tells of the target, in bits, less what chance would (Miller and Madow)."""
-    target, is_category = strata_of(data.y, data.classes > 0), data.is_category
+    target, is_category = make_strata(data.y, data.n_classes > 0), data.is_category
     labels, strata = np.bincount(target), target.max() + 1
 
     def measure(some: slice) -> Array:
@@ -55,27 +56,27 @@ def feature_gains(data: Dataset) -> Array:
         return np.asarray(gains - freedom / (2 * len(data) * np.log(2)))
 
     widest = max(len(feature.levels) for feature in data.features) * strata
-    block = max(1, _BLOCK_CELLS // max(len(data), widest, _MOST_BINS * strata))
-    return np.concatenate(map_blocks(measure, data.width, block))
+    block = max(1, _BLOCK_CELLS // max(len(data), widest, _MAX_BINS * strata))
+    return np.concatenate(map_blocks(measure, data.n_features, block))
 
 
 def _column_codes(columns: Array, is_category: Array) -> Array:
-    """`strata_of` for many columns at once, which are the rows of `columns`."""
+    """`make_strata` for many columns at once, which are the rows of `columns`."""
     bins, ordered = _bins_for(columns.shape[1]), np.sort(columns, axis=1)
     blank = np.isnan(columns)
     last = np.maximum(columns.shape[1] - 1 - blank.sum(axis=1, keepdims=True), 0)
     places = last * np.arange(1, bins + 1) // bins
     # A column of few values has a code for each.
     ranks = np.cumsum(ordered > np.roll(ordered, 1, axis=1), axis=1)
-    for at in np.flatnonzero(ranks[:, -1] < bins):
-        places[at] = np.minimum(ranks[at].searchsorted(np.arange(bins)), last[at])
+    for i in np.flatnonzero(ranks[:, -1] < bins):
+        places[i] = np.minimum(ranks[i].searchsorted(np.arange(bins)), last[i])
     codes = blank * np.uint8(bins + 1)
     for edges in np.take_along_axis(ordered, places, axis=1).T:
         codes += columns > edges[:, None]
     codes = codes.astype(np.intp)
-    codes[is_category] = strata_of(columns[is_category], True)
+    codes[is_category] = make_strata(columns[is_category], True)
     return codes
 
 
 def _bins_for(rows: int) -> int:
-    return int(np.clip(rows ** (1 / 3), 2, _MOST_BINS))
+    return int(np.clip(rows ** (1 / 3), 2, _MAX_BINS))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 
 Objective: TypeAlias = Callable[[Array], tuple[float, Array]]
 
@@ -57,10 +57,10 @@ def quasi_newton(
                 return
             history.clear()
             continue
-        moved, bent = trial - position, trial_gradient - gradient
-        bent[sparse & (moved == 0)] = 0
-        if (alignment := float(np.vdot(moved, bent))) > 1e-300:
-            history.append((moved, bent, alignment))
+        s, y = trial - position, trial_gradient - gradient
+        y[sparse & (s == 0)] = 0
+        if (sy := float(np.vdot(s, y))) > 1e-300:
+            history.append((s, y, sy))
         stalled = stalled + 1 if cost - trial_cost <= tolerance * abs(cost) else 0
         position, cost, gradient = trial, trial_cost, trial_gradient
         yield position, cost
@@ -72,15 +72,15 @@ def _inverse_hessian_times(
     precondition: Callable[[Array], Array],
 ) -> Array:
     shares = []
-    for moved, bent, alignment in reversed(history):
-        shares.append(np.vdot(moved, vector) / alignment)
-        vector = vector - shares[-1] * bent
+    for s, y, sy in reversed(history):
+        shares.append(np.vdot(s, vector) / sy)
+        vector = vector - shares[-1] * y
     vector = precondition(vector)
     if history:
-        _, bent, alignment = history[-1]
-        vector = vector * (alignment / np.vdot(bent, precondition(bent)))
-    for (moved, bent, alignment), share in zip(history, reversed(shares), strict=True):
-        vector = vector + (share - np.vdot(bent, vector) / alignment) * moved
+        _, y, sy = history[-1]
+        vector = vector * (sy / np.vdot(y, precondition(y)))
+    for (s, y, sy), share in zip(history, reversed(shares), strict=True):
+        vector = vector + (share - np.vdot(y, vector) / sy) * s
     return vector
 
 
@@ -103,11 +103,11 @@ def stochastic_descent(
     epochs: int,
 ) -> Iterator[Array]:
     """Yields once an epoch. The rate falls linearly to zero, which averages the noise away."""
-    position, penalised = start, np.any(l1)
+    position, penalized = start, np.any(l1)
     for epoch in range(epochs):
         step = rate * (1 - epoch / epochs)
         for gradient_at in gradients_of_epoch():
             position = position - step * gradient_at(position)
-            if penalised:
+            if penalized:
                 position = shrink(position, step * l1)
         yield position

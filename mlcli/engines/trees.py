@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError
-from mlcli.core.learner import Model
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
 from mlcli.core.parallel import map_blocks
+from mlcli.core.stored import InvalidModel
 from mlcli.kernels.tree_predict import WALKED_ROWS, add_leaf_values
 from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
 
 
 @dataclass(frozen=True)
-class Trees(Model):
+class Trees(Predictor):
     """See kernels.trees for the layout. A number goes right when it is above its node's cut."""
 
     roots: Array
@@ -37,7 +38,7 @@ class Trees(Model):
         nodes[:, CHILD] += np.where(nodes[:, FEATURE] == LEAF, value_start, node_start)
         nodes[:, RULE] -= np.where(nodes[:, RULE] < 0, subset_start, 0)
         return Trees(
-            np.concatenate([t.roots + at for t, at in zip(parts, starts[:, 0], strict=True)]),
+            np.concatenate([t.roots + i for t, i in zip(parts, starts[:, 0], strict=True)]),
             nodes,
             np.concatenate([part.cuts for part in parts]),
             np.concatenate([part.subsets for part in parts]),
@@ -68,8 +69,8 @@ class Trees(Model):
         outputs = np.zeros((len(self.roots), len(x), self.values.shape[1]))
 
         def add(some: slice) -> None:
-            for at in range(some.start, some.stop):
-                self._add(columns, slice(0, len(x)), self._bounds[at : at + 2], outputs[at])
+            for i in range(some.start, some.stop):
+                self._add(columns, slice(0, len(x)), self._bounds[i : i + 2], outputs[i])
 
         map_blocks(add, len(outputs), max(1, 200_000 // len(x)))
         return np.hstack(list(outputs))
@@ -114,13 +115,13 @@ class Trees(Model):
         kinds = [("int32", 1), ("int32", 2), ("float64", 1), ("int64", 2), ("float64", 2)]
         count = len(self.cuts)
         if layout != [(*kind, True) for kind in kinds] or self.nodes.shape != (count, 3):
-            raise ValueError("the arrays of a tree have the wrong shape")
+            raise InvalidModel("the arrays of a tree have the wrong shape")
         sizes = np.diff(self._bounds)
         if not len(sizes) or self.roots[0] or sizes.min() < 1:
-            raise ValueError("the trees overlap")
+            raise InvalidModel("the trees overlap")
         (feature, child, rule), ends = self.nodes.T, np.repeat(self._bounds[1:], sizes)
         leaf = (feature == LEAF) & (child >= 0) & (child < len(self.values))
         inner = (feature >= 0) & (child > np.arange(count)) & (child < ends - 1) & (rule <= 1)
         inner &= (rule >= 0) | ((~rule < len(self.subsets)) & (self.cuts < BINS))
         if not ((leaf | inner).all() and self.subsets.shape[1] == BINS // 64):
-            raise ValueError("a tree points outside itself")
+            raise InvalidModel("a tree points outside itself")

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlcli.core.composition import SideBySide, chained
-from mlcli.core.dataset import Array
-from mlcli.core.learner import Model
+from mlcli.core.composition import PredictorUnion, chain_models
 from mlcli.core.limits import require_memory
+from mlcli.core.matrix import Array
+from mlcli.core.model import Model, Predictor, Transformer
 from mlcli.engines.trees import Trees
 
 _BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
-class WeightedSum(Model):
-    members: tuple[Model, ...]
+class WeightedSum(Predictor):
+    members: tuple[Predictor, ...]
     weights: Array
 
     def predict(self, x: Array) -> Array:
@@ -25,15 +25,15 @@ class WeightedSum(Model):
 
 
 @dataclass(frozen=True)
-class Vote(Model):
+class HardVote(Transformer):
     """1 for the likeliest class, and 0 for the others."""
 
-    def predict(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         return np.asarray(x.argmax(axis=1)[:, None] == np.arange(x.shape[1]), float)
 
 
 @dataclass(frozen=True)
-class EachTree(Model):
+class TreeOutputs(Predictor):
     """The outputs of the trees side by side, in place of their sum."""
 
     trees: Trees
@@ -43,14 +43,14 @@ class EachTree(Model):
 
 
 @dataclass(frozen=True)
-class WeightedMedian(Model):
+class WeightedMedian(Predictor):
     # Has an output per weight.
-    members: Model
+    members: Predictor
     weights: Array
 
     def predict(self, x: Array) -> Array:
         step = max(1, _BLOCK_CELLS // len(self.weights))
-        blocks = (self.members.predict(x[at : at + step]) for at in range(0, len(x), step))
+        blocks = (self.members.predict(x[i : i + step]) for i in range(0, len(x), step))
         return np.vstack([median_by_row(outputs, self.weights) for outputs in blocks])
 
 
@@ -61,7 +61,7 @@ def median_by_row(outputs: Array, weights: Array) -> Array:
     return np.asarray(outputs[rows, order[rows, middle], None])
 
 
-def mean_of(members: Sequence[Model], weights: Array) -> Model:
+def make_weighted_mean(members: Sequence[Predictor], weights: Array) -> Predictor:
     shares, trees = weights / weights.sum(), _single_trees(members)
     if not trees:
         return WeightedSum(tuple(members), shares)
@@ -70,25 +70,25 @@ def mean_of(members: Sequence[Model], weights: Array) -> Model:
     return replace(flat, values=flat.values * scale[:, None])
 
 
-def median_of(members: Sequence[Model], weights: Array) -> Model:
+def make_weighted_median(members: Sequence[Predictor], weights: Array) -> Predictor:
     trees = _single_trees(members)
-    each = EachTree(Trees.joined(trees)) if trees else SideBySide(tuple(members))
+    each = TreeOutputs(Trees.joined(trees)) if trees else PredictorUnion(tuple(members))
     return WeightedMedian(each, weights)
 
 
-def as_voter(member: Model) -> Model:
+def make_hard_voter(member: Predictor) -> Predictor:
     if trees := _single_trees([member]):
-        return replace(trees[0], values=Vote().predict(trees[0].values))
-    return chained(member, Vote())
+        return replace(trees[0], values=HardVote().transform(trees[0].values))
+    return chain_models(member, HardVote())
 
 
-def _single_trees(members: Sequence[Model]) -> list[Trees]:
+def _single_trees(members: Sequence[Predictor]) -> list[Trees]:
     """All of the members if each is one tree, and otherwise none."""
     trees = [member for member in members if isinstance(member, Trees) and len(member.roots) == 1]
     return trees if len(trees) == len(members) else []
 
 
-def require_room(member: Model, count: int) -> None:
+def require_room(member: Predictor, count: int) -> None:
     """Refuse `count` models like `member` if they and their merged copy would not fit."""
     require_memory(2 * count * _bytes_in(member), f"{count:,} members", "Lower trees.")
 

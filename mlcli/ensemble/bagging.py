@@ -2,13 +2,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.ensemble.base import FEW_MEMBERS, MOST_MEMBERS, MetaLearner
+from mlcli.ensemble.base import FEW_MEMBERS, MAX_MEMBERS, MetaLearner
 from mlcli.ensemble.bootstrap import bag
 
-_USUAL_TREES = 50
+_DEFAULT_TREES = 50
 
 
 @dataclass(frozen=True)
@@ -19,21 +19,21 @@ class Bagging(MetaLearner):
         None,
         "Members to fit. auto is 50 trees, down to 10 on large tables, and 10 of any other base.",
         low=1,
-        high=MOST_MEMBERS,
+        high=MAX_MEMBERS,
         tune=(10, 25, 50, 100),
     )
 
-    def fits(self, data: Dataset) -> int:
-        return self.trees or self._affordable(data, FEW_MEMBERS, _USUAL_TREES)
+    def count_fits(self, data: Dataset) -> int:
+        return self.trees or self._choose_member_count(data, FEW_MEMBERS, _DEFAULT_TREES)
 
-    def adapted(self, data: Dataset) -> Self:
-        return replace(super().adapted(data), trees=self.fits(data))
+    def resolve_params(self, data: Dataset) -> Self:
+        return replace(super().resolve_params(data), trees=self.count_fits(data))
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
-        refit, each = self._refitter(data, context), self.member.seconds(data)
-        return bag(refit, self.fits(data), each, "member", data, context)
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
+        refit, each = self._make_refit(data, valid, monitor), self.member.estimate_fit_time(data)
+        return bag(refit, self.count_fits(data), each, "member", data, valid, monitor)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
-        if self.fits(data) < FEW_MEMBERS and verdict != "underfitting":
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        if self.count_fits(data) < FEW_MEMBERS and verdict != "underfitting":
             return [{"trees": None}]
-        return self._base_remedies(verdict, data)
+        return self._suggest_base_params(verdict, data)

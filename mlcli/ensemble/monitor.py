@@ -2,21 +2,24 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 
-_MOST_ROWS = 5_000
+_MAX_ROWS = 5_000
 
 
-class Watched:
+class EnsembleMonitor:
     """A sample of train, followed by one of dev."""
 
-    def __init__(self, data: Dataset, context: FitContext, members: int) -> None:
-        self._context = context
-        self.train_rows = np.sort(context.rng.permutation(len(data))[:_MOST_ROWS])
-        self.train = data if len(data) <= _MOST_ROWS else data.take(self.train_rows)
-        self.dev = None if context.dev is None else context.dev.sample(_MOST_ROWS, context.rng)
+    def __init__(
+        self, data: Dataset, valid: Dataset | None, monitor: Monitor, members: int
+    ) -> None:
+        self._monitor = monitor
+        self.train_rows = np.sort(monitor.rng.permutation(len(data))[:_MAX_ROWS])
+        self.train = data if len(data) <= _MAX_ROWS else data.take(self.train_rows)
+        self.dev = None if valid is None else valid.sample(_MAX_ROWS, monitor.rng)
         self._parts = [self.train] if self.dev is None else [self.train, self.dev]
         self._truth = np.concatenate([part.outputs for part in self._parts])
         self._weights = np.concatenate([part.weights for part in self._parts])
@@ -26,14 +29,14 @@ class Watched:
     def __len__(self) -> int:
         return len(self._truth)
 
-    def outputs(self, member: Model) -> Array:
+    def outputs(self, member: Predictor) -> Array:
         return np.concatenate([member.predict(part.x) for part in self._parts])
 
     def record(self, step: int, errors: Array) -> bool:
         """Add `row_errors` to the curve, and say whether the fit should go on."""
         count = len(self.train)
         train, dev = errors[:count].mean(), None if self.dev is None else errors[count:].mean()
-        return self._context.record(step, float(train), dev)
+        return self._monitor.record(step, float(train), dev)
 
     def row_errors(self, outputs: Array) -> Array:
         """The weighted squared errors of outputs for these rows."""

@@ -1,10 +1,11 @@
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 from mlcli.algorithms.tree.decision_tree import TreeLearner
 from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.ensemble.bootstrap import bag
 
@@ -22,26 +23,29 @@ class RandomForest(TreeLearner):
         tune=(0.1, 0.25, 0.5, 0.75, 1.0),
     )
 
-    def adapted(self, data: Dataset) -> "RandomForest":
-        share = 1 / math.sqrt(data.width) if data.classes else 0.5
-        return replace(self, features=self.features or round(share, 4))
+    def resolve_params(self, data: Dataset) -> Self:
+        share = 1 / math.sqrt(data.n_features) if data.n_classes else 0.5
+        return self._with_defaults({"features": round(share, 4)})
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
         tries = self._tries(data)
         each = self._tree_seconds(len(data), tries)
-        return bag(self._grower(data, tries), self.trees, each, "tree", data, context)
+        return bag(self._grower(data, tries), self.trees, each, "tree", data, valid, monitor)
 
     def _tries(self, data: Dataset) -> int:
-        return max(1, round((self.adapted(data).features or 1) * data.width))
+        return max(1, round((self.resolve_params(data).features or 1) * data.n_features))
 
-    def seconds(self, data: Dataset) -> float:
+    def count_models(self, data: Dataset) -> int:
+        return self.trees
+
+    def estimate_fit_time(self, data: Dataset) -> float:
         return self.trees * self._tree_seconds(len(data), self._tries(data)) / 2
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if self.trees < 30:
             return [{"trees": 100}]
         if verdict == "overfitting":
             return [{"min_leaf": max(5, 3 * self.min_leaf)}]
         if verdict == "underfitting":
-            return [{"max_depth": None, "min_leaf": 1}] if self._looser() else []
+            return [{"max_depth": None, "min_leaf": 1}] if self._suggest_looser_params() else []
         return []

@@ -3,17 +3,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.composition import SideBySide, chained
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.composition import PredictorUnion, chain_models
+from mlcli.core.dataset import Dataset
+from mlcli.core.findings import Finding
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.ensemble.base import MetaLearner, fit_member
-from mlcli.ensemble.blend_weights import Mixture
-from mlcli.ensemble.monitor import Watched
-from mlcli.render.blocks import Finding
+from mlcli.ensemble.blend_weights import WeightedAverage
+from mlcli.ensemble.monitor import EnsembleMonitor
 
-_USUAL_TRUST = 0.5
+_DEFAULT_TRUST = 0.5
 # A few labels say little about how common a class is, so each class is given this many more.
 _PRIOR_ROWS = 10
 
@@ -23,7 +24,7 @@ class SelfTraining(MetaLearner):
     """A classifier that labels the unlabelled rows it is surest of, and learns from them too."""
 
     tasks: ClassVar = ("classification",)
-    uses_unlabelled: ClassVar = True
+    is_semi_supervised: ClassVar = True
 
     base: str = setting("logistic-regression", "The classifier that is fitted in each round.")
     share: float = setting(
@@ -43,51 +44,56 @@ class SelfTraining(MetaLearner):
     )
 
     @property
-    def needs_dev(self) -> bool:
-        return self.trust is None or super().needs_dev
+    def needs_validation(self) -> bool:
+        return self.trust is None or super().needs_validation
 
-    def fits(self, data: Dataset) -> int:
+    def count_fits(self, data: Dataset) -> int:
         return 1 + self.rounds
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
-        labelled = data.labelled()
-        member = self._settled_member(labelled, context)
-        first = last = fit_member(member, labelled, context.child(), context)
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
+        labelled = data.drop_unlabelled()
+        member = self._tune_member(labelled, valid, monitor)
+        first = last = fit_member(member, labelled, None, monitor.context.spawn(), monitor).model
         pool = np.flatnonzero(np.isnan(data.y) & (data.weights > 0))
         if not len(pool) or self.trust == 0:
             return first
 
-        unlabelled, watched = data.take(pool), Watched(labelled, context, self.rounds)
+        unlabelled, watched = (
+            data.take(pool),
+            EnsembleMonitor(labelled, valid, monitor, self.rounds),
+        )
         before = watched.outputs(first)
-        context.begin("squared error", "round", self.rounds, can_diverge=False)
+        monitor.begin("squared error", "round", self.rounds, can_diverge=False)
         watched.record(0, watched.row_errors(before))
         for step in range(1, self.rounds + 1):
             # Every round labels afresh, so that an early mistake can be undone.
             count = self.share * len(pool) * step / self.rounds
             guessed = _surest(unlabelled, last.predict(unlabelled.x), count, labelled)
-            last = fit_member(member, labelled.joined(guessed), context.child(), context)
+            last = fit_member(
+                member, labelled.concatenate(guessed), None, monitor.context.spawn(), monitor
+            ).model
             after = watched.outputs(last)
             if not watched.record(step, watched.row_errors(after)):
                 break
-        context.curve.converged = True
+        monitor.history.converged = True
 
         trust = _trust(watched, before, after) if self.trust is None else self.trust
-        context.choose(trust=trust)
-        context.details.update(rows_guessed=len(guessed), trust=f"{trust:.0%}")
+        monitor.best_params.update(trust=trust)
+        monitor.details.update(rows_guessed=len(guessed), trust=f"{trust:.0%}")
         if trust == 0:
             message = "The guessed labels made dev clearly worse, so the model does without them."
-            context.findings.append(Finding("unlabelled_unused", message))
+            monitor.findings.append(Finding("unlabelled_unused", message))
             return first
-        mixture = Mixture(np.array([1 - trust, trust]), None)
-        return last if trust == 1 else chained(SideBySide((first, last)), mixture)
+        mixture = WeightedAverage(np.array([1 - trust, trust]), None)
+        return last if trust == 1 else chain_models(PredictorUnion((first, last)), mixture)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
-        return self._base_remedies(verdict, data.labelled())
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        return self._suggest_base_params(verdict, data.drop_unlabelled())
 
 
 def _surest(unlabelled: Dataset, probabilities: Array, count: float, labelled: Dataset) -> Dataset:
     """Up to `count` rows with guessed labels. Quotas keep an easy class from taking over."""
-    sizes = np.bincount(labelled.labels, None, labelled.classes)
+    sizes = np.bincount(labelled.labels, None, labelled.n_classes)
     quotas = np.ceil(count * (sizes + _PRIOR_ROWS) / (sizes + _PRIOR_ROWS).sum()).astype(int)
     order = np.argsort(-probabilities.max(axis=1), kind="stable")
     guesses = probabilities.argmax(axis=1)
@@ -102,14 +108,14 @@ def _surest(unlabelled: Dataset, probabilities: Array, count: float, labelled: D
 
 
 def _mean_weights(data: Dataset) -> Array:
-    totals, sizes = (np.bincount(data.labels, w, data.classes) for w in (data.weights, None))
+    totals, sizes = (np.bincount(data.labels, w, data.n_classes) for w in (data.weights, None))
     return np.asarray(totals / np.maximum(sizes, 1))
 
 
-def _trust(watched: Watched, before: Array, after: Array) -> float:
+def _trust(watched: EnsembleMonitor, before: Array, after: Array) -> float:
     errors = {
         trust: watched.row_errors((1 - trust) * before + trust * after)
-        for trust in (0.0, _USUAL_TRUST, 1.0)
+        for trust in (0.0, _DEFAULT_TRUST, 1.0)
     }
-    better = (t for t in errors if watched.is_clearly_worse(errors[_USUAL_TRUST], errors[t]))
-    return next(better, _USUAL_TRUST)
+    better = (t for t in errors if watched.is_clearly_worse(errors[_DEFAULT_TRUST], errors[t]))
+    return next(better, _DEFAULT_TRUST)

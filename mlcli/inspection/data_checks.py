@@ -5,12 +5,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import counted, listing, quoted
-from mlcli.engines.mutual_information import strata_of
+from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, pluralize, quote
+from mlcli.core.matrix import Array
+from mlcli.engines.mutual_information import make_strata
 from mlcli.io.screening import row_hashes
-from mlcli.io.target import Target
-from mlcli.render.blocks import Finding
 
 SMALL_DEV = 50
 DRIFT_ROWS = 5000
@@ -19,14 +19,16 @@ _LEAK_ROWS = 1500
 _GIVEN_AWAY = 0.98
 
 
-def audit_sizes(rows: dict[str, int], supervised: bool) -> list[Finding]:
+def check_split_sizes(rows: dict[str, int], supervised: bool) -> list[Finding]:
     findings = []
     if not rows["dev"]:
         message = "There is no dev part, so nothing shows how the model does on new rows."
         findings.append(Finding("no_dev", message))
     elif rows["dev"] < SMALL_DEV:
-        message = f"Dev is too small to trust: {counted(rows['dev'], 'row')}."
-        findings.append(Finding("small_dev", message + " `compare --cv 5` uses more." * supervised))
+        message = f"Dev is too small to trust: {pluralize(rows['dev'], 'row')}."
+        if supervised:
+            message += " `compare --cv 5` uses more."
+        findings.append(Finding("small_dev", message))
     if not rows["test"]:
         message = (
             "There is no test part, so no unbiased score is left once dev has guided a choice."
@@ -35,52 +37,52 @@ def audit_sizes(rows: dict[str, int], supervised: bool) -> list[Finding]:
     return findings
 
 
-def audit_classes(train: Dataset, target: Target) -> list[Finding]:
-    if not train.classes:
+def check_class_balance(train: Dataset, target: TargetInfo) -> list[Finding]:
+    if not train.n_classes:
         return []
-    counts = np.bincount(strata_of(train.y, True), minlength=train.classes + 1)[1:]
+    counts = np.bincount(make_strata(train.y, True), minlength=train.n_classes + 1)[1:]
     findings = []
     rare = np.flatnonzero((counts < _RARE) & (counts < counts.max() / 4))
     if len(rare):
-        names = listing([f"{quoted(target.classes[at])} ({counts[at]})" for at in rare])
+        names = join_limited([f"{quote(target.classes[i])} ({counts[i]})" for i in rare])
         message = f"Too few train rows to learn or score these classes: {names}."
         findings.append(Finding("rare_class", message, target.column))
     if (share := counts.max() / counts.sum()) >= 0.9:
         message = (
-            f"Imbalanced classes: always saying {quoted(target.classes[counts.argmax()])} is "
+            f"Imbalanced classes: always saying {quote(target.classes[counts.argmax()])} is "
             f"{share:.1%} accurate. Judge by f1 or average_precision."
         )
         findings.append(Finding("imbalanced", message, target.column))
     return findings
 
 
-def audit_leaks(train: Dataset, target: Target) -> list[Finding]:
+def check_target_leakage(train: Dataset, target: TargetInfo) -> list[Finding]:
     """Columns that alone, or as a plain sum, give the target away."""
-    candidates = train.columns_of("number", "category")
+    candidates = train.find_columns("number", "category")
     if len({feature.column for feature in train.features}) < 2 or not len(candidates):
         return []
     sample = _leak_sample(train)
-    shares = _explained_by_neighbours(sample, candidates)
+    shares = _explained_by_neighbors(sample, candidates)
     telling = candidates[shares >= _GIVEN_AWAY]
     if len(telling) > 1 and 2 * len(telling) >= len(candidates):
         # Where most columns tell the target, the problem is easy; only its copies are leaks.
-        telling = telling[[_restates(sample.x[:, at], sample) for at in telling]]
-    columns = {sample.features[at].column for at in telling}
+        telling = telling[[_restates(sample.x[:, i], sample) for i in telling]]
+    columns = {sample.features[i].column for i in telling}
     advice = "That is a leak, unless it will be known when predicting."
     findings = [
-        Finding("leak", f"{quoted(name)} alone gives {quoted(target.column)} away. {advice}", name)
+        Finding("leak", f"{quote(name)} alone gives {quote(target.column)} away. {advice}", name)
         for name in sorted(columns)
     ]
     if not findings and (terms := _summands(sample)):
-        names = " and ".join(map(quoted, terms))
-        message = f"{quoted(target.column)} is exactly the sum or difference of {names}: a leak."
+        names = " and ".join(map(quote, terms))
+        message = f"{quote(target.column)} is exactly the sum or difference of {names}: a leak."
         findings = [Finding("leak", message, name) for name in terms]
     return findings
 
 
 def _restates(values: Array, sample: Dataset) -> bool:
-    if sample.classes:
-        return len(np.unique(values)) <= sample.classes + 1
+    if sample.n_classes:
+        return len(np.unique(values)) <= sample.n_classes + 1
     steps = np.diff(values[np.argsort(sample.y)])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
@@ -90,14 +92,16 @@ def _leak_sample(train: Dataset) -> Dataset:
     rng = np.random.default_rng(0)
     rows = rng.choice(len(train), min(len(train), 100_000), replace=False)
     rows = rows[~np.isnan(train.y[rows])]
-    if train.classes:
-        most = max(10, _LEAK_ROWS // train.classes)
-        by_class = [rows[train.y[rows] == label][:most] for label in range(min(train.classes, 150))]
+    if train.n_classes:
+        most = max(10, _LEAK_ROWS // train.n_classes)
+        by_class = [
+            rows[train.y[rows] == label][:most] for label in range(min(train.n_classes, 150))
+        ]
         rows = rng.permutation(np.concatenate(by_class))
     return train.take(rows[:_LEAK_ROWS])
 
 
-def _explained_by_neighbours(sample: Dataset, candidates: Array) -> Array:
+def _explained_by_neighbors(sample: Dataset, candidates: Array) -> Array:
     """For each feature, the share of the target's variation that its nearest neighbour explains.
 
     Rows are sorted by the feature; the target then changes from row to row only if the feature
@@ -105,7 +109,7 @@ def _explained_by_neighbours(sample: Dataset, candidates: Array) -> Array:
     """
     order = np.argsort(sample.x[:, candidates].T, axis=1)
     rows = len(sample)
-    if sample.classes:
+    if sample.n_classes:
         counts = np.bincount(sample.labels)
         labels = sample.labels.astype(np.int16)[order]
         changes = np.count_nonzero(labels[:, 1:] != labels[:, :-1], axis=1)
@@ -123,9 +127,9 @@ def _explained_by_neighbours(sample: Dataset, candidates: Array) -> Array:
 
 
 def _summands(sample: Dataset) -> list[str]:
-    numbers = sample.columns_of("number")
+    numbers = sample.find_columns("number")
     numbers = numbers[np.isfinite(sample.x[:, numbers]).all(axis=0)][:100]
-    if sample.classes or not 3 <= len(numbers) < len(sample) / 3:
+    if sample.n_classes or not 3 <= len(numbers) < len(sample) / 3:
         return []
     x, y = sample.x[:400, numbers], sample.y[:400]
     size = np.abs(x).max(axis=0) + 1e-300
@@ -134,22 +138,23 @@ def _summands(sample: Dataset) -> list[str]:
         used = np.flatnonzero(signs)
         is_exact = np.abs(sample.x[:, numbers] @ signs - sample.y).max() <= 1e-4 * np.ptp(y)
     if is_exact and np.abs(signs).max() == 1 and 2 * len(used) <= len(numbers):
-        return [sample.features[at].column for at in numbers[used]]
+        return [sample.features[i].column for i in numbers[used]]
     return []
 
 
-def audit_drift(
+def check_distribution_shift(
     first: Dataset, second: Dataset, parts: tuple[str, str], target: str, ignored: Collection[str]
 ) -> list[Finding]:
     """Columns whose values differ between two parts by more than chance, and enough to matter."""
     rng = np.random.default_rng(0)
     first, second = first.sample(DRIFT_ROWS, rng), second.sample(DRIFT_ROWS, rng)
     pairs = [
-        (feature.column, first.x[:, at], second.x[:, at])
-        for at, feature in enumerate(first.features)
+        (feature.column, first.x[:, i], second.x[:, i])
+        for i, feature in enumerate(first.features)
         if feature.kind != "word" and feature.column not in ignored
     ]
-    pairs += [(target, first.labelled().y, second.labelled().y)] * bool(target)
+    if target:
+        pairs.append((target, first.drop_unlabelled().y, second.drop_unlabelled().y))
     distances: dict[str, float] = {}
     for name, a, b in pairs:
         if len(a) and len(b):
@@ -162,7 +167,7 @@ def audit_drift(
     worst = sorted(distances, key=lambda name: -distances[name])
     message = (
         f"{parts[0].capitalize()} and {parts[1]} do not come from one distribution: they differ in "
-        f"{listing([*map(quoted, worst)], 4)}. Scores on one may not hold on the other."
+        f"{join_limited([*map(quote, worst)], 4)}. Scores on one may not hold on the other."
     )
     return [Finding("distribution_shift", message, worst[0])]
 
@@ -174,7 +179,7 @@ def _distance(a: Array, b: Array) -> float:
     return float(np.abs(below[0] - below[1]).max())
 
 
-def audit_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
+def check_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
     """Rows of a ready part that are also train rows, beyond the repeats within train itself."""
     seen, given = (row_hashes([*data.x.T, data.y], np.arange(len(data))) for data in (train, other))
     distinct, counts = np.unique(seen, return_counts=True)
@@ -182,6 +187,8 @@ def audit_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
     if shared <= (2 * counts[counts > 1].sum() / len(train) + 0.01) * len(other):
         return []
     message = (
-        f"{part.capitalize()} has {counted(shared, 'duplicate')} of train rows: its scores flatter."
+        f"{part.capitalize()} has {pluralize(shared, 'duplicate')} of train rows, "
+        "so its scores are "
+        "too optimistic. Remove the duplicates."
     )
     return [Finding("duplicate_rows", message)]

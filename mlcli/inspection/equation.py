@@ -8,8 +8,9 @@ from fractions import Fraction
 import numpy as np
 
 from mlcli.algorithms.linear.base import LinearModel
-from mlcli.core.dataset import Array, Feature
-from mlcli.preprocessing.numeric import Design
+from mlcli.core.dataset import Feature
+from mlcli.core.matrix import Array
+from mlcli.preprocessing.numeric import NumericPreprocessor
 
 # A product of design columns, in rising order; () is the intercept.
 Term = tuple[int, ...]
@@ -29,16 +30,16 @@ class Equation:
         exact = [[Fraction(value) for value in column] for column in parameters.T.tolist()]
         return np.array(
             [
-                [_float(sum(factor * own[at] for at, factor in terms.items())) for own in exact]
+                [_float(sum(factor * own[i] for i, factor in terms.items())) for own in exact]
                 for terms in self.sums
             ]
         )
 
-    def strengths(self, coefficients: Array, spreads: Array) -> Array:
+    def strengths(self, coefficients: Array, scales: Array) -> Array:
         """How far each term moves the score from row to row, given each parameter's spread."""
         # A term's own parameter is the first in its sum.
         own = [next(iter(terms.items())) for terms in self.sums[1:]]
-        scales = np.array([spreads[at] / (_float(factor) or 1) for at, factor in own])
+        scales = np.array([scales[i] / (_float(factor) or 1) for i, factor in own])
         return np.append(np.inf, np.abs(coefficients[1:]).max(axis=1) * scales)
 
     def standard_errors(self, weighted_rows: Array) -> Array:
@@ -57,23 +58,25 @@ def _float(value: Fraction | int) -> float:
     return float(value) if -(10**308) < value < 10**308 else np.inf
 
 
-def equation_of(design: Design, model: LinearModel, features: Sequence[Feature]) -> Equation:
+def make_equation(
+    design: NumericPreprocessor, model: LinearModel, features: Sequence[Feature]
+) -> Equation:
     """`features` are what the design takes."""
     names = [feature.name for feature in design.describe(tuple(features))]
     sums: dict[Term, dict[int, Fraction]] = defaultdict(lambda: defaultdict(Fraction))
     sums[()][0] += 1
-    scaled: list[tuple[Term, float, float]] = [((at,), 0.0, 1.0) for at in range(len(names))]
+    scaled: list[tuple[Term, float, float]] = [((i,), 0.0, 1.0) for i in range(len(names))]
     scaled += [
-        (tuple(factors[factors >= 0].tolist()), centre, spread)
-        for factors, centre, spread in zip(
-            model.terms.factors, model.terms.centre, model.terms.spread, strict=True
+        (tuple(factors[factors >= 0].tolist()), center, scale)
+        for factors, center, scale in zip(
+            model.terms.factors, model.terms.center, model.terms.scale, strict=True
         )
     ]
-    for parameter, (factors, centre, spread) in enumerate(scaled, 1):
+    for parameter, (factors, center, scale) in enumerate(scaled, 1):
         expanded = _expanded(factors, design)
-        expanded[()] = expanded.get((), Fraction(0)) - Fraction(centre)
+        expanded[()] = expanded.get((), Fraction(0)) - Fraction(center)
         for term, factor in expanded.items():
-            sums[term][parameter] += factor / Fraction(spread)
+            sums[term][parameter] += factor / Fraction(scale)
 
     # Where every level has a flag, only their differences are determined.
     references = []
@@ -93,17 +96,15 @@ def equation_of(design: Design, model: LinearModel, features: Sequence[Feature])
     )
 
 
-def _expanded(factors: Term, design: Design) -> dict[Term, Fraction]:
+def _expanded(factors: Term, design: NumericPreprocessor) -> dict[Term, Fraction]:
     """The product of (x − centre)/spread over `factors`, multiplied out."""
     product: dict[Term, Fraction] = {(): Fraction(1)}
-    for at in factors:
-        is_number = at < len(design.numbers)
-        centre, spread = map(
-            Fraction, (design.centre[at], design.spread[at]) if is_number else (0, 1)
-        )
+    for i in factors:
+        is_number = i < len(design.numbers)
+        center, scale = map(Fraction, (design.center[i], design.scale[i]) if is_number else (0, 1))
         grown: dict[Term, Fraction] = {}
         for term, factor in product.items():
-            for key, part in (((*term, at), factor / spread), (term, -factor * centre / spread)):
+            for key, part in (((*term, i), factor / scale), (term, -factor * center / scale)):
                 grown[key] = grown.get(key, Fraction(0)) + part
         product = grown
     return product
@@ -111,4 +112,4 @@ def _expanded(factors: Term, design: Design) -> dict[Term, Fraction]:
 
 def _name(term: Term, names: Sequence[str]) -> str:
     powers = Counter(term).items()
-    return "*".join(names[at] + f"^{power}" * (power > 1) for at, power in powers) or "intercept"
+    return "*".join(names[i] + f"^{power}" * (power > 1) for i, power in powers) or "intercept"

@@ -6,37 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.matrix import Array
 from mlcli.engines.mutual_information import quantile_codes
-from mlcli.metrics.predictions import Scored
+from mlcli.metrics.predictions import Predictions
 
 _BANDS = 8
-_FEWEST_ROWS = 10
-_MOST_SLICES = 5
+_MIN_ROWS = 10
+_MAX_SLICES = 5
 
 
-def calibration(scored: Scored) -> list[dict[str, Any]]:
+def calibration_curve(scored: Predictions) -> list[dict[str, Any]]:
     """By bands of probability, what was said and what happened.
 
     That is about the positive class, or with more classes about the predicted one.
     """
     positive = scored.target.positive
     about = scored.predicted if positive is None else np.full(len(scored), positive)
-    said, happened = scored.outputs[np.arange(len(scored)), about], scored.labels == about
-    bands = quantile_codes(said, int(np.clip(len(scored) // 25, 2, _BANDS)))
+    mean_predicted, fraction_positive = (
+        scored.outputs[np.arange(len(scored)), about],
+        scored.labels == about,
+    )
+    bands = quantile_codes(mean_predicted, int(np.clip(len(scored) // 25, 2, _BANDS)))
     return [
         {
-            "said": float(said[rows].mean()),
-            "happened": float(happened[rows].mean()),
+            "said": float(mean_predicted[rows].mean()),
+            "happened": float(fraction_positive[rows].mean()),
             "rows": int(rows.sum()),
         }
         for rows in (bands == band for band in np.unique(bands))
     ]
 
 
-def worst_slices(scored: Scored, data: Dataset) -> list[dict[str, Any]]:
+def find_worst_slices(scored: Predictions, data: Dataset) -> list[dict[str, Any]]:
     """The one-feature slices whose error rate, or absolute error, stands out the most."""
-    errors = scored.row_costs("accuracy" if data.classes else "mae")
+    errors = scored.row_costs("accuracy" if data.n_classes else "mae")
     assert errors is not None
     overall, spread = float(errors.mean()), float(errors.std())
     worst: dict[str, tuple[float, dict[str, Any]]] = {}
@@ -44,7 +48,7 @@ def worst_slices(scored: Scored, data: Dataset) -> list[dict[str, Any]]:
     for values, feature in zip(data.x.T, data.features, strict=True):
         for name, rows in _slices(values, feature):
             count = int(rows.sum())
-            if spread and _FEWEST_ROWS <= count < len(rows):
+            if spread and _MIN_ROWS <= count < len(rows):
                 tested += 1
                 error = float(errors[rows].mean())
                 z = (error - overall) / spread * math.sqrt(count / (1 - count / len(rows)))
@@ -52,7 +56,7 @@ def worst_slices(scored: Scored, data: Dataset) -> list[dict[str, Any]]:
                     worst[feature.column] = z, {"slice": name, "rows": count, "error": error}
     # The largest of n normal values is seldom above √(2·log 2n).
     by_chance = math.sqrt(2 * math.log(2 * tested + 2))
-    ranked = sorted(worst.values(), key=lambda pair: -pair[0])[:_MOST_SLICES]
+    ranked = sorted(worst.values(), key=lambda pair: -pair[0])[:_MAX_SLICES]
     return [found | {"overall": overall, "beyond_chance": z > by_chance} for z, found in ranked]
 
 
@@ -71,10 +75,10 @@ def _slices(values: Array, feature: Feature) -> Iterator[tuple[str, Array]]:
             yield f"{feature.name} {span}", codes == code
 
 
-def confident_mistakes(scored: Scored, count: int) -> Array:
+def find_confident_mistakes(scored: Predictions, count: int) -> Array:
     """The rows that were called wrong with the highest probability, or missed by the most."""
     if not scored.target.classes:
-        return np.argsort(-scored.squared_errors(), kind="stable")[:count]
+        return np.argsort(-scored.compute_squared_errors(), kind="stable")[:count]
     wrong = np.flatnonzero(scored.predicted != scored.labels)
     sureness = scored.outputs[wrong, scored.predicted[wrong]]
     return wrong[np.argsort(-sureness, kind="stable")[:count]]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset, Feature
+from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.matrix import Array
 from mlcli.metrics.uncertainty import Estimate
 
 Predict = Callable[[Array], Array]
@@ -18,8 +19,8 @@ _GRID = 12
 def features_by_column(features: Sequence[Feature]) -> dict[str, list[int]]:
     """A date's parts and a text's words change together."""
     places: dict[str, list[int]] = {}
-    for at, feature in enumerate(features):
-        places.setdefault(feature.column, []).append(at)
+    for i, feature in enumerate(features):
+        places.setdefault(feature.column, []).append(i)
     return places
 
 
@@ -44,22 +45,22 @@ def permutation_importance(
     return dict(sorted(found.items(), key=lambda item: -item[1].mean))
 
 
-def effect_curve(predict: Predict, data: Dataset, at: int) -> tuple[Array, Array]:
-    """Values of feature `at`, and the mean outputs when every row is given each in turn."""
-    present = data.x[~np.isnan(data.x[:, at]), at]
+def partial_dependence(predict: Predict, data: Dataset, i: int) -> tuple[Array, Array]:
+    """Values of feature `i`, and the mean outputs when every row is given each in turn."""
+    present = data.x[~np.isnan(data.x[:, i]), i]
     grid = np.unique(present)
-    if len(grid) > _GRID and data.features[at].kind == "category":
+    if len(grid) > _GRID and data.features[i].kind == "category":
         grid = grid[:_GRID]
     elif len(grid) > _GRID:
         grid = np.unique(np.quantile(present, np.linspace(0.02, 0.98, _GRID), method="nearest"))
     x, means = data.x.copy(order="F"), []
     for value in grid:
-        x[:, at] = value
+        x[:, i] = value
         means.append(np.average(predict(x), axis=0, weights=data.weight))
     return grid, np.array(means)
 
 
-def contributions(
+def sample_shapley_values(
     predict: Predict, row: Array, others: Dataset, rng: np.random.Generator
 ) -> tuple[float, dict[str, float]]:
     """Shapley values by sampling: the mean output for other rows, and each column's part.
@@ -68,18 +69,18 @@ def contributions(
     parts always add up to the output for `row`. `predict` gives one number a row.
     """
     columns = features_by_column(others.features)
-    column_of = np.empty(others.width, np.intp)
+    column_of = np.empty(others.n_features, np.intp)
     for place, features in enumerate(columns.values()):
         column_of[features] = place
     steps = np.arange(len(columns) + 1)[:, None]
     count = int(np.clip(_BUDGET // (4 * len(steps)), 20, 500))
     starts = others.x[np.resize(rng.permutation(len(others)), count)]
     turns = np.array([rng.permutation(len(columns)) for _ in starts])
-    batch, outputs = max(1, _STEP_CELLS // (len(steps) * others.width)), []
+    batch, outputs = max(1, _STEP_CELLS // (len(steps) * others.n_features)), []
     for first in range(0, count, batch):
         taken = turns[first : first + batch, None, column_of] < steps
         paths = np.where(taken, row, starts[first : first + batch, None])
-        outputs.append(predict(paths.reshape(-1, others.width)).reshape(len(paths), -1))
+        outputs.append(predict(paths.reshape(-1, others.n_features)).reshape(len(paths), -1))
     walked = np.vstack(outputs)
     parts = np.take_along_axis(np.diff(walked, axis=1), turns, axis=1).mean(axis=0)
     ranked = sorted(zip(columns, parts.tolist(), strict=True), key=lambda item: -abs(item[1]))

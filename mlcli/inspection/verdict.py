@@ -6,17 +6,18 @@ through imbalance, and unlike log loss no single row can decide it.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import listing, quoted
-from mlcli.core.monitor import Curve
+from mlcli.core.findings import Diagnosis
+from mlcli.core.fitting import History
+from mlcli.core.formatting import format_number, join_limited, quote
+from mlcli.core.matrix import Array
 from mlcli.inspection.data_checks import SMALL_DEV
-from mlcli.metrics.predictions import COSTS, Scored
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import get_metric
 from mlcli.metrics.uncertainty import Estimate
-from mlcli.render.blocks import Advice, figure
 
 # A model falls short when its dev error exceeds the attainable by this share of the signal (the
 # baseline's error less the attainable), or by this share of the attainable error itself.
@@ -35,14 +36,14 @@ _SQUARED = "rmse"
 
 @dataclass(frozen=True)
 class Evidence:
-    train: Scored
-    dev: Scored
-    baseline: Scored
+    train: Predictions
+    dev: Predictions
+    baseline: Predictions
     # Other models' outputs on the same dev rows, by algorithm.
-    references: dict[str, Scored]
-    curve: Curve
+    references: dict[str, Predictions]
+    curve: History
     # The reference fits' predictions of train rows that they did not see; costly, so on demand.
-    cross_validated: Callable[[], list[Scored]]
+    cross_validated: Callable[[], list[Predictions]]
     leaks: Sequence[str] = ()
     goal: tuple[str, float] | None = None
 
@@ -85,19 +86,19 @@ class _Errors:
         return beyond_signal or (beyond_noise and self.excess > _NEGLIGIBLE * self.signal)
 
 
-def _costs(scored: Scored, measure: str) -> Array:
+def _costs(scored: Predictions, measure: str) -> Array:
     return np.asarray(scored.row_costs(measure))
 
 
-def _mean_error(scored: Scored, measure: str = _SQUARED) -> float:
+def _mean_error(scored: Predictions, measure: str = _SQUARED) -> float:
     return Estimate.of(_costs(scored, measure), scored.weights).mean
 
 
-def _difference(worse: Scored, better: Scored, measure: str = _SQUARED) -> Estimate:
+def _difference(worse: Predictions, better: Predictions, measure: str = _SQUARED) -> Estimate:
     return Estimate.of(_costs(worse, measure) - _costs(better, measure), worse.weights)
 
 
-def _errors_against(best: Scored, evidence: Evidence, measure: str) -> _Errors:
+def _errors_against(best: Predictions, evidence: Evidence, measure: str) -> _Errors:
     parts = (evidence.baseline, best, evidence.train, evidence.dev)
     baseline, attainable, train, dev = (_mean_error(part, measure) for part in parts)
     # Train rows have a scale of their own.
@@ -105,7 +106,7 @@ def _errors_against(best: Scored, evidence: Evidence, measure: str) -> _Errors:
     return _Errors(baseline, attainable, train, dev, _difference(evidence.dev, best, measure).error)
 
 
-def _measured(evidence: Evidence, best: Scored) -> tuple[str, _Errors, _Errors, bool]:
+def _measured(evidence: Evidence, best: Predictions) -> tuple[str, _Errors, _Errors, bool]:
     """The measure to judge by, its errors as computed and as shown, and whether they fall short."""
     if evidence.goal is not None:
         measure, errors = _against_goal(evidence, *evidence.goal)
@@ -117,7 +118,7 @@ def _measured(evidence: Evidence, best: Scored) -> tuple[str, _Errors, _Errors, 
     return "Brier score" if dev.target.classes else "rmse", errors, shown, errors.is_large
 
 
-def judge(evidence: Evidence) -> Advice:
+def diagnose_fit(evidence: Evidence) -> Diagnosis:
     dev = evidence.dev
     best = min([dev, *evidence.references.values()], key=_mean_error)
     measure, errors, shown, falls_short = _measured(evidence, best)
@@ -125,7 +126,7 @@ def judge(evidence: Evidence) -> Advice:
     if len(dev) < SMALL_DEV and "too small" not in sentence:
         sentence += f" With {len(dev)} rows, dev is too small to be sure."
     names = ("baseline", "attainable", "train", "dev", "bias", "variance")
-    return Advice(verdict, sentence, (), {name: getattr(shown, name) for name in names}, measure)
+    return Diagnosis(verdict, sentence, (), {name: getattr(shown, name) for name in names}, measure)
 
 
 def _overconfidence(evidence: Evidence) -> _Errors | None:
@@ -138,7 +139,7 @@ def _overconfidence(evidence: Evidence) -> _Errors | None:
     return errors if errors.train <= 0.25 * errors.dev and errors.excess > least else None
 
 
-def _has_signal(evidence: Evidence, best: Scored) -> bool:
+def _has_signal(evidence: Evidence, best: Predictions) -> bool:
     gain, baseline = _difference(evidence.baseline, best), _mean_error(evidence.baseline)
     if gain.exceeds(1) and gain.mean > _OF_SIGNAL * baseline:
         return True
@@ -155,45 +156,47 @@ def _has_signal(evidence: Evidence, best: Scored) -> bool:
     return bool(pooled > max(3.2 / math.sqrt(rows * outputs), _FAINTEST))
 
 
-def _association(scored: Scored) -> float:
+def _association(scored: Predictions) -> float:
     """The correlation of outputs with the truth, which sees a signal before it lowers the error."""
     truth = scored.y[:, None]
     if scored.target.classes:
         truth = 1.0 * (truth == np.arange(len(scored.target.classes)))
     units = []
     for values in (scored.outputs, truth):
-        centred = values - values.mean(axis=0)
-        centred /= np.abs(centred).max() or 1.0
-        units.append(centred / (np.linalg.norm(centred) or 1.0))
+        centered = values - values.mean(axis=0)
+        centered /= np.abs(centered).max() or 1.0
+        units.append(centered / (np.linalg.norm(centered) or 1.0))
     return float(np.vdot(*units))
 
 
 def _against_goal(evidence: Evidence, metric: str, goal: float) -> tuple[str, _Errors]:
-    def error(value: float) -> float:
-        return value if metric in COSTS else 1 - value
-
+    error = get_metric(metric).to_error
     dev = evidence.dev
     baseline, train, on_dev = (
         error(part.metrics()[metric]) for part in (evidence.baseline, evidence.train, dev)
     )
     costs = dev.row_costs(metric)
-    spread = Estimate.of(dev.squared_errors() if costs is None else costs, dev.weights)
+    spread = Estimate.of(dev.compute_squared_errors() if costs is None else costs, dev.weights)
     noise = on_dev * spread.error / (spread.mean or 1) / (2 if metric == "rmse" else 1)
-    measure = metric if metric in COSTS else f"1 - {metric}"
+    measure = f"1 - {metric}" if get_metric(metric).greater_is_better else metric
     return measure, _Errors(baseline, error(goal), train, on_dev, noise)
 
 
 def _decide(
     evidence: Evidence, errors: _Errors, shown: _Errors, has_signal: bool, falls_short: bool
 ) -> tuple[str, str]:
-    dev, train, attainable = figure(shown.dev), figure(shown.train), figure(shown.attainable)
+    dev, train, attainable = (
+        format_number(shown.dev),
+        format_number(shown.train),
+        format_number(shown.attainable),
+    )
     if evidence.leaks and errors.dev < 0.25 * errors.baseline:
-        names = listing([quoted(name) for name in evidence.leaks])
+        names = join_limited([quote(name) for name in evidence.leaks])
         return "too_good", f"Dev error is only {dev}, because the target can be read from {names}."
     if not has_signal:
         return "no_signal", (
             f"Neither this model ({dev}) nor a reference fit beats the baseline's dev error "
-            f"({figure(shown.baseline)}) by more than chance."
+            f"({format_number(shown.baseline)}) by more than chance."
         )
     is_clear = errors.excess > errors.noise * (2 if len(evidence.dev) < SMALL_DEV else _CLEAR)
     lags = is_clear and errors.excess > 2 * _NEGLIGIBLE * errors.signal
@@ -227,7 +230,8 @@ def _decide(
 def _has_gap(evidence: Evidence, errors: _Errors) -> bool:
     """Whether dev error is above train error by more than harder rows would explain."""
     parts = (
-        Estimate.of(part.squared_errors(), part.weights) for part in (evidence.train, evidence.dev)
+        Estimate.of(part.compute_squared_errors(), part.weights)
+        for part in (evidence.train, evidence.dev)
     )
     noise = math.hypot(
         *(
@@ -238,7 +242,7 @@ def _has_gap(evidence: Evidence, errors: _Errors) -> bool:
     return errors.variance > 1.8 * noise or errors.train < 0.5 * errors.dev
 
 
-def _is_falling(curve: Curve, lags: bool) -> bool:
+def _is_falling(curve: History, lags: bool) -> bool:
     """Whether more steps would help: the end of the curve still descends, on dev too."""
     if curve.converged or len(curve.step) < 2:
         return False
@@ -251,7 +255,3 @@ def _is_falling(curve: Curve, lags: bool) -> bool:
         descends = drop(curve.train, 0.5) > 0.1 * (curve.train[0] - curve.train[-1]) >= 0
         return descends and drop(dev, 0.25) > 0
     return drop(dev, 0.25) > 0.04 * dev[0] and dev[-1] > 0.1 * dev[0]
-
-
-def with_next(advice: Advice, commands: Sequence[str]) -> Advice:
-    return replace(advice, next=list(dict.fromkeys(commands))[:3])

@@ -5,14 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import counted, listing, nearest, quoted, unknown
+from mlcli.core.errors import UserError, find_nearest_name, unknown_name_error
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, pluralize, quote
+from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
 from mlcli.io.numbers import is_marker, is_zero_padded, to_number
-from mlcli.io.table import BLANK, Cells
-from mlcli.render.blocks import Finding
+from mlcli.io.table import BLANK, StringColumn, Table, find_blanks
 
 UNSEEN = -2
+# The texts that pandas.read_csv reads as missing by default.
+PANDAS_NA_VALUES = frozenset(
+    {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
+    | {"<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"}
+)
 
 
 def _key(text: str, fold: bool) -> str:
@@ -33,37 +39,51 @@ class Levels(Stored):
     # Letter case tells apart short codes, such as Aa and AA, but not words.
     fold: bool
 
-    def match(self, cells: Cells) -> Array:
+    def match(self, cells: StringColumn) -> Array:
         """Each row's level, BLANK or UNSEEN."""
-        places = {_key(name, self.fold): at for at, name in enumerate(self.names)}
+        places = {_key(name, self.fold): i for i, name in enumerate(self.names)}
         found = [places.get(_key(text, self.fold), UNSEEN) for text in cells.values]
         if UNSEEN in found:
             # A spreadsheet or a DataFrame turns the code 007 into 7, and the code m may be typed M.
             loose: dict[object, int] = {}
-            for at, name in enumerate(self.names):
-                loose[_loosely(name)] = UNSEEN if _loosely(name) in loose else at
-            for at, text in enumerate(cells.values):
-                if found[at] == UNSEEN and not is_zero_padded(text):
-                    found[at] = loose.get(_loosely(text), UNSEEN)
+            for i, name in enumerate(self.names):
+                loose[_loosely(name)] = UNSEEN if _loosely(name) in loose else i
+            for i, text in enumerate(cells.values):
+                if found[i] == UNSEEN and not is_zero_padded(text):
+                    found[i] = loose.get(_loosely(text), UNSEEN)
         return np.asarray(np.array([*found, BLANK])[cells.codes])
+
+    def refuse_lost_levels(self, table: Table, name: str) -> None:
+        """Refuse a DataFrame column whose missing values could be either blanks or a level."""
+        lost = [quote(level) for level in self.names if level in PANDAS_NA_VALUES]
+        if lost and name in table.lossy_columns:
+            count = pluralize(int(find_blanks(table.columns[name]).sum()), "missing value")
+            levels = " or ".join(lost)
+            raise UserError(
+                f"Column {quote(name)} of {table.source} has {count}, and mlcli cannot tell "
+                f"whether each is a blank or the category {levels}: the model treats those "
+                "differently, but pandas.read_csv turns both into NaN.",
+                "Pass the file's path instead, or read it with keep_default_na=False. "
+                'If they are all blanks, fill them with "".',
+            )
 
     def place_of(self, label: str) -> int:
         """The level that the user means by `label`."""
-        place = int(self.match(Cells.of(np.arange(1), [label]))[0])
+        place = int(self.match(StringColumn.of(np.arange(1), [label]))[0])
         if place < 0:
-            raise unknown("class", label, self.names)
+            raise unknown_name_error("class", label, self.names)
         return place
 
-    def unseen(self, cells: Cells, codes: Array) -> str:
+    def unseen(self, cells: StringColumn, codes: Array) -> str:
         """A description of the values that are not levels, with the near matches."""
         counts = cells[codes == UNSEEN].counts
         common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         shown = []
-        for at in common[:4]:
-            match = nearest(cells.values[at], self.names[:2000], 0.75)
-            shown.append(quoted(cells.values[at]) + (f" (like {quoted(match)})" if match else ""))
+        for i in common[:4]:
+            match = find_nearest_name(cells.values[i], self.names[:2000], 0.75)
+            shown.append(quote(cells.values[i]) + (f" (like {quote(match)})" if match else ""))
         more = f" and {len(common) - 4:,} more" if len(common) > 4 else ""
-        return f"{', '.join(shown)}{more}, in {counted(int(counts.sum()), 'row')}"
+        return f"{', '.join(shown)}{more}, in {pluralize(int(counts.sum()), 'row')}"
 
 
 def _loosely(text: str) -> object:
@@ -71,7 +91,7 @@ def _loosely(text: str) -> object:
     return text.casefold() if number is None else number
 
 
-def fit_levels(cells: Cells, column: str, findings: list[Finding]) -> Levels:
+def fit_levels(cells: StringColumn, column: str, findings: list[Finding]) -> Levels:
     """The levels in `cells`, most frequent first."""
     counts = cells.counts.tolist()
     present = [(-count, text) for count, text in zip(counts, cells.values, strict=True) if count]
@@ -87,13 +107,13 @@ def fit_levels(cells: Cells, column: str, findings: list[Finding]) -> Levels:
         alike = {}
         for texts in spellings.values():
             alike.setdefault(texts[0].casefold(), []).append(texts[0])
-    if groups := [" / ".join(map(quoted, texts[:3])) for texts in alike.values() if len(texts) > 1]:
+    if groups := [" / ".join(map(quote, texts[:3])) for texts in alike.values() if len(texts) > 1]:
         outcome = "taken as one value" if fold else "kept apart, as they are short codes"
-        message = f"In {quoted(column)} these spellings are {outcome}: {listing(groups, 3)}."
+        message = f"In {quote(column)} these spellings are {outcome}: {join_limited(groups, 3)}."
         findings.append(Finding("spellings", message, column))
     if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
-        pairs = [f"{quoted(spellings[key[:-1]][0])} / {quoted(spellings[key][0])}" for key in twins]
-        message = f"In {quoted(column)} these differ by a full stop, and are kept apart: "
-        findings.append(Finding("spellings", f"{message}{listing(pairs, 3)}.", column))
+        pairs = [f"{quote(spellings[key[:-1]][0])} / {quote(spellings[key][0])}" for key in twins]
+        message = f"In {quote(column)} these differ by a full stop, and are kept apart: "
+        findings.append(Finding("spellings", f"{message}{join_limited(pairs, 3)}.", column))
     order = sorted(spellings, key=lambda key: (totals[key], key))
     return Levels(tuple(spellings[key][0] for key in order), fold)

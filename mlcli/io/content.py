@@ -8,19 +8,19 @@ import io
 import mmap
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeAlias
 
-from mlcli.core.errors import UserError, no_such_file, quoted
+from mlcli.core.errors import UserError, missing_file_error
+from mlcli.core.formatting import quote
 from mlcli.core.limits import FEWER_ROWS, require_memory
 
 Content: TypeAlias = bytes | mmap.mmap
 
 STANDARD_INPUT = "-"
-_supplied: ContextVar[Mapping[str, bytes]] = ContextVar("supplied")
+
 _MAPPED_FROM = 5 << 20
 _BLOCK_BYTES = 8 << 20
 _NOT_TABLES = {
@@ -43,26 +43,15 @@ def display_name(source: str) -> str:
     return "standard input" if source == STANDARD_INPUT else source
 
 
-@contextmanager
-def supplying(files: Mapping[str, bytes]) -> Iterator[None]:
-    """Have these bytes stand in for the files of these names."""
-    previous = _supplied.set(files)
-    try:
-        yield
-    finally:
-        _supplied.reset(previous)
-
-
 def raw_bytes(source: str) -> bytes:
     with _opened(source) as stream:
         return stream.read()
 
 
-def read_content(source: str, encoding: str | None) -> Content:
+def read_content(source: str, encoding: str | None, preloaded: bytes | None = None) -> Content:
     """All of the text. A large file that needs no conversion is mapped, not copied."""
-    with _opened(source) as stream:
-        on_disk = source != STANDARD_INPUT and source not in _supplied.get({})
-        plain = on_disk and isinstance(stream, io.BufferedReader) and not encoding
+    with _opened(source) if preloaded is None else io.BytesIO(preloaded) as stream:
+        plain = source != STANDARD_INPUT and isinstance(stream, io.BufferedReader) and not encoding
         if plain and Path(source).is_file() and Path(source).stat().st_size >= _MAPPED_FROM:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         content = io.BytesIO()
@@ -78,7 +67,7 @@ def read_blocks(source: str, encoding: str | None, size: int) -> Iterator[bytes]
 
 
 @contextmanager
-def viewed(content: Content, start: int, stop: int) -> Iterator[memoryview]:
+def view_bytes(content: Content, start: int, stop: int) -> Iterator[memoryview]:
     """Some bytes, whose pages a mapped file gives back afterwards."""
     yield memoryview(content)[start:stop]
     if sys.platform != "win32" and isinstance(content, mmap.mmap) and start < len(content):
@@ -86,15 +75,15 @@ def viewed(content: Content, start: int, stop: int) -> Iterator[memoryview]:
         content.madvise(mmap.MADV_DONTNEED, first, stop - first)
 
 
-def digest_of(content: Content) -> str:
+def compute_digest(content: Content) -> str:
     digest = hashlib.sha256()
     for start in range(0, len(content), _BLOCK_BYTES):
-        with viewed(content, start, start + _BLOCK_BYTES) as view:
+        with view_bytes(content, start, start + _BLOCK_BYTES) as view:
             digest.update(view)
     return digest.hexdigest()
 
 
-def decoded(content: bytes, source: str, first_line: int = 1) -> str:
+def decode_text(content: bytes, source: str, first_line: int = 1) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError as error:
@@ -119,7 +108,7 @@ def _as_utf8(
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
         yield from blocks
     except LookupError:
-        raise UserError(f"Unknown encoding {quoted(encoding or '')}.", "Try cp1252.") from None
+        raise UserError(f"Unknown encoding {quote(encoding or '')}.", "Try cp1252.") from None
     except UnicodeError:
         raise not_text(source, encoding or "") from None
 
@@ -127,9 +116,6 @@ def _as_utf8(
 @contextmanager
 def _opened(source: str) -> Iterator[io.BufferedIOBase]:
     name = display_name(source)
-    if source in _supplied.get({}):
-        yield io.BytesIO(_supplied.get()[source])
-        return
     try:
         with ExitStack() as stack:
             if source == STANDARD_INPUT and sys.stdin.isatty():
@@ -146,7 +132,7 @@ def _opened(source: str) -> Iterator[io.BufferedIOBase]:
                     raise UserError(f"{name} is {kind}, not a CSV file.", "Save it as CSV first.")
             yield gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
     except FileNotFoundError:
-        raise no_such_file(source) from None
+        raise missing_file_error(source) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UserError(f"{name} is a damaged or incomplete gzip file.") from None
     except OSError as error:

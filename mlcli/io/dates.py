@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 
 ORDERS = ("day-first", "month-first", "year-first")
 _SHAPE = re.compile(
@@ -76,7 +76,7 @@ def _month_start(seconds: Array) -> Array:
     return np.asarray(days, "datetime64[M]")
 
 
-PARTS: dict[str, Callable[[Array], Array]] = {
+DATE_PARTS: dict[str, Callable[[Array], Array]] = {
     "days": lambda seconds: seconds / _DAY,
     "month": lambda seconds: _month_start(seconds).astype(np.int64) % 12 + 1 + 0 * seconds,
     "day": lambda seconds: (

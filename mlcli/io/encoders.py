@@ -7,32 +7,34 @@ from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Feature
-from mlcli.core.errors import UserError, listing, nearest, quoted
+from mlcli.core.dataset import Feature
+from mlcli.core.errors import UserError, find_nearest_name
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, quote
 from mlcli.core.limits import require_memory
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
-from mlcli.core.stored import Stored
+from mlcli.core.stored import InvalidModel, Stored
 from mlcli.io import dates, infer
 from mlcli.io.categories import UNSEEN, Levels, fit_levels
 from mlcli.io.numbers import is_marker, is_number
-from mlcli.io.table import BLANK, Cells, Column, RawTable, as_cells
+from mlcli.io.table import BLANK, Column, StringColumn, Table, to_strings
 from mlcli.io.words import choose_words, count_words
-from mlcli.render.blocks import Finding
 
 # Words are columns like any other, so their number is bounded by the memory that they take.
 _WORD_CELLS = 60_000_000
-_FEWEST_WORDS, _MOST_WORDS = 200, 4000
+_MIN_WORDS, _MAX_WORDS = 200, 4000
 
 
 @dataclass(frozen=True)
-class Coder(Stored, ABC):
+class ColumnEncoder(Stored, ABC):
     column: str
 
     @abstractmethod
     def features(self) -> list[Feature]: ...
 
     @abstractmethod
-    def parse(self, table: RawTable, name: str) -> Column:
+    def parse(self, table: Table, name: str) -> Column:
         """A new file's column `name`, read as this column was in training."""
 
     @abstractmethod
@@ -41,7 +43,7 @@ class Coder(Stored, ABC):
 
 
 @dataclass(frozen=True)
-class NumberCoder(Coder):
+class NumberEncoder(ColumnEncoder):
     # What may follow each number, such as kg.
     unit: str
     # The currency or percent signs that they had, with "" for none.
@@ -50,16 +52,20 @@ class NumberCoder(Coder):
     def features(self) -> list[Feature]:
         return [Feature(self.column, self.column)]
 
-    def parse(self, table: RawTable, name: str) -> Column:
-        values = infer.accept(infer.parse_numbers(table, name, self.unit), table, name, "number")
-        signs = infer.signs_of(table.columns[name])
+    def parse(self, table: Table, name: str) -> Column:
+        values = infer.require_parsed(
+            infer.parse_numbers(table, name, self.unit), table, name, "number"
+        )
+        signs = infer.find_signs(table.columns[name])
         changed = {*signs, *self.signs} if set(signs) - set(self.signs) else set()
         if np.isnan(values).all():
-            message = f"{quoted(name)} has no values in {table.source}."
+            message = f"{quote(name)} has no values in {table.source}."
             table.findings.append(Finding("empty_column", message, name))
         elif "%" in changed or len(changed - {""}) > 1:
-            now, then = (listing([sign or "none" for sign in own]) for own in (signs, self.signs))
-            message = f"The sign of {quoted(name)} is {now}, but was {then} in training."
+            now, then = (
+                join_limited([sign or "none" for sign in own]) for own in (signs, self.signs)
+            )
+            message = f"The sign of {quote(name)} is {now}, but was {then} in training."
             table.findings.append(Finding("mixed_units", message, name))
         return values
 
@@ -68,158 +74,173 @@ class NumberCoder(Coder):
 
 
 @dataclass(frozen=True)
-class DateCoder(Coder):
+class DateEncoder(ColumnEncoder):
     order: str | None
     parts: tuple[str, ...]
 
     def check(self) -> None:
-        if self.order not in (None, *dates.ORDERS) or not set(self.parts) <= dates.PARTS.keys():
-            raise ValueError("an unknown order or part of a date")
+        if (
+            self.order not in (None, *dates.ORDERS)
+            or not set(self.parts) <= dates.DATE_PARTS.keys()
+        ):
+            raise InvalidModel("an unknown order or part of a date")
 
     def features(self) -> list[Feature]:
         return [Feature(f"{self.column} ({part})", self.column) for part in self.parts]
 
-    def parse(self, table: RawTable, name: str) -> Column:
+    def parse(self, table: Table, name: str) -> Column:
         parsed = infer.parse_dates(table, name, self.order)
         if self.order and parsed.stray.any():
             other = next(order for order in dates.ORDERS if order != parsed.date_order)
-            texts = as_cells(table.columns[name])[parsed.stray].texts()[:100]
+            texts = to_strings(table.columns[name])[parsed.stray].texts()[:100]
             if not np.isnan(dates.to_seconds(list(texts), other)).all():
                 raise UserError(
-                    f"Column {quoted(name)} is read {parsed.date_order}, but has "
+                    f"Column {quote(name)} is read {parsed.date_order}, but has "
                     f"{parsed.example(table, name)}.",
                     f"If this file is {other}, add --dates {other}.",
                 )
-        return infer.accept(parsed, table, name, "date")
+        return infer.require_parsed(parsed, table, name, "date")
 
     def encode(self, values: Column, out: Array) -> None:
-        assert not isinstance(values, Cells)
-        for at, part in enumerate(self.parts):
-            out[:, at] = dates.PARTS[part](values)
+        assert not isinstance(values, StringColumn)
+        for i, part in enumerate(self.parts):
+            out[:, i] = dates.DATE_PARTS[part](values)
 
 
 @dataclass(frozen=True)
-class CategoryCoder(Coder):
+class CategoryEncoder(ColumnEncoder):
     levels: Levels
     # The level of a blank. Where training had NA and no blanks, a blank is that NA.
     blank: int
 
     def check(self) -> None:
         if self.blank not in range(BLANK, len(self.levels.names)):
-            raise ValueError("a blank is of no level")
+            raise InvalidModel("a blank is of no level")
 
     def features(self) -> list[Feature]:
         return [Feature(self.column, self.column, "category", self.levels.names)]
 
-    def parse(self, table: RawTable, name: str) -> Column:
-        cells = as_cells(table.columns[name])
+    def parse(self, table: Table, name: str) -> Column:
+        cells = to_strings(table.columns[name])
+        if self.blank == BLANK:
+            self.levels.refuse_lost_levels(table, name)
         codes = self.levels.match(cells)
         if (codes == UNSEEN).any():
             unseen = self.levels.unseen(cells, codes)
             filled = [text for text in cells.values if not is_marker(text)]
             became_numbers = filled and all(map(is_number, filled)) and codes.max() < 0
             if became_numbers and not any(map(is_number, self.levels.names)):
-                known = listing([quoted(level) for level in self.levels.names], 3)
+                known = join_limited([quote(level) for level in self.levels.names], 3)
                 raise UserError(
-                    f"Column {quoted(name)} of {table.source} holds numbers: {unseen}.",
+                    f"Column {quote(name)} of {table.source} holds numbers: {unseen}.",
                     f"In training it held categories: {known}.",
                 )
             message = (
-                f"{quoted(name)} has categories unseen in training, taken as missing: {unseen}."
+                f"{quote(name)} has categories unseen in training, taken as missing: {unseen}."
             )
             table.findings.append(Finding("unseen_category", message, name))
         return cells
 
     def encode(self, values: Column, out: Array) -> None:
-        codes = self.levels.match(as_cells(values))
+        codes = self.levels.match(to_strings(values))
         codes[codes == BLANK] = self.blank
         out[:, 0] = np.where(codes < 0, np.nan, codes)
 
 
 @dataclass(frozen=True)
-class TextCoder(Coder):
+class TextEncoder(ColumnEncoder):
     words: tuple[str, ...]
 
     def features(self) -> list[Feature]:
         return [Feature(f"{self.column}: {word}", self.column, "word") for word in self.words]
 
-    def parse(self, table: RawTable, name: str) -> Column:
-        return as_cells(table.columns[name])
+    def parse(self, table: Table, name: str) -> Column:
+        return to_strings(table.columns[name])
 
     def encode(self, values: Column, out: Array) -> None:
-        count_words(list(as_cells(values).texts()), self.words, out)
+        count_words(list(to_strings(values).texts()), self.words, out)
 
 
 @dataclass(frozen=True)
-class Encoder(Stored):
-    coders: tuple[Coder, ...]
+class TableEncoder(Stored):
+    encoders: tuple[ColumnEncoder, ...]
 
     def check(self) -> None:
-        if len({coder.column for coder in self.coders}) < len(self.coders):
-            raise ValueError("a column is read twice")
+        if len({column_encoder.column for column_encoder in self.encoders}) < len(self.encoders):
+            raise InvalidModel("a column is read twice")
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(feature for coder in self.coders for feature in coder.features())
+        return tuple(
+            feature for column_encoder in self.encoders for feature in column_encoder.features()
+        )
 
     def keeps_text(self) -> list[str]:
-        return [coder.column for coder in self.coders if not isinstance(coder, NumberCoder)]
+        return [
+            column_encoder.column
+            for column_encoder in self.encoders
+            if not isinstance(column_encoder, NumberEncoder)
+        ]
 
-    def parse(self, table: RawTable) -> dict[str, Column]:
+    def parse(self, table: Table) -> dict[str, Column]:
         """A new file's columns, matched by name."""
-        found = {coder.column: table.find(coder.column) for coder in self.coders}
+        found = {
+            column_encoder.column: table.find(column_encoder.column)
+            for column_encoder in self.encoders
+        }
         missing = [column for column, name in found.items() if name is None]
         if missing:
-            match = nearest(missing[0], set(table.columns) - set(found.values()))
-            hint = f"Is {quoted(match)} meant to be {quoted(missing[0])}?" if match else ""
+            match = find_nearest_name(missing[0], set(table.columns) - set(found.values()))
+            hint = f"Is {quote(match)} meant to be {quote(missing[0])}?" if match else ""
             if len(missing) == len(found) > 1:
                 hint = "If the file has no header, add --no-header."
-            names = listing([quoted(name) for name in missing])
+            names = join_limited([quote(name) for name in missing])
             raise UserError(f"{table.source} lacks what the model needs: column {names}.", hint)
         return {
-            coder.column: coder.parse(table, found[coder.column] or "") for coder in self.coders
+            column_encoder.column: column_encoder.parse(table, found[column_encoder.column] or "")
+            for column_encoder in self.encoders
         }
 
     def encode(self, columns: dict[str, Column], rows: Array | slice) -> Array:
         """Takes each column out of `columns`, so that one that nothing else holds is freed."""
-        count = len(columns[self.coders[0].column][rows])
-        starts = np.cumsum([0, *(len(coder.features()) for coder in self.coders)])
+        count = len(columns[self.encoders[0].column][rows])
+        starts = np.cumsum(
+            [0, *(len(column_encoder.features()) for column_encoder in self.encoders)]
+        )
         require_memory(8 * count * starts[-1], "The table", "Use fewer rows, or --drop columns.")
         x = np.zeros((count, starts[-1]), order="F")
 
         def encode_some(some: slice) -> None:
-            for at in range(some.start, some.stop):
-                values = columns.pop(self.coders[at].column)
-                out = x[:, starts[at] : starts[at + 1]]
-                self.coders[at].encode(values[rows], out)
+            for i in range(some.start, some.stop):
+                values = columns.pop(self.encoders[i].column)
+                out = x[:, starts[i] : starts[i + 1]]
+                self.encoders[i].encode(values[rows], out)
 
-        map_blocks(encode_some, len(self.coders), max(1, 500_000 // max(count, 1)))
+        map_blocks(encode_some, len(self.encoders), max(1, 500_000 // max(count, 1)))
         return x
 
 
 def fit_encoder(
-    columns: Mapping[str, infer.Typed], train: Array, strata: Array, findings: list[Finding]
-) -> Encoder:
+    columns: Mapping[str, infer.TypedColumn], train: Array, strata: Array, findings: list[Finding]
+) -> TableEncoder:
     """`strata` are the train rows' classes or target ranges, by which telling words are chosen."""
     texts = sum(typed.kind == "text" for typed in columns.values())
-    most_words = int(np.clip(_WORD_CELLS // len(train), _FEWEST_WORDS, _MOST_WORDS)) // max(
-        texts, 1
-    )
-    coders: list[Coder] = []
-    for name in infer.in_fixed_order(list(columns)):
+    most_words = int(np.clip(_WORD_CELLS // len(train), _MIN_WORDS, _MAX_WORDS)) // max(texts, 1)
+    encoders: list[ColumnEncoder] = []
+    for name in infer.sort_column_names(list(columns)):
         typed = columns[name]
         if typed.kind == "number":
-            coders.append(NumberCoder(name, typed.unit, typed.signs))
+            encoders.append(NumberEncoder(name, typed.unit, typed.signs))
             continue
         values = typed.values[train]
-        if not isinstance(values, Cells):
-            parts = tuple(part for part, of in dates.PARTS.items() if _varies(of(values)))
-            coders.append(DateCoder(name, typed.date_order, parts or ("days",)))
+        if not isinstance(values, StringColumn):
+            parts = tuple(part for part, of in dates.DATE_PARTS.items() if _varies(of(values)))
+            encoders.append(DateEncoder(name, typed.date_order, parts or ("days",)))
         elif typed.kind == "category":
             levels = fit_levels(values, name, findings)
-            markers = [at for at, level in enumerate(levels.names) if is_marker(level)]
+            markers = [i for i, level in enumerate(levels.names) if is_marker(level)]
             stands_in = len(markers) == 1 and values.codes.min() != BLANK
-            coders.append(CategoryCoder(name, levels, markers[0] if stands_in else BLANK))
+            encoders.append(CategoryEncoder(name, levels, markers[0] if stands_in else BLANK))
         else:
             # Short text beside other columns, such as a name, adds only its common words.
             filled = [text for text in values.values[:200] if text]
@@ -227,16 +248,16 @@ def fit_encoder(
             least = max(3, min(len(train) // 100, 20)) if is_aside else 1 + (len(train) > 100)
             words = choose_words(list(values.texts()), strata, least, most_words)
             if words:
-                coders.append(TextCoder(name, tuple(words)))
+                encoders.append(TextEncoder(name, tuple(words)))
             else:
-                message = f"Left out {quoted(name)}: no word recurs in it."
+                message = f"Left out {quote(name)}: no word recurs in it."
                 findings.append(Finding("id_column", message, name))
-    if not coders:
+    if not encoders:
         raise UserError(
             "No column is left to learn from.",
             " ".join(finding.message for finding in findings if finding.code.endswith("_column")),
         )
-    return Encoder(tuple(coders))
+    return TableEncoder(tuple(encoders))
 
 
 def _varies(values: Array) -> bool:

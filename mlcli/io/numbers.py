@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 
 # These mean "missing" among numbers and dates. Among categories they are ordinary values.
 _MARKERS = frozenset(

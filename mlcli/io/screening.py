@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import listing, quoted
-from mlcli.io.infer import Typed
-from mlcli.io.table import Cells, Column, as_cells, blanks_in
-from mlcli.render.blocks import Finding
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, quote
+from mlcli.core.matrix import Array
+from mlcli.io.infer import TypedColumn
+from mlcli.io.table import Column, StringColumn, find_blanks, to_strings
 
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|uuid|unnamed)($|[^a-z])|^(key|index|idx)$)|[a-z](Id|ID)$"
@@ -20,14 +20,14 @@ _TIME_NAME = re.compile(
     r"(^|[^a-z])(x|t|time|year|month|week|day|hour|minute|second|age|period)s?($|[^a-z])",
     re.IGNORECASE,
 )
-_FEWEST_ROWS = 10
+_MIN_ROWS = 10
 # Repeats are natural where a table has fewer possible rows than this many times its own.
 _ROOM = 5
 
 
 def drop_identifiers(
-    columns: dict[str, Typed], kept: Collection[str], findings: list[Finding]
-) -> dict[str, Typed]:
+    columns: dict[str, TypedColumn], kept: Collection[str], findings: list[Finding]
+) -> dict[str, TypedColumn]:
     """Without row numbers and IDs, which a model could only memorise."""
     alone = len(columns) == 1
     reasons = {
@@ -35,19 +35,19 @@ def drop_identifiers(
     }
     for name, reason in reasons.items():
         if reason:
-            kind = quoted(f"{name}={columns[name].kind}", 200)
-            message = f"Left out {quoted(name)}: {reason}. --type {kind} keeps it."
+            kind = quote(f"{name}={columns[name].kind}", 200)
+            message = f"Left out {quote(name)}: {reason}. --type {kind} keeps it."
             findings.append(Finding("id_column", message, name))
     return {name: typed for name, typed in columns.items() if not reasons.get(name)}
 
 
-def _identifies(name: str, typed: Typed, alone: bool) -> str | None:
+def _identifies(name: str, typed: TypedColumn, alone: bool) -> str | None:
     values, named = typed.values, bool(_ID_NAME.search(name))
-    if typed.kind not in ("number", "category") or len(values) < _FEWEST_ROWS:
+    if typed.kind not in ("number", "category") or len(values) < _MIN_ROWS:
         return None
-    if isinstance(values, Cells):
+    if isinstance(values, StringColumn):
         filled = int(values.counts.sum())
-        is_id = filled >= _FEWEST_ROWS and np.count_nonzero(values.counts) >= 0.95 * filled
+        is_id = filled >= _MIN_ROWS and np.count_nonzero(values.counts) >= 0.95 * filled
         return "nearly every row has its own value, like an ID" if is_id else None
     head = values[:1000]
     if np.any(np.modf(head)[0] != 0) or len(np.unique(head)) < 0.9 * len(head):
@@ -64,31 +64,30 @@ def _identifies(name: str, typed: Typed, alone: bool) -> str | None:
 
 
 def drop_constants(
-    columns: dict[str, Typed], train: Array, kept: Collection[str], findings: list[Finding]
-) -> dict[str, Typed]:
+    columns: dict[str, TypedColumn], train: Array, kept: Collection[str], findings: list[Finding]
+) -> dict[str, TypedColumn]:
     """Without the columns that are empty or the same in every train row."""
     constant = [
         name
         for name, typed in columns.items()
         if _is_constant(typed.values[train[:64]]) and _is_constant(typed.values[train])
     ]
-    empty = [name for name in constant if blanks_in(columns[name].values[train]).all()]
+    empty = [name for name in constant if find_blanks(columns[name].values[train]).all()]
     constant = [name for name in constant if name not in kept and name not in set(empty)]
     for code, names, reason in (
         ("empty_column", empty, "no values"),
         ("constant_column", constant, "only one value"),
     ):
         if names:
-            message = (
-                f"Left out, with {reason} in the training rows: {listing([*map(quoted, names)])}."
-            )
+            listed = join_limited([*map(quote, names)])
+            message = f"Left out, with {reason} in the training rows: {listed}."
             findings.append(Finding(code, message, names[0] if len(names) == 1 else None))
     dropped = {*empty, *constant}
     return {name: typed for name, typed in columns.items() if name not in dropped}
 
 
 def _is_constant(column: Column) -> bool:
-    values = column.codes if isinstance(column, Cells) else column
+    values = column.codes if isinstance(column, StringColumn) else column
     return bool((values == values[0]).all() or np.isnan(values).all())
 
 
@@ -96,7 +95,7 @@ def row_hashes(columns: Sequence[Column], rows: Array) -> Array:
     """`rows` are in rising order."""
     hashes = np.zeros(len(rows), np.uint64)
     for column in columns:
-        values = column.codes if isinstance(column, Cells) else column
+        values = column.codes if isinstance(column, StringColumn) else column
         values = values if len(rows) == len(values) else values[rows]
         hashes ^= (values + 0.0).view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
@@ -105,7 +104,7 @@ def row_hashes(columns: Sequence[Column], rows: Array) -> Array:
     return hashes
 
 
-def copy_groups(columns: Mapping[str, Column], rows: Array) -> Array | None:
+def find_duplicate_groups(columns: Mapping[str, Column], rows: Array) -> Array | None:
     """A number per row that exact copies share, or None if copies are absent or natural."""
     listed = list(columns.values())
     # A few columns nearly always tell all rows apart, which spares hashing the others.
@@ -117,7 +116,7 @@ def copy_groups(columns: Mapping[str, Column], rows: Array) -> Array | None:
     # 1/Σp² is how many equally likely values would collide as often as a column's do.
     possible = 1.0
     for column in listed:
-        counts = np.bincount(as_cells(column[rows[:: 1 + len(rows) // 20_000]]).codes + 1)
+        counts = np.bincount(to_strings(column[rows[:: 1 + len(rows) // 20_000]]).codes + 1)
         possible *= counts.sum() ** 2 / float(counts @ counts)
         if possible > _ROOM * len(rows):
             return np.asarray(pd.factorize(hashes)[0])

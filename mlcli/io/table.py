@@ -1,40 +1,45 @@
 """A table as it was read: columns of plain numbers, or of text."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, quoted, unknown
-from mlcli.io.csv.dialect import tidy
-from mlcli.render.blocks import Finding
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import quote
+from mlcli.core.matrix import Array
+from mlcli.io.csv.dialect import normalize_text
 
 BLANK = -1
 
 
 @dataclass(frozen=True)
-class Cells:
+class StringColumn:
     """A column of text: each row's index into the distinct `values`, or BLANK."""
 
     codes: Array
     values: list[str]
 
     @staticmethod
-    def of(codes: Array, texts: Iterable[str]) -> "Cells":
+    def of(codes: Array, texts: Iterable[str]) -> "StringColumn":
         """Texts that are equal once tidied become one value, and empty ones become blank."""
         places = {"": BLANK}
-        moved = [places.setdefault(tidy(text), len(places) - 1) for text in texts]
-        return Cells(np.array([*moved, BLANK], np.int32)[codes], list(places)[1:])
+        moved = [places.setdefault(normalize_text(text), len(places) - 1) for text in texts]
+        return StringColumn(np.array([*moved, BLANK], np.int32)[codes], list(places)[1:])
+
+    @staticmethod
+    def from_texts(texts: Array) -> "StringColumn":
+        return StringColumn.of(*pd.factorize(texts))
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Array | slice) -> "Cells":
-        return Cells(self.codes[rows], self.values)
+    def __getitem__(self, rows: Array | slice) -> "StringColumn":
+        return StringColumn(self.codes[rows], self.values)
 
     @cached_property
     def counts(self) -> Array:
@@ -47,26 +52,33 @@ class Cells:
         return np.asarray(np.array([*self.values, ""], object)[self.codes])
 
 
-Column: TypeAlias = Array | Cells
+Column: TypeAlias = Array | StringColumn
 
 
-def blanks_in(column: Column) -> Array:
-    return np.asarray(column.codes == BLANK if isinstance(column, Cells) else np.isnan(column))
+def renumber_by_appearance(codes: Array) -> Array:
+    """Number the distinct values from 0, in the order in which they first appear."""
+    return pd.factorize(codes)[0]
 
 
-def as_cells(column: Column) -> Cells:
-    if isinstance(column, Cells):
+def find_blanks(column: Column) -> Array:
+    return np.asarray(
+        column.codes == BLANK if isinstance(column, StringColumn) else np.isnan(column)
+    )
+
+
+def to_strings(column: Column) -> StringColumn:
+    if isinstance(column, StringColumn):
         return column
     codes, numbers = pd.factorize(column)
-    return Cells.of(codes, (repr(number).removesuffix(".0") for number in numbers.tolist()))
+    return StringColumn.of(codes, (repr(number).removesuffix(".0") for number in numbers.tolist()))
 
 
-def folded_name(name: str) -> str:
-    return " ".join(tidy(name).casefold().split())
+def fold_name(name: str) -> str:
+    return " ".join(normalize_text(name).casefold().split())
 
 
 @dataclass(frozen=True)
-class RawTable:
+class Table:
     source: str
     columns: dict[str, Column]
     rows: int
@@ -78,52 +90,38 @@ class RawTable:
     decimal: str | None = None
     dates: str | None = None
     findings: list[Finding] = field(default_factory=list)
+    # The kind of each text column whose source declares one.
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    # The columns of a DataFrame that have missing values.
+    null_columns: frozenset[str] = frozenset()
+    # Those of them whose missing values may once have been text such as NA or None.
+    lossy_columns: frozenset[str] = frozenset()
+    # The source's own column, for a source that has dtypes.
+    get_series: Callable[[str], Any] | None = None
+
+    def drop_rows(self) -> "Table":
+        """Keep only the names and the dialect, which are cheap to send to another process."""
+        columns: dict[str, Column] = dict.fromkeys(self.columns, np.empty(0))
+        return replace(self, columns=columns, rows=0, locate=str, findings=[], get_series=None)
 
     def find(self, name: str) -> str | None:
         """The column called `name`, in whatever letter case and spacing."""
         if name in self.columns:
             return name
-        matches = self._by_folded_name.get(folded_name(name), [])
+        matches = self._by_folded_name.get(fold_name(name), [])
         if len(matches) > 1:
-            raise UserError(f"{quoted(name)} could be {' or '.join(map(quoted, matches))}.")
+            raise UserError(f"{quote(name)} could be {' or '.join(map(quote, matches))}.")
         return matches[0] if matches else None
 
     def require(self, name: str) -> str:
         found = self.find(name)
         if found is None:
-            raise unknown("column", name, self.columns, f" in {self.source}")
+            raise unknown_name_error("column", name, self.columns, f" in {self.source}")
         return found
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.columns:
-            names.setdefault(folded_name(name), []).append(name)
+            names.setdefault(fold_name(name), []).append(name)
         return names
-
-
-def column_of(series: "pd.Series[Any]") -> Column:
-    if series.dtype.kind in "iuf":
-        return series.to_numpy(float, na_value=np.nan)
-    try:
-        codes, values = pd.factorize(series.to_numpy(object))
-    except TypeError:
-        raise UserError(
-            f"Column {quoted(str(series.name))} holds lists or other objects."
-        ) from None
-    return Cells.of(codes, map(str, values))
-
-
-def table_of_frame(frame: Any) -> RawTable:
-    if not isinstance(frame, pd.DataFrame):
-        raise UserError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
-    if frame.empty:
-        raise UserError("The DataFrame is empty.")
-    names = [tidy(str(name)) for name in frame.columns]
-    if len(set(names)) < len(names):
-        raise UserError("The DataFrame has two columns with one name.")
-    columns = {name: column_of(frame.iloc[:, at]) for at, name in enumerate(names)}
-    unnamed = frame.columns.equals(pd.RangeIndex(len(names)))
-    return RawTable(
-        "the DataFrame", columns, len(frame), lambda row: f"row {row}", has_header=not unnamed
-    )

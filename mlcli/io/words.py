@@ -8,7 +8,7 @@ from itertools import chain, repeat
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 
 # Scripts without spaces count by character; \u0300-\u0dff keeps vowel marks inside their words.
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -18,7 +18,7 @@ _WORD = re.compile(
 _ASCII_WORD = re.compile(r"\w+|[$!?]", re.ASCII)
 
 
-def words_of(text: str) -> list[str]:
+def tokenize(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
@@ -28,7 +28,7 @@ def choose_words(texts: Sequence[str], strata: Array, least: int, most: int) -> 
     """Up to `most` words that `least` texts hold: those that tell most about `strata`."""
     by_stratum: dict[int, Counter[str]] = {}
     for text, stratum in zip(texts, strata.tolist(), strict=True):
-        by_stratum.setdefault(stratum, Counter()).update(set(words_of(text)))
+        by_stratum.setdefault(stratum, Counter()).update(set(tokenize(text)))
     holders: Counter[str] = sum(by_stratum.values(), Counter())
     words = sorted(word for word, count in holders.items() if count >= least)
     if len(words) <= most:
@@ -39,13 +39,13 @@ def choose_words(texts: Sequence[str], strata: Array, least: int, most: int) -> 
     for stratum, counts in by_stratum.items():
         expected = totals * np.mean(strata == stratum)
         worth += (np.array([counts[word] for word in words]) - expected) ** 2 / (expected + 1)
-    return [words[at] for at in np.sort(np.argsort(-worth, kind="stable")[:most])]
+    return [words[i] for i in np.sort(np.argsort(-worth, kind="stable")[:most])]
 
 
 def count_words(texts: Sequence[str], vocabulary: Sequence[str], out: Array) -> None:
     """Add to `out`, which has a row per text and a column per word."""
-    places = {word: at for at, word in enumerate(vocabulary)}
-    found = [words_of(text) for text in texts]
+    places = {word: i for i, word in enumerate(vocabulary)}
+    found = [tokenize(text) for text in texts]
     rows = np.repeat(np.arange(len(found)), [len(words) for words in found])
     columns = np.fromiter(
         map(places.get, chain.from_iterable(found), repeat(-1)), np.intp, len(rows)

@@ -7,7 +7,7 @@ they meet at a barrier thrice per split; the tree is the same for any number of 
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.intrinsics import atomic_add, atomic_load, index, prefetch, yield_processor
 from mlcli.kernels.split_finding import (
@@ -43,10 +43,10 @@ def pack(
     gradients: Array, hessians: Array, gradient_unit: float, hessian_unit: float, packed: Array
 ) -> None:
     """Round to fixed point. The dither keeps sums right when one outlier makes the unit coarse."""
-    for at in range(len(packed)):
-        dither = ((at * 40503) & 0xFFFF) / 65536
-        gradient = np.int64(np.floor(gradients[at] * (1 / gradient_unit) + dither))
-        packed[at] = (gradient << 32) + np.int64(hessians[at] * (1 / hessian_unit) + dither)
+    for i in range(len(packed)):
+        dither = ((i * 40503) & 0xFFFF) / 65536
+        gradient = np.int64(np.floor(gradients[i] * (1 / gradient_unit) + dither))
+        packed[i] = (gradient << 32) + np.int64(hessians[i] * (1 / hessian_unit) + dither)
 
 
 @helper
@@ -69,18 +69,18 @@ def _fill_histogram(
     words: Array, offsets: Array, packed: Array, rows: Array, start: int, end: int, cells: Array
 ) -> None:
     """`words` holds a row's bins four at a time; `offsets` is where each feature's cells begin."""
-    for at in range(len(cells)):
-        cells[at] = 0
+    for i in range(len(cells)):
+        cells[i] = 0
     outputs, stride = packed.shape[1], words.shape[1]
     # Two rows at a time share the loads of the offsets. An odd last row's partner adds nothing.
-    for at in range(start, end, 2):
-        for ahead in range(2 if at + _LOOK_AHEAD + 1 < end else 0):
-            coming = rows[index(at + _LOOK_AHEAD + ahead)]
+    for i in range(start, end, 2):
+        for ahead in range(2 if i + _LOOK_AHEAD + 1 < end else 0):
+            coming = rows[index(i + _LOOK_AHEAD + ahead)]
             prefetch(words, coming * stride)
             prefetch(words, coming * stride + stride - 1)
             prefetch(packed, coming * outputs)
-        is_paired = at + 1 < end
-        row, partner = rows[index(at)], rows[index(at + is_paired)]
+        is_paired = i + 1 < end
+        row, partner = rows[index(i)], rows[index(i + is_paired)]
         if outputs == 1:
             amount, more = packed[row, 0], packed[partner, 0] * is_paired
             for group in range(stride):
@@ -90,7 +90,7 @@ def _fill_histogram(
                     cells[index(first + ((word >> (8 * byte)) & 255))] += amount
                     cells[index(first + ((other >> (8 * byte)) & 255))] += more
             continue
-        for place in range(at, at + 1 + is_paired):
+        for place in range(i, i + 1 + is_paired):
             row = rows[index(place)]
             for feature in range(4 * stride):
                 code = (np.int64(words[row, feature >> 2]) >> (8 * (feature & 3))) & 255
@@ -137,8 +137,8 @@ def grow(
         rows[index(used)] = spare[index(unused)] = row
         used += drawn[index(row)]
         unused += 1 - drawn[index(row)]
-    for at in range(unused):
-        rows[used + at] = spare[at]
+    for i in range(unused):
+        rows[used + i] = spare[i]
     leaves[0, _START], leaves[0, _END] = 0, used
     leaves[0, _REST_START], leaves[0, _REST_END] = used, used + unused
     leaves[0, _NODE] = leaves[0, _DEPTH] = leaves[0, _SLOT] = 0
@@ -165,12 +165,12 @@ def grow(
         summed = histograms[leaves[built, _SLOT], low:high]
         for other in range(1, threads):
             addend = partials[other, low:high]
-            for at in range(high - low):
-                summed[at] += addend[at]
+            for i in range(high - low):
+                summed[i] += addend[i]
         if sibling >= 0:
             rest = histograms[leaves[sibling, _SLOT], low:high]
-            for at in range(high - low):
-                rest[at] -= summed[at]
+            for i in range(high - low):
+                rest[i] -= summed[i]
         for leaf in (built, sibling):
             if leaf < 0 or leaf_count == len(leaves) or leaves[leaf, _DEPTH] >= rules[MAX_DEPTH]:
                 continue
@@ -229,10 +229,10 @@ def grow(
             keys[output] = -step * (total[output] >> 32) / ((total[output] & HESSIAN) + rules[L2])
             values[leaf, output] = keys[output]
         for bound in (_START, _REST_START):
-            for at in range(leaves[leaf, bound], leaves[leaf, bound + 1]):
+            for i in range(leaves[leaf, bound], leaves[leaf, bound + 1]):
                 if outputs == 1:
-                    scores[rows[index(at)], 0] += keys[0]
+                    scores[rows[index(i)], 0] += keys[0]
                 else:
                     for output in range(outputs):
-                        scores[rows[index(at)], output] += keys[output]
+                        scores[rows[index(i)], output] += keys[output]
     return leaf_count

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.intrinsics import (
     add_four,
@@ -33,7 +33,7 @@ from mlcli.kernels.trees import (
 _ROWS, _WEIGHT, _SUMS = 0, 1, 2
 # A row's own entry for a histogram has those three, and then the place of its sum.
 _SLOT, ENTRY_FIELDS = 3, 4
-_MOST_ORDERINGS = 8
+_MAX_ORDERINGS = 8
 
 
 @helper
@@ -55,38 +55,36 @@ def _best_cut(
     rows, weights, running, on_left, on_right = sums[0], sums[1], sums[2], sums[3], sums[4]
     all_rows, all_weight, cuts = total[_ROWS], total[_WEIGHT], index(count - 1)
     row_sum = weight_sum = amount = 0.0
-    for at in range(cuts):
-        code = index(order[at])
+    for i in range(cuts):
+        code = index(order[i])
         row_sum += histogram[code, _ROWS]
         weight_sum += histogram[code, _WEIGHT]
         amount += histogram[code, _SUMS]
-        rows[at], weights[at], running[at] = row_sum, weight_sum, amount
-        on_left[at] = on_right[at] = 0.0
+        rows[i], weights[i], running[i] = row_sum, weight_sum, amount
+        on_left[i] = on_right[i] = 0.0
     for slot in range(_SUMS, width):
         amount, whole = 0.0, total[index(slot)]
-        for at in range(cuts if slot > _SUMS else index(0)):
-            amount += histogram[index(order[at]), index(slot)]
-            running[at] = amount
-        for at in range(cuts):
-            mine, other = running[at], whole - running[at]
+        for i in range(cuts if slot > _SUMS else index(0)):
+            amount += histogram[index(order[i]), index(slot)]
+            running[i] = amount
+        for i in range(cuts):
+            mine, other = running[i], whole - running[i]
             if entropy:
-                rest = all_weight - weights[at]
-                on_left[at] += mine * math.log(mine / weights[at]) if mine > 0 else 0.0
-                on_left[at] += other * math.log(other / rest) if other > 0 and rest > 0 else 0.0
+                rest = all_weight - weights[i]
+                on_left[i] += mine * math.log(mine / weights[i]) if mine > 0 else 0.0
+                on_left[i] += other * math.log(other / rest) if other > 0 and rest > 0 else 0.0
             else:
-                on_left[at] += mine * mine
-                on_right[at] += other * other
+                on_left[i] += mine * mine
+                on_right[i] += other * other
     best, best_at = -math.inf, 0
-    for at in range(cuts):
-        weight, rest = weights[at], all_weight - weights[at]
+    for i in range(cuts):
+        weight, rest = weights[i], all_weight - weights[i]
         purity = (
-            on_left[at]
-            if entropy
-            else (on_left[at] * rest + on_right[at] * weight) / (weight * rest)
+            on_left[i] if entropy else (on_left[i] * rest + on_right[i] * weight) / (weight * rest)
         )
-        is_allowed = (rows[at] >= min_leaf) & (all_rows - rows[at] >= min_leaf)
+        is_allowed = (rows[i] >= min_leaf) & (all_rows - rows[i] >= min_leaf)
         purity = purity if is_allowed & (weight > 0) & (rest > 0) else -math.inf
-        best_at, best = select(purity > best, np.int64(at), best_at), max(best, purity)
+        best_at, best = select(purity > best, np.int64(i), best_at), max(best, purity)
     return best, best_at + 1
 
 
@@ -112,14 +110,14 @@ def _enter_rows(
     width, varies, first = _SUMS, False, targets[rows[start]]
     offset = first if len(slot_of) == 1 else 0.0
     total[_ROWS], total[_WEIGHT] = end - start, 0.0
-    for at in range(start, end):
-        row, entry = rows[index(at)], entries[index(at)]
+    for i in range(start, end):
+        row, entry = rows[index(i)], entries[index(i)]
         if slot_of[labels[row]] == 0:
             slot_of[labels[row]], total[width] = width, 0.0
             width += 1
         slot, amount = slot_of[labels[row]], weights[row] * (targets[row] - offset)
         entry[_ROWS], entry[_WEIGHT], entry[_SUMS], entry[_SLOT] = 1, weights[row], amount, slot
-        places[row] = at
+        places[row] = i
         varies |= targets[row] != first
         total[_WEIGHT] += weights[row]
         total[index(slot)] += amount
@@ -127,20 +125,20 @@ def _enter_rows(
         slot_of[label] = 0
     if width > _SUMS + 2 - entropy:
         return width
-    for at in range(start, end):
-        entry = entries[index(at)]
+    for i in range(start, end):
+        entry = entries[index(i)]
         entry[_SUMS], entry[_SLOT] = entry[_SUMS] * (entry[_SLOT] == _SUMS), 0
     return _SUMS + 1 if varies or width > _SUMS + 1 else 0
 
 
 @helper
-def _add_entry(histogram: Array, code: int, entries: Array, at: int, width: int) -> None:
+def _add_entry(histogram: Array, code: int, entries: Array, i: int, width: int) -> None:
     cell = np.int64(code) * histogram.shape[1]
     if width == _SUMS + 1:
-        add_four(histogram, cell, entries, at * ENTRY_FIELDS)
+        add_four(histogram, cell, entries, i * ENTRY_FIELDS)
     else:
-        add_two(histogram, cell, entries, at * ENTRY_FIELDS)
-        histogram[code, index(entries[index(at), _SLOT])] += entries[index(at), _SUMS]
+        add_two(histogram, cell, entries, i * ENTRY_FIELDS)
+        histogram[code, index(entries[index(i), _SLOT])] += entries[index(i), _SUMS]
 
 
 @helper
@@ -163,13 +161,13 @@ def _fill_sparsely(
     for slot in range(width):
         rest[slot] = total[slot]
     for row in unusual:
-        at = places[row]
-        if start <= at < end and rows[at] == row:
-            _add_entry(histogram, column[row], entries, int(at), width)
+        i = places[row]
+        if start <= i < end and rows[i] == row:
+            _add_entry(histogram, column[row], entries, int(i), width)
             marks[column[row]] = 1
             rest[_ROWS] -= 1
-            rest[_WEIGHT] -= entries[at, _WEIGHT]
-            rest[max(int(entries[at, _SLOT]), _SUMS)] -= entries[at, _SUMS]
+            rest[_WEIGHT] -= entries[i, _WEIGHT]
+            rest[max(int(entries[i, _SLOT]), _SUMS)] -= entries[i, _SUMS]
     marks[usual] = rest[_ROWS] > 0
     for slot in range(0 if marks[usual] else width):
         rest[slot] = 0.0
@@ -271,9 +269,9 @@ def grow(
                     marks,
                 )
             else:
-                for at in range(start, end):
-                    code = column[rows[index(at)]]
-                    _add_entry(histogram, code, entries, at, width)
+                for i in range(start, end):
+                    code = column[rows[index(i)]]
+                    _add_entry(histogram, code, entries, i, width)
                     marks[code] = 1
             count = _list_marked(marks, order)
             # Categories are cut in order of their mean, which is optimal for a number or two
@@ -282,16 +280,16 @@ def grow(
             if is_category[feature]:
                 orderings = 1 if width <= _SUMS + 2 else width - _SUMS
             for ordering in range(orderings if count > 1 else 0):
-                if ordering == _MOST_ORDERINGS:
+                if ordering == _MAX_ORDERINGS:
                     break
                 if is_category[feature]:
-                    for at in range(count):
-                        code = order[at]
+                    for i in range(count):
+                        code = order[i]
                         keys[code] = histogram[code, _SUMS + ordering] / histogram[code, _WEIGHT]
                     sort_by_key(order, keys, count)
                 elif ordering:
-                    for at in range(count - 1):
-                        order[at] = order[at + 1]
+                    for i in range(count - 1):
+                        order[i] = order[i + 1]
                     order[count - 1] = MISSING_BIN
                 purity, cut_at = _best_cut(
                     histogram, order, count, total, min_leaf, sums, width, entropy
@@ -299,11 +297,11 @@ def grow(
                 if purity > best:
                     best, best_feature, best_at, best_count = purity, feature, cut_at, count
                     right_is_larger = 2 * sums[1, cut_at - 1] < total[_WEIGHT]
-                    for at in range(count):
-                        best_order[at] = order[at]
+                    for i in range(count):
+                        best_order[i] = order[i]
             for slot in range(0, width, 4):
-                for at in range(count):
-                    clear_four(histogram, order[index(at)] * histogram.shape[1] + slot)
+                for i in range(count):
+                    clear_four(histogram, order[index(i)] * histogram.shape[1] + slot)
             if count == 1:
                 features[drawn], features[constants] = features[constants], feature
                 constants += 1
@@ -315,14 +313,14 @@ def grow(
 
         # What this node never saw follows the larger side.
         goes_right[MISSING_BIN] = right_is_larger
-        for at in range(best_count):
-            goes_right[index(best_order[at])] = at >= best_at
+        for i in range(best_count):
+            goes_right[index(best_order[i])] = i >= best_at
         if is_category[best_feature]:
             for word in range(BINS // 64):
                 subsets[subset_count, word] = -1 if right_is_larger else 0
-            for at in range(best_count):
-                if (at >= best_at) != right_is_larger:
-                    subsets[subset_count, best_order[at] >> 6] ^= 1 << (best_order[at] & 63)
+            for i in range(best_count):
+                if (i >= best_at) != right_is_larger:
+                    subsets[subset_count, best_order[i] >> 6] ^= 1 << (best_order[i] & 63)
             nodes[node, RULE], cuts[node] = ~subset_count, upper[best_feature, 0]
             subset_count += 1
         else:
@@ -360,14 +358,14 @@ def fill_leaves(
             continue
         start, end = spans[node, 0], spans[node, 1]
         first, is_pure, total = y[rows[start]], classes > 0, 0.0
-        for at in range(start, end):
-            is_pure &= y[rows[index(at)]] == first
-            total += weights[rows[index(at)]]
+        for i in range(start, end):
+            is_pure &= y[rows[index(i)]] == first
+            total += weights[rows[index(i)]]
         nodes[node, CHILD] = int(first) if is_pure else count
         if is_pure:
             continue
-        for at in range(start, end):
-            row = rows[index(at)]
+        for i in range(start, end):
+            row = rows[index(i)]
             if classes:
                 values[count, int(y[row])] += weights[row]
             else:

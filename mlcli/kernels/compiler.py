@@ -1,67 +1,86 @@
 """How kernels are compiled and cached."""
 
 import logging
+import threading
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core import caching
 from numba.extending import intrinsic as _intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they do without reference counting and compile faster for it.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# The private names of Numba's cache that `_make_quick_cache` relies on.
+_CACHE_HOOKS = ("_index_key", "_load_overload")
+_announced = threading.Event()
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    message = "Compiling the fast loops. This takes a few seconds and happens only once."
-    announced = False
-
-    def on_start(self, _: object) -> None:
-        if not self.announced:
-            self.announced = True
-            logging.getLogger("mlcli").info(self.message)
-
-    def on_end(self, _: object) -> None:
-        """Numba requires the method; only the start is announced."""
+def _announce(message: str) -> None:
+    if not _announced.is_set():
+        _announced.set()
+        logging.getLogger("mlcli").info(message)
 
 
 @cache
-def _sources() -> int:
+def _hash_sources() -> int:
     return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """What `cache=True` installs, less its first step, which readies the whole compiler.
+def _has_cache_hooks(dispatcher: Any) -> bool:
+    base = getattr(caching, "FunctionCache", None)
+    return hasattr(dispatcher, "_cache") and all(hasattr(base, name) for name in _CACHE_HOOKS)
+
+
+def _make_quick_cache(function: Callable[..., Any]) -> Any:
+    """Make what `cache=True` installs, less its first step, which readies the whole compiler.
 
     That takes a fifth of a small run, and finished code that allocates nothing has no use for it.
     """
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """Numba watches only a kernel's own file, and would miss a change to a helper."""
-        return super()._index_key(signature, codegen), _sources()
+    class QuickCache(caching.FunctionCache):  # type: ignore[misc]
+        def _index_key(self, signature: Any, codegen: Any) -> Any:
+            """Numba watches only a kernel's own file, and would miss a change to a helper."""
+            return super()._index_key(signature, codegen), _hash_sources()
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            try:
+                loaded = self._load_overload(signature, context)
+            except Exception:
+                # An empty or cut file is a miss. Saving reads the index too, so it is emptied.
+                loaded = None
+                with suppress(OSError):
+                    self.flush()
+            if loaded is None:
+                _announce(
+                    "Compiling the fast loops. This takes a few seconds and happens only once."
+                )
+            return loaded
 
+        def save_overload(self, signature: Any, compiled: Any) -> None:
+            # The kernel works without its cache, as on a full disk.
+            with suppress(Exception):
+                super().save_overload(signature, compiled)
 
-_announcer = _Announcer()
-event.register("numba:compile", _announcer)
+    return QuickCache(function)
 
 
 def kernel(function: F) -> F:
-    """A loop that Python calls. Call it with one set of array types, so that it compiles once."""
+    """Compile a loop that Python calls. Use one set of array types, so that it compiles once."""
     compiled = numba.njit(**_OPTIONS)(function)
     try:
-        compiled._cache = _QuickCache(function)
+        if _has_cache_hooks(compiled):
+            compiled._cache = _make_quick_cache(function)
+        else:
+            compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        _announcer.message = "Compiling the fast loops. Set NUMBA_CACHE_DIR to do so only once."
+        _announce("Compiling the fast loops. Set NUMBA_CACHE_DIR to do so only once.")
     return cast(F, compiled)
 
 

@@ -46,7 +46,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 def _lane_adder(lanes: int) -> Callable[..., Any]:
     """target.flat[at:at + lanes] += source.flat[start:start + lanes], as one SIMD addition."""
 
-    def add(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    def add(typing: Any, target: Any, i: Any, source: Any, start: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             vector = ir.VectorType(context.get_value_type(target.dtype), lanes)
             into, out_of = (
@@ -68,7 +68,7 @@ add_four, add_two, add_one = map(_lane_adder, (4, 2, 1))
 
 
 @intrinsic
-def clear_four(typing: Any, target: Any, at: Any) -> Any:
+def clear_four(typing: Any, target: Any, i: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = ir.VectorType(context.get_value_type(target.dtype), 4)
         address = _address(context, builder, signature, arguments)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.trees import CHILD, FEATURE, LEAF, RULE, mix
 
@@ -62,9 +62,9 @@ def grow_isolation_tree(
                 lead += (column[row] > cut) - (column[row] <= cut)
             blank_right = is_category[feature] or lead > 0
             middle = start
-            for at in range(start, end):
-                if not (blank_right if np.isnan(column[rows[at]]) else column[rows[at]] > cut):
-                    rows[at], rows[middle] = rows[middle], rows[at]
+            for i in range(start, end):
+                if not (blank_right if np.isnan(column[rows[i]]) else column[rows[i]] > cut):
+                    rows[i], rows[middle] = rows[middle], rows[i]
                     middle += 1
             nodes[node, CHILD], nodes[node, RULE], cuts[node] = count, blank_right, cut
             spans[count, START], spans[count, END] = start, middle

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import kernel
 from mlcli.kernels.intrinsics import index, prefetch
 from mlcli.kernels.simd_matmul import GROUP, LANES, keep_least, multiply
@@ -21,14 +21,14 @@ def reassign(
     least, nearest = work[GROUP], work[GROUP + 1]
     for number in range(len(tiles)):
         tile = tiles[number]
-        for at in range(0, width * LANES, 16):
-            prefetch(tiles, (number + 2) * width * LANES + at)
+        for i in range(0, width * LANES, 16):
+            prefetch(tiles, (number + 2) * width * LANES + i)
         for lane in range(LANES):
             least[lane], nearest[lane] = np.inf, 0
         for first in range(0, k, GROUP):
             multiply(probes, first, tile, work)
-            for centre in range(first, min(first + GROUP, k)):
-                keep_least(work, centre - first, least, nearest, centre)
+            for center in range(first, min(first + GROUP, k)):
+                keep_least(work, center - first, least, nearest, center)
         for lane in range(min(LANES, len(weights) - number * LANES)):
             row = index(number * LANES + lane)
             old, new, weight = clusters[row], np.int32(nearest[index(lane)]), weights[row]
@@ -38,7 +38,7 @@ def reassign(
             clusters[row] = new
             for cluster, sign in ((new, 1.0), (old, -1.0)):
                 if cluster >= 0:
-                    for at in range(width):
-                        changes[index(cluster), at] += sign * weight * tile[at, index(lane)]
+                    for i in range(width):
+                        changes[index(cluster), i] += sign * weight * tile[i, index(lane)]
                     changes[index(cluster), width] += sign
     return total

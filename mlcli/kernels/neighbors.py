@@ -1,6 +1,6 @@
 """The points with the smallest products with each query."""
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.intrinsics import index, trailing_zeros
 from mlcli.kernels.simd_matmul import GROUP, LANES, lanes_below, multiply

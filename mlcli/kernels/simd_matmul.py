@@ -12,7 +12,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import intrinsic
 from mlcli.kernels.intrinsics import spread
 
@@ -22,16 +22,16 @@ LANES, GROUP = 32 if "+avx512f" in _FEATURES else 8, 8
 _VECTOR, _WORD = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
 
-def aligned(*shape: int) -> Array:
+def allocate_aligned(*shape: int) -> Array:
     """Zeros in float32 that begin at a cache line, so that no vector straddles two."""
     whole = np.zeros(math.prod(shape) + 16, np.float32)
     return whole[-whole.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
-def tiled(columns: Array) -> Array:
+def make_tiles(columns: Array) -> Array:
     """From features × rows, with a last feature of ones. Spare lanes hold zeros and that one."""
     width, rows = columns.shape
-    tiles, whole = aligned(-(-rows // LANES), width + 1, LANES), rows // LANES
+    tiles, whole = allocate_aligned(-(-rows // LANES), width + 1, LANES), rows // LANES
     tiles[:whole, :-1] = columns[:, : whole * LANES].reshape(width, whole, LANES).swapaxes(0, 1)
     tiles[whole:, :-1, : rows % LANES] = columns[:, whole * LANES :]
     tiles[:, -1] = 1
@@ -61,13 +61,13 @@ def multiply(typing: Any, probes: Any, first: Any, tile: Any, scores: Any) -> An
         sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(GROUP)]
         with cgutils.for_range(builder, width) as loop:
             values = builder.load(_lanes(builder, tile, loop.index), align=4)
-            for at, total in enumerate(sums):
-                start = builder.mul(width, builder.add(first, first.type(at)))
+            for i, total in enumerate(sums):
+                start = builder.mul(width, builder.add(first, first.type(i)))
                 probe = builder.load(builder.gep(probes.data, [builder.add(start, loop.index)]))
                 product = builder.fmul(spread(builder, probe, LANES), values, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for at, total in enumerate(sums):
-            builder.store(builder.load(total), _lanes(builder, scores, _WORD(at)), align=4)
+        for i, total in enumerate(sums):
+            builder.store(builder.load(total), _lanes(builder, scores, _WORD(i)), align=4)
 
     return types.void(probes, types.int64, tile, scores), generate
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 
 _PLACE = 0xFFFFFFFF
@@ -19,7 +19,9 @@ def _key(value: float, place: int) -> int:
 
 
 @helper
-def _tolls(beta: float, low: float, high: float, epsilon: float) -> tuple[float, float]:
+def _subgradient_bounds(
+    beta: float, low: float, high: float, epsilon: float
+) -> tuple[float, float]:
     """The slope of ε|β| just above β and just below it; infinite at a bound."""
     above = np.inf if beta >= high else epsilon if beta >= 0 else -epsilon
     below = -np.inf if beta <= low else -epsilon if beta <= 0 else epsilon
@@ -27,14 +29,14 @@ def _tolls(beta: float, low: float, high: float, epsilon: float) -> tuple[float,
 
 
 @kernel
-def optimise_pairs(
+def optimize_pairs(
     gram: Array,
     beta: Array,
     low: Array,
     high: Array,
     epsilon: float,
     tolerance: float,
-    most_steps: int,
+    max_steps: int,
     work: Array,
 ) -> int:
     """Move weight from one β to another until no pair gains `tolerance` a unit. Counts the steps.
@@ -44,18 +46,18 @@ def optimise_pairs(
     """
     residuals, above, below, diagonal = work[0], work[1], work[2], work[3]
     size, best = len(beta), _LEAST_KEY
-    for at in range(size):
-        above[at], below[at] = _tolls(beta[at], low[at], high[at], epsilon)
-        diagonal[at] = gram[at, at]
-        best = max(best, _key(residuals[at] - above[at], at))
-    for step in range(most_steps):
+    for i in range(size):
+        above[i], below[i] = _subgradient_bounds(beta[i], low[i], high[i], epsilon)
+        diagonal[i] = gram[i, i]
+        best = max(best, _key(residuals[i] - above[i], i))
+    for step in range(max_steps):
         up = best & _PLACE
         top, up_row, own = residuals[up] - above[up], gram[up], diagonal[up]
         best, violated, least = _LEAST_KEY, False, np.float32(tolerance)
-        for at in range(size):
-            slope = top - (residuals[at] - below[at])
-            curvature = max(own + diagonal[at] - up_row[at] - up_row[at], _FLAT)
-            best = max(best, _key(slope * abs(slope) / curvature, at))
+        for i in range(size):
+            slope = top - (residuals[i] - below[i])
+            hessian = max(own + diagonal[i] - up_row[i] - up_row[i], _FLAT)
+            best = max(best, _key(slope * abs(slope) / hessian, i))
             violated |= slope > least
         if not violated:
             return step
@@ -65,14 +67,14 @@ def optimise_pairs(
         ceiling = high[up] if beta[up] >= 0 else 0.0
         floor = low[down] if beta[down] <= 0 else 0.0
         room_up, room_down = ceiling - beta[up], beta[down] - floor
-        curvature = max(own + diagonal[down] - up_row[down] - up_row[down], _FLAT)
-        move = min((top - (residuals[down] - below[down])) / curvature, room_up, room_down)
+        hessian = max(own + diagonal[down] - up_row[down] - up_row[down], _FLAT)
+        move = min((top - (residuals[down] - below[down])) / hessian, room_up, room_down)
         beta[up] = ceiling if move == room_up else beta[up] + move
         beta[down] = floor if move == room_down else beta[down] - move
-        for at in (up, down):
-            above[at], below[at] = _tolls(beta[at], low[at], high[at], epsilon)
+        for i in (up, down):
+            above[i], below[i] = _subgradient_bounds(beta[i], low[i], high[i], epsilon)
         best, moved = _LEAST_KEY, np.float32(move)
-        for at in range(size):
-            residuals[at] -= moved * (up_row[at] - down_row[at])
-            best = max(best, _key(residuals[at] - above[at], at))
-    return most_steps
+        for i in range(size):
+            residuals[i] -= moved * (up_row[i] - down_row[i])
+            best = max(best, _key(residuals[i] - above[i], i))
+    return max_steps

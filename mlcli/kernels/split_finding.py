@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, vector_helper
 from mlcli.kernels.intrinsics import add_four, add_one, add_two, bits_of, index
 from mlcli.kernels.trees import BINS, MISSING_BIN, mix, sort_by_key
@@ -17,16 +17,16 @@ HESSIAN = 0xFFFFFFFF
 
 
 @helper
-def add_outputs(target: Array, at: int, source: Array, start: int, outputs: int) -> None:
+def add_outputs(target: Array, i: int, source: Array, start: int, outputs: int) -> None:
     """The compiler's own SIMD loop takes longer to set up than a few classes take to add."""
     done = 0
     while done + 4 <= outputs:
-        add_four(target, at + done, source, start + done)
+        add_four(target, i + done, source, start + done)
         done += 4
     if outputs & 2:
-        add_two(target, at + done, source, start + done)
+        add_two(target, i + done, source, start + done)
     if outputs & 1:
-        add_one(target, at + outputs - 1, source, start + outputs - 1)
+        add_one(target, i + outputs - 1, source, start + outputs - 1)
 
 
 @helper
@@ -34,8 +34,8 @@ def sum_cells(cells: Array, total: Array) -> None:
     """Any one feature's cells sum to their leaf's gradients and Hessians."""
     for output in range(len(total)):
         total[output] = 0
-    for at in range(0, len(cells), len(total)):
-        add_outputs(total, 0, cells, at, len(total))
+    for i in range(0, len(cells), len(total)):
+        add_outputs(total, 0, cells, i, len(total))
 
 
 @helper
@@ -66,18 +66,18 @@ def _best_single_cut(
     A gain's bits sort as it does, and with a place as their last few the search runs in SIMD.
     """
     running = 0
-    for at in range(len(order)):
-        running += cells[index(order[at])]
-        lefts[at] = running
-    for at in range(len(tried) if len(tried) < len(order) else 0):
-        lefts[at] = lefts[index(tried[at])]
+    for i in range(len(order)):
+        running += cells[index(order[i])]
+        lefts[i] = running
+    for i in range(len(tried) if len(tried) < len(order) else 0):
+        lefts[i] = lefts[index(tried[i])]
     best, most = -1, (total & HESSIAN) - least
-    for at in range(len(tried)):
-        key = (bits_of(_gain(lefts[at], total, l2)) | (BINS - 1)) - at
-        on_left = float(np.int32(lefts[at]))
+    for i in range(len(tried)):
+        key = (bits_of(_gain(lefts[i], total, l2)) | (BINS - 1)) - i
+        on_left = float(np.int32(lefts[i]))
         best = max(best, key if (on_left >= least) & (on_left <= most) else -1)
-    at = ~best & (BINS - 1)
-    return (0.0, 0) if best < 0 else (_gain(lefts[at], total, l2), tried[at])
+    i = ~best & (BINS - 1)
+    return (0.0, 0) if best < 0 else (_gain(lefts[i], total, l2), tried[i])
 
 
 @helper
@@ -90,8 +90,8 @@ def _best_joint_cut(
     for output in range(outputs):
         left[output] = 0
     for cut in tried:
-        for at in range(done, cut + 1):
-            add_outputs(left, 0, cells, order[index(at)] * outputs, outputs)
+        for i in range(done, cut + 1):
+            add_outputs(left, 0, cells, order[index(i)] * outputs, outputs)
         done, (score, on_left) = cut + 1, _score(left, total, l2)
         if score > best and least <= on_left <= most:
             best, best_cut = score, cut
@@ -190,16 +190,16 @@ def route(
     else:
         order, count = scratch[4], bins
     lean = blanks = 0
-    for at in range(count):
+    for i in range(count):
         for output in range(outputs):
-            hessian = cells[order[at] * outputs + output] & HESSIAN
-            lean += hessian if at > cut else -hessian
-            blanks += hessian if order[at] == MISSING_BIN else 0
+            hessian = cells[order[i] * outputs + output] & HESSIAN
+            lean += hessian if i > cut else -hessian
+            blanks += hessian if order[i] == MISSING_BIN else 0
     # What this leaf never saw follows the larger side.
     for code in range(BINS):
         goes_right[code] = lean > 0
-    for at in range(count):
-        goes_right[order[at]] = at > cut
+    for i in range(count):
+        goes_right[order[i]] = i > cut
     if not is_category:
         goes_right[MISSING_BIN] = ordering if blanks else lean > 0
     for word in range(BINS // 64):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.intrinsics import index
 from mlcli.kernels.trees import CHILD, FEATURE, LEAF, MISSING_BIN, RULE
@@ -10,7 +10,7 @@ from mlcli.kernels.trees import CHILD, FEATURE, LEAF, MISSING_BIN, RULE
 # A large tree comes into the cache once for this many rows.
 WALKED_ROWS = 2048
 _SWEPT_ROWS = 256
-_MOST_SWEPT_NODES = 400
+_MAX_SWEPT_NODES = 400
 
 
 @helper
@@ -41,21 +41,21 @@ def _sweep(
         column, here = columns[index(feature), first:], np.uint32(node)
         left, right = np.uint32(nodes[index(node), CHILD]), np.uint32(nodes[index(node), CHILD] + 1)
         if rule == 0:
-            for at in range(len(reached)):
-                child = right if column[at] > cut else left
-                reached[at] = child if reached[at] == here else reached[at]
+            for i in range(len(reached)):
+                child = right if column[i] > cut else left
+                reached[i] = child if reached[i] == here else reached[i]
         elif rule == 1:
-            for at in range(len(reached)):
-                child = left if column[at] <= cut else right
-                reached[at] = child if reached[at] == here else reached[at]
+            for i in range(len(reached)):
+                child = left if column[i] <= cut else right
+                reached[i] = child if reached[i] == here else reached[i]
         else:
             subset = subsets[index(~rule)]
             word0, word1, word2, word3 = subset[0], subset[1], subset[2], subset[3]
-            for at in range(len(reached)):
-                bit = _bin_of(column[at], cut)
+            for i in range(len(reached)):
+                bit = _bin_of(column[i], cut)
                 word = (word3 if bit & 64 else word2) if bit & 128 else word1 if bit & 64 else word0
                 child = right if (word >> (bit & 63)) & 1 else left
-                reached[at] = child if reached[at] == here else reached[at]
+                reached[i] = child if reached[i] == here else reached[i]
 
 
 @helper
@@ -70,13 +70,13 @@ def _walk(
     places: Array,
 ) -> None:
     """Take the rows down a level at a time, so that their loads overlap."""
-    for at in range(len(reached)):
-        rows[at], places[at] = at, reached[at]
+    for i in range(len(reached)):
+        rows[i], places[i] = i, reached[i]
     active = len(reached)
     while active:
         kept = 0
-        for at in range(active):
-            row, node = rows[index(at)], places[index(at)]
+        for i in range(active):
+            row, node = rows[index(i)], places[index(i)]
             value = columns[index(nodes[node, FEATURE]), index(first + row)]
             rule = nodes[node, RULE]
             if rule >= 0:
@@ -106,23 +106,23 @@ def add_leaf_values(
     work: Array,
 ) -> None:
     """Add to totals[start:end] the value of the leaf that each row reaches in each tree."""
-    is_small = bounds[-1] - bounds[0] <= _MOST_SWEPT_NODES * (len(bounds) - 1)
+    is_small = bounds[-1] - bounds[0] <= _MAX_SWEPT_NODES * (len(bounds) - 1)
     block = _SWEPT_ROWS if is_small else WALKED_ROWS
     for first in range(start, end, block):
         reached = work[0, : end - first if end - first < block else block]
         for tree in range(len(bounds) - 1):
             root = bounds[tree]
-            for at in range(len(reached)):
-                reached[at] = root
+            for i in range(len(reached)):
+                reached[i] = root
             if is_small:
                 _sweep(columns, first, root, bounds[tree + 1], nodes, cuts, subsets, reached)
             elif nodes[root, FEATURE] != LEAF:
                 _walk(columns, first, nodes, cuts, subsets, reached, work[1], work[2])
             if values.shape[1] == 1:
-                for at in range(len(reached)):
-                    totals[index(first + at), 0] += values[index(nodes[reached[at], CHILD]), 0]
+                for i in range(len(reached)):
+                    totals[index(first + i), 0] += values[index(nodes[reached[i], CHILD]), 0]
             else:
-                for at in range(len(reached)):
-                    leaf = index(nodes[reached[at], CHILD])
+                for i in range(len(reached)):
+                    leaf = index(nodes[reached[i], CHILD])
                     for output in range(values.shape[1]):
-                        totals[index(first + at), output] += values[leaf, output]
+                        totals[index(first + i), output] += values[leaf, output]

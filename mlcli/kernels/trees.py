@@ -1,6 +1,6 @@
 """Binning, the layout of a tree, and what the growers share."""
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.intrinsics import STRETCH, count_below, index
 
@@ -22,9 +22,9 @@ def assign_bins(values: Array, edges: Array, ends: Array, bins: Array) -> None:
     """
     for row in range(len(values)):
         value = values[row]
-        at = STRETCH * count_below(ends, 0, value)
-        at += count_below(edges, at, value)
-        bins[row] = (at + 1) * (value == value)
+        i = STRETCH * count_below(ends, 0, value)
+        i += count_below(edges, i, value)
+        bins[row] = (i + 1) * (value == value)
 
 
 @helper
@@ -52,13 +52,13 @@ def partition(
 ) -> int:
     """Move the rows that go left to the front, keeping order, and return where the rest start."""
     left, right = start, start
-    for at in range(start, end):
-        row = rows[index(at)]
+    for i in range(start, end):
+        row = rows[index(i)]
         side = goes_right[column[row]]
         rows[index(left)] = row
         spare[index(right)] = row
         left += 1 - side
         right += side
-    for at in range(end - left):
-        rows[index(left + at)] = spare[index(start + at)]
+    for i in range(end - left):
+        rows[index(left + i)] = spare[index(start + i)]
     return left

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.engines.distances import squared_distances
 
 
@@ -34,3 +34,16 @@ class Silhouette:
         between = (sums / sizes).min(axis=1)
         scores = (between - within) / np.maximum(np.maximum(within, between), 1e-300)
         return float(np.average(scores * (counts[own] > 1), weights=self._weights))
+
+
+def adjusted_rand(counts: Array) -> float:
+    """How often two groupings agree on a pair of rows: 1 for always, and 0 for as by chance."""
+    both, first, second, every = (
+        float(np.sum(n * (n - 1) / 2))
+        for n in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
+    )
+    if not every:
+        return np.nan
+    expected = first * second / every
+    most = (first + second) / 2
+    return (both - expected) / (most - expected) if most > expected else 1.0

@@ -1,76 +1,89 @@
-"""Supervised outputs beside their targets, and the metrics of one target or several."""
+"""Pairing a model's outputs with the targets, and the metrics of one target or several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import RunFailed, UserError, quoted
-from mlcli.io.numbers import to_number
-from mlcli.io.target import Target
-from mlcli.metrics.predictions import NUMBER_METRICS, ORDER_METRICS, THRESHOLD_METRICS, Scored
-from mlcli.storage.model_file import Schema
+from mlcli.core.dataset import Dataset, split_outputs
+from mlcli.core.errors import RunFailed, UserError
+from mlcli.core.formatting import quote
+from mlcli.core.matrix import Array
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import choose_default_metric
 
 
-def score(schema: Schema, outputs: Array, tasks: Sequence[Dataset]) -> list[Scored]:
-    """For each target, its labelled rows."""
+def pair_with_targets(outputs: Array, data: Dataset) -> list[Predictions]:
+    """Make the predictions of each target, for the rows that have a value of it."""
     if not np.isfinite(outputs).all():
         raise RunFailed("The model's predictions are not finite.", "Try gentler settings.")
-    found = []
-    for target, values, task in zip(schema.targets, schema.by_target(outputs), tasks, strict=True):
-        scored, blank = Scored(values, task.y, target, task.weights), np.isnan(task.y)
-        if blank.all():
-            raise UserError(f"No row to be scored has a value for {quoted(target.column)}.")
-        found.append(scored.take(np.flatnonzero(~blank)) if blank.any() else scored)
-    return found
+    paired = []
+    for single, values in zip(
+        data.split_by_target(), split_outputs(outputs, data.targets), strict=True
+    ):
+        (target,), present = single.targets, single.has_target
+        if not present.any():
+            raise UserError(f"No row to be scored has a value for {quote(target.column)}.")
+        predictions = Predictions(
+            values, single.y, target, single.weights, None, data.groups, data.time
+        )
+        paired.append(predictions if present.all() else predictions.take(np.flatnonzero(present)))
+    return paired
 
 
-def baseline_of(scored: Scored, train: Dataset) -> Scored:
-    """The same rows, with the train mean or class shares for every one."""
-    return constant(scored, train.labelled().prior)
+def compute_priors(train: Dataset) -> tuple[Array, ...]:
+    """Compute each target's best constant prediction."""
+    return tuple(single.drop_unlabelled().prior for single in train.split_by_target())
 
 
-def constant(scored: Scored, prior: Array) -> Scored:
-    return replace(scored, outputs=np.broadcast_to(prior, scored.outputs.shape), threshold=None)
+def make_baselines(
+    predictions: Sequence[Predictions], priors: Sequence[Array]
+) -> list[Predictions]:
+    """Predict the same rows with a constant for each target."""
+    return [
+        replace(own, outputs=np.broadcast_to(prior, own.outputs.shape), threshold=None)
+        for own, prior in zip(predictions, priors, strict=True)
+    ]
 
 
-def merged_metrics(scored: Sequence[Scored], baselines: Sequence[Scored]) -> dict[str, Any]:
-    """One target's metrics; or each target's by name, with their mean cost over the baseline's."""
-    each = [part.metrics() for part in scored]
+def compute_metrics(
+    predictions: Sequence[Predictions], baselines: Sequence[Predictions]
+) -> dict[str, Any]:
+    """Compute the metrics. Several targets get theirs by name, and a mean relative cost."""
+    each = [own.metrics() for own in predictions]
     if len(each) == 1:
         return each[0]
     ratios = []
     for metrics, baseline in zip(each, baselines, strict=True):
-        cost = "log_loss" if baseline.target.classes else "rmse"
+        cost = choose_default_metric(metrics)
         ratios.append(metrics[cost] / (baseline.metrics()[cost] or np.nan))
-    named = {part.target.column: metrics for part, metrics in zip(scored, each, strict=True)}
+    named = {own.target.column: metrics for own, metrics in zip(predictions, each, strict=True)}
     return {**named, "relative_cost": float(np.mean(ratios))}
 
 
-def headline_metrics(target: Target, by_order: bool = False) -> Sequence[str]:
-    if not target.classes:
-        return NUMBER_METRICS
-    if target.positive is not None:
-        return ("accuracy", "precision", "recall", "f1", "roc_auc", "log_loss")
-    if by_order and target.ordered:
-        return ("accuracy", *ORDER_METRICS, "log_loss")
-    return ("accuracy", "balanced_accuracy", "f1", "log_loss")
+def pool_predictions(folds: Sequence[Predictions]) -> Predictions:
+    """Concatenate the predictions of one target in several folds."""
+    if len(folds) == 1:
+        return folds[0]
+    names = [
+        name
+        for name in ("outputs", "y", "weights", "groups", "time")
+        if getattr(folds[0], name) is not None
+    ]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(fold, name) for fold in folds]) for name in names
+    }
+    return replace(folds[0], **arrays)
 
 
-def chosen_threshold(
-    schema: Schema, text: str | None, otherwise: float | None = None
-) -> float | None:
-    """The threshold that the user typed, if any."""
-    if text is None:
-        return otherwise
-    if len(schema.targets) > 1 or schema.targets[0].positive is None:
-        raise UserError("--threshold needs one target with two classes.")
-    value = to_number(text)
-    if value is None or not 0 <= value <= 1:
-        raise UserError(
-            f"--threshold must be from 0 to 1, not {quoted(text)}.",
-            f"`train` can also choose it on dev, by {', '.join(THRESHOLD_METRICS)}.",
+def flatten_metrics(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """With several targets, a metric is called TARGET.METRIC."""
+    flat: dict[str, float] = {}
+    for name, value in metrics.items():
+        flat |= (
+            {f"{name}.{k}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
         )
-    return value
+    return flat

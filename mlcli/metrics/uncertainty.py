@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.metrics.predictions import Scored, as_cost
+from mlcli.core.matrix import Array
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import get_metric
 
 Z95 = 1.96
 _RESAMPLES = 300
-_MOST_RESAMPLED_CELLS = 20_000
+_MAX_RESAMPLED_CELLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Estimate:
         return self.mean > errors * self.error
 
 
-def _subsample(scored: Scored) -> Array:
+def _subsample(scored: Predictions) -> Array:
     """Large parts are resampled on a share of their rows, and the spread is scaled by √share."""
-    most = max(2000, _MOST_RESAMPLED_CELLS // scored.outputs.shape[1])
+    most = max(2000, _MAX_RESAMPLED_CELLS // scored.outputs.shape[1])
     if len(scored) <= most:
         return np.arange(len(scored))
     return np.random.default_rng(0).choice(len(scored), most, replace=False)
@@ -45,16 +46,16 @@ def _draws(rows: int) -> Iterator[Array]:
     return (np.bincount(rng.integers(rows, size=rows), None, rows) for _ in range(_RESAMPLES))
 
 
-def intervals(scored: Scored) -> dict[str, tuple[float, float]]:
+def compute_intervals(scored: Predictions) -> dict[str, tuple[float, float]]:
     """95% intervals: Wilson's for plain proportions, and the bootstrap's for the rest."""
     sample = scored.take(_subsample(scored))
     shrink = math.sqrt(len(sample) / len(scored))
     resampled = [sample.metrics(draw) for draw in _draws(len(sample))]
-    whole, centre, found = scored.metrics(), sample.metrics(), {}
+    whole, center, found = scored.metrics(), sample.metrics(), {}
     for name, value in whole.items():
         values = np.array([metrics[name] for metrics in resampled])
         if len(values := values[np.isfinite(values)]):
-            low, high = value + shrink * (np.quantile(values, [0.025, 0.975]) - centre[name])
+            low, high = value + shrink * (np.quantile(values, [0.025, 0.975]) - center[name])
             found[name] = (float(low), float(high))
     # A bootstrap of rows that are all right would claim certainty.
     positive = scored.target.positive
@@ -63,11 +64,11 @@ def intervals(scored: Scored) -> dict[str, tuple[float, float]]:
         among |= {"precision": scored.predicted == positive, "recall": scored.labels == positive}
     for name, rows in among.items():
         if (weights := scored.weights[rows]).any():
-            found[name] = wilson(whole[name], weights.sum() ** 2 / (weights @ weights))
+            found[name] = wilson_interval(whole[name], weights.sum() ** 2 / (weights @ weights))
     return found
 
 
-def wilson(share: float, count: float) -> tuple[float, float]:
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
     pull = Z95**2 / count
     reach = math.sqrt(max(share * (1 - share), 0) * pull + pull**2 / 4)
     return max(share + pull / 2 - reach, 0) / (1 + pull), min(
@@ -75,7 +76,7 @@ def wilson(share: float, count: float) -> tuple[float, float]:
     )
 
 
-def is_tied(best: Scored, other: Scored, metric: str) -> bool:
+def is_tied(best: Predictions, other: Predictions, metric: str) -> bool:
     """Whether a paired test at 5% fails to tell `other` from `best` on the same rows."""
     mine, theirs = best.row_costs(metric), other.row_costs(metric)
     if mine is not None and theirs is not None:
@@ -87,5 +88,5 @@ def is_tied(best: Scored, other: Scored, metric: str) -> bool:
     )
     gaps = gaps[np.isfinite(gaps)]
     error = float(gaps.std()) * math.sqrt(len(rows) / len(best)) if len(gaps) else math.inf
-    gap = as_cost(metric, other.metrics()[metric] - best.metrics()[metric])
+    gap = get_metric(metric).to_cost(other.metrics()[metric] - best.metrics()[metric])
     return not Estimate(gap, error).exceeds(Z95)

@@ -1,81 +1,117 @@
-"""Scores from K folds of train+dev."""
+"""Cross-validation. A holdout is the case of one fold, so every supervised score is made here."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mlcli.core import registry
-from mlcli.core.errors import UserError
-from mlcli.core.learner import Learner, Model
-from mlcli.metrics.predictions import Scored
-from mlcli.metrics.scoring import baseline_of, merged_metrics, score
-from mlcli.model_selection.session import Session, timed
-from mlcli.tasks.base import Family
-from mlcli.tasks.run import Prepared, Run
-from mlcli.tasks.supervised.task import Supervised, fit_model, scored_train_rows
-from mlcli.tasks.table_splits import Experiment
+from mlcli.core.dataset import Dataset
+from mlcli.core.fitting import FitContext, FitResult
+from mlcli.core.learner import BaseLearner
+from mlcli.core.timing import measure_time
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.scoring import (
+    compute_metrics,
+    compute_priors,
+    make_baselines,
+    pair_with_targets,
+    pool_predictions,
+)
+from mlcli.preprocessing.pipeline import predict_validation
 
-# By part, then by target.
-Scores = dict[str, list[Scored]]
+
+@dataclass(frozen=True)
+class Fold:
+    train: Dataset
+    valid: Dataset | None
+    # Whether `valid` is a dev set, which may guide the fit. If not, a learner that stops early
+    # does so on a holdout of `train`.
+    may_tune: bool = False
 
 
-def fold_scores(
-    family: Family[Any],
-    prepared: Prepared,
-    learner: Learner[Model],
-    session: Session,
-    deadline: float,
-    seconds: dict[str, float],
-    parts: Sequence[str] = ("train", "dev"),
-) -> Iterator[tuple[Scores, Scores]]:
-    """For each fold, the model's scores and the baseline's.
+@dataclass(frozen=True)
+class CVResult:
+    """The fit of each fold, and their pooled predictions."""
 
-    A fold's fit gets no dev rows, so one that stops early does so on a share of its own train rows.
-    """
-    if not isinstance(family, Supervised) or not isinstance(prepared, Experiment):
-        raise UserError("--cv needs a supervised task.")
-    count = prepared.config.cv or 0
-    for number, fold in enumerate(prepared.folds(count), 1):
-        label = f"{registry.name_of(learner)}, fold {number}"
-        context = session.context(prepared.config, label, deadline)
-        with timed(seconds, "fit"):
-            model = fit_model(fold, learner, fold.train, [], context)
-        with timed(seconds, "score"):
-            rows = {"train": scored_train_rows(fold, learner.most_scored // count), "dev": fold.dev}
-            scored = {
-                p: score(fold.table_schema, model.predict(rows[p][0].x), rows[p]) for p in parts
-            }
-        yield scored, {part: [*map(baseline_of, scored[part], fold.train)] for part in parts}
+    fits: tuple[FitResult[Any], ...]
+    # By part (train, dev), and then by target. The dev predictions are out of fold.
+    predictions: dict[str, list[Predictions]]
+    # The same rows, predicted with the mean or the class frequencies of their fold's training rows.
+    baselines: dict[str, list[Predictions]]
+    seconds: dict[str, float]
+
+    def with_threshold(self, threshold: float | None) -> "CVResult":
+        if threshold is None:
+            return self
+        parts = self.predictions.items()
+        return replace(
+            self,
+            predictions={
+                part: [replace(p, threshold=threshold) for p in own] for part, own in parts
+            },
+        )
+
+    def compute_metrics(self) -> dict[str, dict[str, Any]]:
+        return {
+            part: compute_metrics(own, self.baselines[part])
+            for part, own in self.predictions.items()
+        }
+
+    def compute_baseline(self) -> dict[str, Any]:
+        """Compute the baseline's metrics, on the validation rows if there are any."""
+        baselines = self.baselines.get("dev") or self.baselines["train"]
+        return compute_metrics(baselines, baselines)
 
 
 def cross_validate(
-    family: Family[Any],
-    prepared: Prepared,
-    learner: Learner[Model],
-    session: Session,
-    run: Run,
-    deadline: float,
-) -> Run:
-    """`run` with the scores of all folds' predictions, pooled."""
-    seconds: dict[str, float] = {}
-    folds = list(fold_scores(family, prepared, learner, session, deadline, seconds))
-    pooled = {part: _pooled([own[part] for own, _ in folds], run.threshold) for part in folds[0][0]}
-    plain = {part: _pooled([own[part] for _, own in folds], None) for part in pooled}
-    metrics = {part: merged_metrics(pooled[part], plain[part]) for part in pooled}
-    baseline = merged_metrics(plain["dev"], plain["dev"])
-    return replace(run, scored=pooled, metrics=metrics, baseline=baseline, seconds=seconds)
+    learner: BaseLearner[Any],
+    folds: Iterable[Fold],
+    make_context: Callable[[int], FitContext],
+    max_train_rows: int = 0,
+    seed: int = 0,
+) -> CVResult:
+    """Fit `learner` to each fold, and pool the predictions.
+
+    `make_context` is given the fold's number, from 1. Train predictions are made for a sample of
+    at most `max_train_rows` rows a fold, which `seed` fixes.
+    """
+    results, seconds = [], dict[str, float]()
+    for number, fold in enumerate(folds, 1):
+        context = make_context(number)
+        with measure_time(seconds, "fit"):
+            fit = learner.fit(fold.train, fold.valid if fold.may_tune else None, context)
+        with measure_time(seconds, "score"):
+            results.append(score_fold(fit, fold, max_train_rows, seed))
+    return CVResult(
+        tuple(result.fits[0] for result in results),
+        _pool([result.predictions for result in results]),
+        _pool([result.baselines for result in results]),
+        seconds,
+    )
 
 
-def _pooled(folds: Sequence[Sequence[Scored]], threshold: float | None) -> list[Scored]:
-    return [
-        Scored(
-            np.vstack([part.outputs for part in parts]),
-            np.concatenate([part.y for part in parts]),
-            parts[0].target,
-            np.concatenate([part.weights for part in parts]),
-            threshold,
-        )
-        for parts in zip(*folds, strict=True)
-    ]
+def score_fold(fit: FitResult[Any], fold: Fold, max_train_rows: int, seed: int) -> CVResult:
+    """Predict the rows of one fold with its fit."""
+    predictions, priors = {}, compute_priors(fold.train)
+    if max_train_rows:
+        sample = _sample_labelled(fold.train, max_train_rows, seed)
+        predictions["train"] = pair_with_targets(fit.model.predict(sample.x), sample)
+    if fold.valid is not None:
+        predictions["dev"] = pair_with_targets(predict_validation(fit, fold.valid), fold.valid)
+    baselines = {part: make_baselines(own, priors) for part, own in predictions.items()}
+    return CVResult((fit,), predictions, baselines, {})
+
+
+def _sample_labelled(data: Dataset, max_rows: int, seed: int) -> Dataset:
+    rows = np.flatnonzero(data.has_target)
+    if len(rows) > max_rows:
+        rows = np.sort(np.random.default_rng(seed).choice(rows, max_rows, replace=False))
+    return data if len(rows) == len(data) else data.take(rows)
+
+
+def _pool(folds: Sequence[dict[str, list[Predictions]]]) -> dict[str, list[Predictions]]:
+    return {
+        part: [*map(pool_predictions, zip(*(fold[part] for fold in folds), strict=True))]
+        for part in folds[0]
+    }

@@ -1,65 +1,61 @@
-"""Where jobs run: in this process, in local worker processes, or on a Dask cluster.
+"""Executors, which run jobs in this process, in local worker processes, or on a Dask cluster.
 
-A job is a picklable function of a Session. All three kinds of worker run it through `_perform`.
+Each worker receives the data once, and hands it to every job that it runs.
+
 """
 
 import logging
+import math
 import multiprocessing
 import os
-import secrets
 import signal
 import sys
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from mlcli import __version__
 from mlcli.core.errors import RunFailed, TimedOut, UserError
-from mlcli.core.resources import processors
-from mlcli.io import content
-from mlcli.model_selection.session import Session
-from mlcli.workflows import memory
-from mlcli.workflows.config import Config
+from mlcli.core.parallel import limit_threads
+from mlcli.core.resources import count_processors
+from mlcli.core.specs import ResourceSpec
+from mlcli.model_selection.session import Progress, Session, ignore_progress
 
 K = TypeVar("K")
 R = TypeVar("R")
-Job = Callable[[Session], R]
+
 
 _CONNECT_SECONDS = 3
 _WORKER_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Shared:
-    """What all jobs of one command have in common."""
-
-    # Names the command, so that a worker knows when what it remembers still holds.
-    token: str = field(default_factory=lambda: secrets.token_hex(8))
-    # The files that workers cannot read for themselves.
-    files: Mapping[str, bytes] = field(default_factory=dict)
-
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        with content.supplying(self.files), memory.remembering(self.token):
-            yield
+class Job(Generic[R]):
+    # A picklable function of the executor's data and a session.
+    work: Callable[[Any, Session], R]
+    # How long it may take from when it starts, and on how many threads.
+    seconds: float = math.inf
+    threads: int | None = None
 
 
-def _perform(job: Job[R], shared: Shared, session: Session | None = None) -> R | UserError:
+def _perform(job: Job[R], data: Any, progress: Progress = ignore_progress) -> R | UserError:
+    deadline = time.monotonic() + job.seconds
     try:
-        with shared.applied():
-            return job(session or Session())
+        with limit_threads(job.threads):
+            return job.work(data, Session(progress, deadline))
     except UserError as error:
         return error
     except MemoryError:
         return RunFailed("Out of memory.")
 
 
-class Workers(ABC):
+class Executor(ABC):
     size = 1
 
     @abstractmethod
@@ -98,36 +94,36 @@ def _outcome(future: Any) -> Any:
         return RunFailed(f"Its worker failed: {type(error).__name__}: {error}")
 
 
-class _ThisProcess(Workers):
-    def __init__(self, shared: Shared, session: Session) -> None:
-        self._shared, self._session = shared, session
+class _SerialExecutor(Executor):
+    def __init__(self, data: Any, progress: Progress) -> None:
+        self._data, self._progress = data, progress
 
     def _submit(self, job: Job[R], timeout: float | None) -> Any:
         future: futures.Future[Any] = futures.Future()
-        future.set_result(_perform(job, self._shared, Session(self._session.progress)))
+        future.set_result(_perform(job, self._data, self._progress))
         return future
 
 
-class _LocalProcesses(Workers):
-    def __init__(self, shared: Shared, count: int) -> None:
+class _ProcessExecutor(Executor):
+    def __init__(self, data: Any, count: int) -> None:
         from pebble import ProcessPool
 
         # A forked worker starts at once, with the libraries and the table already in memory.
         method: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self.size = count
         self.pool: Any = ProcessPool(
-            count, initializer=_start_worker, initargs=[shared], context=method
+            count, initializer=_start_worker, initargs=[data], context=method
         )
 
     def _submit(self, job: Job[R], timeout: float | None) -> Any:
         return self.pool.schedule(_perform_locally, [job], timeout=timeout)
 
 
-_inherited: list[Shared] = []
+_inherited: list[Any] = []
 
 
-def _start_worker(shared: Shared) -> None:
-    _inherited.append(shared)
+def _start_worker(data: Any) -> None:
+    _inherited.append(data)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.getLogger("mlcli").disabled = True
     parent = multiprocessing.parent_process()
@@ -144,8 +140,8 @@ def _perform_locally(job: Job[R]) -> R | UserError:
     return _perform(job, _inherited[-1])
 
 
-class _Cluster(Workers):
-    def __init__(self, client: Any, shared: Shared) -> None:
+class _DaskExecutor(Executor):
+    def __init__(self, client: Any, data: Any) -> None:
         self._client = client
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
@@ -159,12 +155,12 @@ class _Cluster(Workers):
             raise UserError(
                 f"Every worker needs mlcli {__version__}; they have {', '.join(versions)}."
             )
-        # Each worker gets the files once. One that joins later gets them from another.
-        self._shared = client.scatter([shared], broadcast=True, hash=False)[0]
+        # Each worker gets the data once. One that joins later gets them from another.
+        self._data = client.scatter([data], broadcast=True, hash=False)[0]
         self.size = sum(client.nthreads().values())
 
     def _submit(self, job: Job[R], timeout: float | None) -> Any:
-        return self._client.submit(_perform, job, self._shared, pure=False)
+        return self._client.submit(_perform, job, self._data, pure=False)
 
     def _first_done(self, running: Collection[Any]) -> Iterable[Any]:
         from distributed import as_completed
@@ -177,44 +173,33 @@ def _installed_version() -> str:
     return __version__
 
 
-def share_files(configs: Iterable[Config]) -> Shared:
-    """Standard input can be read only once, and a cluster's workers cannot read our disk."""
-    needed = {
-        path
-        for config in configs
-        for path in (config.data, config.dev, config.test)
-        if path and (config.scheduler or path == content.STANDARD_INPUT)
-    }
-    return Shared(files={path: content.raw_bytes(path) for path in needed})
-
-
 @contextmanager
-def open_workers(
-    config: Config, shared: Shared, session: Session, jobs: int = 0
-) -> Iterator[Workers]:
+def open_executor(
+    resources: ResourceSpec, data: Any, progress: Progress, jobs: int = 0
+) -> Iterator[Executor]:
     """The cluster if there is one; else a process per core, up to `jobs`; else this process."""
-    if config.scheduler:
-        with _client(config.scheduler) as client:
+    if resources.scheduler:
+        with _client(resources.scheduler) as client:
             try:
-                yield _Cluster(client, shared)
+                yield _DaskExecutor(client, data)
             except (OSError, futures.CancelledError):
                 raise RunFailed(
-                    f"Lost the scheduler {config.scheduler}, or all of its workers.",
+                    f"Lost the scheduler {resources.scheduler}, or all of its workers.",
                     "Runs that finished are kept.",
                 ) from None
     elif jobs:
-        workers = _LocalProcesses(shared, min(jobs, cores(config)))
+        executor = _ProcessExecutor(data, min(jobs, count_workers(resources)))
         try:
-            yield workers
+            yield executor
         finally:
-            workers.pool.stop()
-            workers.pool.join()
+            executor.pool.stop()
+            executor.pool.join()
     else:
-        yield _ThisProcess(shared, session)
+        yield _SerialExecutor(data, progress)
 
 
-def cores(config: Config) -> int:
-    return min(config.threads or processors(), processors())
+def count_workers(resources: ResourceSpec) -> int:
+    return min(resources.threads or count_processors(), count_processors())
 
 
 def _client(address: str) -> Any:
@@ -224,8 +209,6 @@ def _client(address: str) -> Any:
         raise UserError(
             "--scheduler needs Dask.", "Install the extra: pip install '.[cluster]'"
         ) from None
-    for name in ("distributed", "tornado"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         # Security() takes certificates from Dask's own configuration.
         return Client(address, timeout=_CONNECT_SECONDS, security=Security(), set_as_default=False)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.errors import UserError, quoted
-from mlcli.core.params import checked, declared, identifier, split_values
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import quote
+from mlcli.core.params import get_settings, normalize_key, split_values, validate_settings
 
 _STEPS = 13
 _ATTEMPTS = 50
@@ -24,6 +25,8 @@ class Trial:
     status: str = "ok"
     # The cost after each stage that it ran; lower is better.
     costs: list[float] = field(default_factory=list)
+    # Its validation score, if it ran every stage.
+    score: float | None = None
     seconds: float = 0.0
     reason: str = ""
     # Its settings with the automatic ones filled in, which is where the next step starts from.
@@ -34,13 +37,13 @@ class Trial:
         return self.costs[-1] if self.status == "ok" and self.costs else math.inf
 
 
-def search_space(
+def make_search_space(
     algorithm: str, fixed: Mapping[str, Any], ranges: Mapping[str, Any] | None
 ) -> dict[str, list[Any]]:
     """The user's ranges, or else the declared ones of the settings that are not fixed."""
-    kind = registry.learner_type(algorithm)
+    kind = registry.get_learner_type(algorithm)
     if ranges is None:
-        rules = declared(kind).items()
+        rules = get_settings(kind).items()
         return {
             name: list(rule.setting.tune)
             for name, rule in rules
@@ -48,27 +51,31 @@ def search_space(
         }
     space = {}
     for name, given in ranges.items():
-        values = given if isinstance(given, list) else _values_in(str(given), algorithm, name)
+        values = (
+            list(given)
+            if isinstance(given, list | tuple | range)
+            else _values_in(str(given), algorithm, name)
+        )
         if not values:
             raise UserError(f"The range of {name} is empty.")
         converted = (
-            checked(kind, {name: value}, "setting").get(identifier(name), value) for value in values
+            validate_settings(kind, {name: value}, "setting").get(normalize_key(name), value)
+            for value in values
         )
-        space[identifier(name)] = list(dict.fromkeys(converted))
+        space[normalize_key(name)] = list(dict.fromkeys(converted))
     return space
 
 
 def _values_in(text: str, algorithm: str, name: str) -> list[Any]:
     if ".." not in text:
         return split_values(text)
-    kind = registry.learner_type(algorithm)
+    kind = registry.get_learner_type(algorithm)
     low, high = (
-        checked(kind, {name: end}, "setting").get(identifier(name)) for end in text.split("..", 1)
+        validate_settings(kind, {name: end}, "setting").get(normalize_key(name))
+        for end in text.split("..", 1)
     )
     if not (isinstance(low, int | float) and isinstance(high, int | float) and low < high):
-        raise UserError(
-            f"The range {quoted(text)} of {name} must go from a number to a larger one."
-        )
+        raise UserError(f"The range {quote(text)} of {name} must go from a number to a larger one.")
     # A range over orders of magnitude is searched evenly in its logarithm.
     values = (np.geomspace if 0 < 10 * low <= high else np.linspace)(low, high, _STEPS)
     return [round(value) if isinstance(low, int) else float(f"{value:.3g}") for value in values]
@@ -83,7 +90,7 @@ def propose(
         if spaces[trial.algorithm] and trial.resolved:
             leaders.setdefault(trial.algorithm, trial)
     seen = {_key(t.algorithm, params) for t in trials for params in (t.params, _pinned(t, spaces))}
-    for attempt in range(_ATTEMPTS * bool(leaders)):
+    for attempt in range(_ATTEMPTS if leaders else 0):
         parent = list(leaders.values())[(rng.geometric(0.45) - 1) % len(leaders)]
         space, params = spaces[parent.algorithm], _pinned(parent, spaces)
         changes = min(len(space), int(rng.geometric(0.5)) + attempt // 10)

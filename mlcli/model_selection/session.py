@@ -1,42 +1,46 @@
-"""What one command shares among its fits: the clock, the threads and the progress display."""
+"""The progress display and the deadline that the fits of one job share."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
-import numpy as np
+from mlcli.core.fitting import FitContext
+from mlcli.core.parallel import limit_threads
+from mlcli.core.specs import ResourceSpec
 
-from mlcli.core.monitor import FitContext
-from mlcli.core.parallel import set_threads
-from mlcli.workflows.config import Config
+# Takes a label, the steps done, and their total (0 if unknown).
+Progress: TypeAlias = Callable[[str, int, int], None]
 
-Progress = Callable[[str, int, int], None]
+
+def ignore_progress(label: str, done: int, total: int) -> None:
+    """Progress that nobody displays."""
 
 
 @dataclass(frozen=True)
 class Session:
-    progress: Progress = lambda label, done, total: None
-    started: float = field(default_factory=time.monotonic)
+    progress: Progress = ignore_progress
+    # When fitting must end, and when a final refit must, by `time.monotonic`.
+    deadline: float = math.inf
+    refit_deadline: float = math.inf
 
-    def deadline(self, config: Config) -> float:
-        """When fitting must end, leaving time for any refit, and for scoring and saving."""
-        return self.started + (0.4 if config.refit else 0.9) * (config.time_limit or math.inf)
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
 
-    def context(self, config: Config, label: str, deadline: float = math.inf) -> FitContext:
-        set_threads(config.threads)
+    def make_context(self, seed: int, label: str, deadline: float | None = None) -> FitContext:
         self.progress(label, 0, 0)
-        rng = np.random.default_rng([config.seed, 1])
-        limit = min(deadline, self.deadline(config))
-        return FitContext(rng, None, limit, partial(self.progress, label))
+        return FitContext.from_seed(seed, deadline or self.deadline, partial(self.progress, label))
 
 
 @contextmanager
-def timed(seconds: dict[str, float], name: str) -> Iterator[None]:
-    start = time.perf_counter()
-    try:
-        yield
-    finally:
-        seconds[name] = round(seconds.get(name, 0) + time.perf_counter() - start, 4)
+def open_session(
+    resources: ResourceSpec, progress: Progress, refit: bool = False
+) -> Iterator[Session]:
+    """Start the clock and limit the threads. The deadlines leave time for scoring and saving."""
+    now, limit = time.monotonic(), resources.time_limit or math.inf
+    with limit_threads(resources.threads):
+        yield Session(progress, now + (0.4 if refit else 0.9) * limit, now + 0.9 * limit)

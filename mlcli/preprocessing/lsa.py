@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset, Feature
-from mlcli.core.learner import Model
+from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.matrix import Array
+from mlcli.core.model import Transformer
 from mlcli.engines.linear import principal_axes
 
 # Directions beyond those wanted, and rounds of power iteration.
@@ -15,29 +16,29 @@ _LENGTH = 2.0
 
 
 @dataclass(frozen=True)
-class Topics(Model):
+class LatentSemanticAnalysis(Transformer):
     """Replaces the last columns, which are words, by their direction in the space of `axes`."""
 
     axes: Array
     origin: Array
 
-    def predict(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         first = x.shape[1] - len(self.axes)
         topics = x[:, first:] @ self.axes - self.origin
         length = np.linalg.norm(topics, axis=1, keepdims=True)
         return np.hstack([x[:, :first], topics * (_LENGTH / np.maximum(length, 1e-12))])
 
     def describe(self, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
-        names = [f"topic {at + 1}" for at in range(len(self.origin))]
+        names = [f"topic {i + 1}" for i in range(len(self.origin))]
         return (*features[: -len(self.axes)], *(Feature(name, name) for name in names))
 
 
-def fit_topics(data: Dataset, count: int, rng: np.random.Generator) -> Topics:
+def fit_lsa(data: Dataset, count: int, rng: np.random.Generator) -> LatentSemanticAnalysis:
     """The leading axes of the words of a design matrix, each divided by the root of its total.
 
     Without that division, which is spectral clustering's, the axes follow the commonest words.
     """
-    words = data.x[:, data.columns_of("word")[0] :]
+    words = data.x[:, data.find_columns("word")[0] :]
     totals = words.sum(axis=0)
     damping = 1 / np.sqrt(totals + 0.25 * totals.mean())
     scaled = ((words - totals / len(words)) * damping).astype(np.float32)
@@ -47,12 +48,12 @@ def fit_topics(data: Dataset, count: int, rng: np.random.Generator) -> Topics:
         # The first axis to be left out shows how much of each variance is noise, to be taken off.
         axes = axes[:, :count] * np.sqrt(np.maximum(1 - variances[-1] / variances[:count], 1e-3))
     axes = damping[:, None] * axes
-    return Topics(axes, totals / len(words) @ axes)
+    return LatentSemanticAnalysis(axes, totals / len(words) @ axes)
 
 
-def leading_axes(centred: Array, count: int, rng: np.random.Generator) -> Array:
+def leading_axes(centered: Array, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` principal axes as columns, from a random subspace that is drawn to them."""
-    basis = rng.normal(size=(centred.shape[1], count + _SPARE)).astype(centred.dtype)
+    basis = rng.normal(size=(centered.shape[1], count + _SPARE)).astype(centered.dtype)
     for _ in range(_ROUNDS):
-        basis = np.linalg.qr(((centred @ basis).T @ centred).T)[0]
-    return np.asarray(basis @ principal_axes((centred @ basis).astype(float))[1][:, :count])
+        basis = np.linalg.qr(((centered @ basis).T @ centered).T)[0]
+    return np.asarray(basis @ principal_axes((centered @ basis).astype(float))[1][:, :count])

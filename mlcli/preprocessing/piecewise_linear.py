@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
+from mlcli.core.dataset import Dataset
 from mlcli.core.limits import require_memory
+from mlcli.core.matrix import Array
+from mlcli.core.model import Transformer
 from mlcli.core.parallel import map_blocks
 from mlcli.engines.column_stats import column_statistics
 
 _SAMPLE_ROWS = 10_000
 # No number ends up farther than this many deviations from its mean.
 _REACH = 3.0
-_RAMP_HEIGHT = 0.7
+_SEGMENT_HEIGHT = 0.7
 # From this many numbers, those that are mostly blank paper are scaled as pixels are.
 _WIDE = 200
 # Standardised, a pixel that is inked half of the time spans about this much.
@@ -21,14 +22,14 @@ _PIXEL_RANGE = 2.0
 
 
 @dataclass(frozen=True)
-class Ramps(Model):
+class PiecewiseLinearEncoder(Transformer):
     """Each feature as gain × d/√(1 + (d/reach)²), d being its distance from the centre.
 
     Then come the ramps: ramp i rises as feature `sources[i]` goes from `lows[i]` to `highs[i]`.
     With them a network can bend sharply along one feature, as trees do.
     """
 
-    centre: Array
+    center: Array
     reach: Array
     gain: Array
     sources: Array
@@ -37,14 +38,14 @@ class Ramps(Model):
     # Each ramp starts this far along, so that its mean is 0.
     middles: Array
 
-    def predict(self, x: Array) -> Array:
-        plain, width = len(self.centre), len(self.centre) + len(self.sources)
+    def transform(self, x: Array) -> Array:
+        plain, width = len(self.center), len(self.center) + len(self.sources)
         require_memory(4 * width * len(x), "The network's inputs", "Try --set bins=1.")
         out = np.empty((len(x), width), np.float32)
-        slopes = _RAMP_HEIGHT / (self.highs - self.lows)
+        slopes = _SEGMENT_HEIGHT / (self.highs - self.lows)
 
         def encode(rows: slice) -> None:
-            distance = x[rows] - self.centre
+            distance = x[rows] - self.center
             out[rows, :plain] = self.gain * distance / np.sqrt(1 + (distance / self.reach) ** 2)
             along = np.clip(x[rows, self.sources], self.lows, self.highs)
             out[rows, plain:] = (along - self.middles) * slopes
@@ -53,11 +54,17 @@ class Ramps(Model):
         return out
 
 
-def fit_ramps(data: Dataset, bins: int, rng: np.random.Generator) -> Ramps:
-    x, numbers = data.sample(_SAMPLE_ROWS, rng).x, data.columns_of("number")
-    centre, reach, gain = np.zeros(data.width), np.full(data.width, np.inf), np.ones(data.width)
+def fit_piecewise_linear(
+    data: Dataset, bins: int, rng: np.random.Generator
+) -> PiecewiseLinearEncoder:
+    x, numbers = data.sample(_SAMPLE_ROWS, rng).x, data.find_columns("number")
+    center, reach, gain = (
+        np.zeros(data.n_features),
+        np.full(data.n_features, np.inf),
+        np.ones(data.n_features),
+    )
     found = column_statistics(data.x, numbers)
-    centre[numbers] = found.mean
+    center[numbers] = found.mean
     # A feature that was constant has untrained weights, and this keeps it silent.
     reach[numbers] = np.maximum(_REACH * found.deviation, 1e-9)
     ordered = np.sort(x[:, numbers], axis=0)
@@ -73,4 +80,4 @@ def fit_ramps(data: Dataset, bins: int, rng: np.random.Generator) -> Ramps:
     column, place = np.nonzero(rises & (rises.sum(axis=1, keepdims=True) > 1))
     sources, lows, highs = numbers[column], edges[column, place], edges[column, place + 1]
     middles = np.clip(x[:, sources], lows, highs).mean(axis=0)
-    return Ramps(centre, reach, gain, sources, lows, highs, middles)
+    return PiecewiseLinearEncoder(center, reach, gain, sources, lows, highs, middles)

@@ -1,116 +1,140 @@
-"""Fitting any learner to features as they come from the file."""
+"""The pipeline: preprocessing steps and an algorithm, fitted together as one learner."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.composition import NeverCertain, Pipeline, chained
-from mlcli.core.dataset import Array, Dataset, Derived, Feature
-from mlcli.core.learner import SUPERVISED, Learner, Model, MultitaskLearner
-from mlcli.core.monitor import FitContext
-from mlcli.preprocessing.numeric import fit_design
+from mlcli.core.composition import PipelineModel, PredictorUnion, chain_models, transform_features
+from mlcli.core.dataset import Dataset
+from mlcli.core.findings import Finding
+from mlcli.core.fitting import FitContext, FitResult
+from mlcli.core.learner import SUPERVISED, BaseLearner, Learner, fit_with_validation
+from mlcli.core.matrix import Array, LazyMatrix, is_sparse, to_dense
+from mlcli.core.model import Model, Predictor, Transformer
+from mlcli.preprocessing.numeric import fit_numeric_preprocessor
+from mlcli.preprocessing.sparse_scaler import fit_sparse_scaler
+from mlcli.preprocessing.target import ClipProbabilities
 
-_HELD_OUT = 0.2
-_MOST_HELD_OUT = 20_000
 # A scaled copy of a table this long costs more, in time and memory, than scaling it at each pass.
 _LONG, _WIDEST_LAZY = 150_000, 500
 
 
-def fit(
-    learner: Learner[Model], data: Dataset, context: FitContext, scaling: str | None = None
-) -> Pipeline:
-    """A model that takes rows like those of `data`, with the encoding that `learner` needs."""
-    learner = learner.adapted(data)
-    if learner.needs_dev and context.dev is None:
-        learner = _settled(learner, [data], context, scaling)
-    steps: list[Model] = []
-    dev = context.dev
-    if learner.scaling is not None:
-        steps.append(design := fit_design(data, scaling or learner.scaling))
-        features = design.describe(data.features)
-        is_lazy = learner.reads_blocks and len(data) > _LONG and len(features) <= _WIDEST_LAZY
-        is_lazy &= not len(design.words)
-        x: Any = (
-            Derived(data.x, design.predict, len(features)) if is_lazy else design.predict(data.x)
+@dataclass(frozen=True)
+class FittedStep:
+    """What a preprocessing step makes of the training rows, and what it adds to the model."""
+
+    train: Dataset
+    # Makes validation rows match `train`.
+    apply: Callable[[Dataset], Dataset] = lambda data: data
+    transformer: Model | None = None
+    # Maps predictions back to the target's own scale.
+    inverse: Transformer | None = None
+    # What it makes of the target, as the name of the cost should say.
+    cost_suffix: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
+class Step(ABC):
+    """A preprocessing step. It is fitted to the training rows only."""
+
+    @abstractmethod
+    def fit(self, train: Dataset, context: FitContext) -> FittedStep: ...
+
+
+@dataclass(frozen=True)
+class Pipeline(BaseLearner[PipelineModel]):
+    """Preprocessing `steps`, then the encoding that `final` needs, then `final` itself.
+
+    With several targets it fits one model per target, unless `final` is multi-output.
+    """
+
+    final: Learner[Any]
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        return self.final.uses_unlabelled
+
+    def _fit_labelled(
+        self, train: Dataset, valid: Dataset | None, context: FitContext
+    ) -> FitResult[PipelineModel]:
+        self.final.check_targets(train.targets)
+        if len(train.targets) > 1 and not self.final.is_multi_output:
+            return self._fit_each_target(train, valid, context)
+        if is_sparse(train.x) and not self.final.accepts_sparse:
+            train, valid = _make_dense(train), valid and _make_dense(valid)
+        fitted = []
+        for step in self.steps:
+            fitted.append(step.fit(train, context))
+            train, valid = fitted[-1].train, valid and fitted[-1].apply(valid)
+        result = fit_with_validation(self.final, _encode_and_fit, train, valid, context)
+        transformers = [step.transformer for step in fitted if step.transformer]
+        inverses = [step.inverse for step in reversed(fitted) if step.inverse]
+        oof, history = result.oof_predictions, result.history
+        return replace(
+            result,
+            model=chain_models(*transformers, result.model, *inverses),
+            history=replace(history, cost=history.cost + "".join(s.cost_suffix for s in fitted)),
+            findings=(*(finding for step in fitted for finding in step.findings), *result.findings),
+            oof_predictions=None if oof is None else chain_models(*inverses).transform(oof),
         )
-        data = replace(data, x=x, features=features)
-        context.dev = dev and replace(dev, x=design.predict(dev.x), features=features)
-    try:
-        with np.errstate(over="ignore", invalid="ignore"):
-            steps.append(learner.fit(data, context))
-    finally:
-        context.dev = dev
-    if data.classes and set(learner.tasks) & set(SUPERVISED):
-        steps.append(NeverCertain((data.classes,)))
-    return chained(*steps)
+
+    def _fit_each_target(
+        self, train: Dataset, valid: Dataset | None, context: FitContext
+    ) -> FitResult[PipelineModel]:
+        """The history and details are the first target's, and the settings stay automatic."""
+        valids = [None] * len(train.targets) if valid is None else valid.split_by_target()
+        results = [
+            self.fit(single, valids[i], context.spawn() if i else context)
+            for i, single in enumerate(train.split_by_target())
+        ]
+        oof = None
+        if valid is not None and any(result.oof_predictions is not None for result in results):
+            oof = np.hstack([predict_validation(result, valid) for result in results])
+        return replace(
+            results[0],
+            model=chain_models(PredictorUnion(tuple(result.model for result in results))),
+            params=asdict(self.final),
+            best_params={},
+            findings=tuple(dict.fromkeys(found for result in results for found in result.findings)),
+            timed_out=any(result.timed_out for result in results),
+            oof_predictions=oof,
+        )
 
 
-def fit_tasks(
-    learner: Learner[Model],
-    tasks: Sequence[Dataset],
-    dev: Sequence[Dataset],
-    context: FitContext,
-    scaling: str | None = None,
-) -> Pipeline:
-    """As `fit`, for several targets in one model."""
-    learner = learner.adapted(tasks[0])
-    if learner.needs_dev and not dev:
-        learner = _settled(learner, tasks, context, scaling)
-    assert isinstance(learner, MultitaskLearner)
-    design = fit_design(tasks[0], scaling or learner.scaling or "none")
-    features = design.describe(tasks[0].features)
-
-    def encoded(parts: Sequence[Dataset]) -> list[Dataset]:
-        x = design.predict(parts[0].x) if parts else None
-        return [replace(part, x=x, features=features) for part in parts if x is not None]
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        model = learner.fit_tasks(encoded(tasks), encoded(dev), context)
-    return chained(design, model, NeverCertain(tuple(task.classes for task in tasks)))
-
-
-def transformed(
-    step: Model, features: tuple[Feature, ...], data: Dataset, dev: Dataset | None
-) -> tuple[Dataset, Dataset | None]:
-    def apply(rows: Dataset) -> Dataset:
-        return replace(rows, x=step.predict(rows.x), features=features)
-
-    return apply(data), None if dev is None else apply(dev)
-
-
-def _settled(
-    learner: Learner[Model], tasks: Sequence[Dataset], context: FitContext, scaling: str | None
-) -> Learner[Model]:
-    """Without dev rows, make the learner's choices on a share of train, then hand that back."""
-    count = len(tasks[0])
-    share, is_held = min(_HELD_OUT, _MOST_HELD_OUT / count), np.zeros(count, bool)
-    for rows in class_rows(tasks[0]) if len(tasks) == 1 else [np.arange(count)]:
-        is_held[context.rng.choice(rows, int(share * len(rows) + 0.5), replace=False)] = True
-    # Each of several targets must keep a row that counts.
-    for task in tasks if len(tasks) > 1 else ():
-        is_held[np.argmax(task.weights * ~np.isnan(task.y))] = False
-    if not is_held.any():
-        return learner
-    rest, held = (
-        [task.take(np.flatnonzero(rows)) for task in tasks] for rows in (~is_held, is_held)
+def predict_validation(result: FitResult[Predictor], valid: Dataset) -> Array:
+    """Predict the validation rows of a fit, out of fold if its model learned from them."""
+    return (
+        result.model.predict(valid.x) if result.oof_predictions is None else result.oof_predictions
     )
-    trial = context.child(held[0])
-    trial.on_progress = context.on_progress
-    try:
-        if len(tasks) == 1:
-            fit(learner, rest[0], trial, scaling)
+
+
+def _make_dense(data: Dataset) -> Dataset:
+    return replace(data, x=to_dense(data.x))
+
+
+def _encode_and_fit(
+    learner: Learner[Any], train: Dataset, valid: Dataset | None, context: FitContext
+) -> FitResult[PipelineModel]:
+    """Impute, scale and one-hot encode the features if the learner needs that, and fit it."""
+    before: list[Model] = []
+    if learner.scaling is not None:
+        fit_encoder = fit_sparse_scaler if is_sparse(train.x) else fit_numeric_preprocessor
+        before.append(encoder := fit_encoder(train, train.scaling or learner.scaling))
+        features = encoder.describe(train.features)
+        is_long = len(train) > _LONG and len(features) <= _WIDEST_LAZY
+        is_plain = not (is_sparse(train.x) or len(train.find_columns("word")))
+        if learner.reads_blocks and is_long and is_plain:
+            lazy: Any = LazyMatrix(train.x, encoder.transform, len(features))
+            train = replace(train, x=lazy, features=features)
         else:
-            fit_tasks(learner, rest, held, trial, scaling)
-    finally:
-        context.safe_settings = trial.safe_settings
-    context.choose(**trial.chosen)
-    return replace(learner, **trial.chosen)
-
-
-def class_rows(data: Dataset) -> list[Array]:
-    """The labelled rows, by class where there are classes."""
-    if not data.classes:
-        return [np.flatnonzero(~np.isnan(data.y))]
-    return [np.flatnonzero(data.y == label) for label in range(data.classes)]
+            train = transform_features(encoder, features, train)
+        valid = valid and transform_features(encoder, features, valid)
+    result = learner.fit_once(train, valid, context)
+    after: list[Model] = []
+    if set(learner.tasks) <= set(SUPERVISED) and (train.n_classes or len(train.targets) > 1):
+        after.append(ClipProbabilities(tuple(len(target.classes) for target in train.targets)))
+    return replace(result, model=chain_models(*before, result.model, *after))

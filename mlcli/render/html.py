@@ -1,11 +1,13 @@
 """Blocks as one HTML page that needs nothing outside itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 
-from mlcli.render.blocks import Advice, Block, Chart, Facts, Section, Table, Verbatim
-from mlcli.render.images import image_of
-from mlcli.render.text import cell_text, safe
+from mlcli.core.findings import Diagnosis
+from mlcli.render.blocks import Block, Chart, Facts, Section, TableBlock, Verbatim
+from mlcli.render.images import draw_image
+from mlcli.render.suggestions import format_commands
+from mlcli.render.text import escape_text, format_cell
 
 _STYLE = """
 body { margin: 0; background: #f4f5f7; color: #1c2128; font: 15px/1.5 system-ui, sans-serif }
@@ -32,60 +34,72 @@ p { margin: 0 0 8px } .note { margin: 8px 0 0; color: #59636e; font-size: 13px }
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
-def page(title: str, summary: Sequence[Block], sections: Sequence[Section]) -> str:
+def render_page(title: str, summary: Sequence[Block], sections: Sequence[Section]) -> str:
     columns = "".join(
-        f"<section><h2>{_text(section.title)}</h2>{''.join(map(_card, section.blocks))}</section>"
+        f"<section><h2>{escape_html(section.title)}</h2>"
+        f"{''.join(map(_render_card, section.blocks))}</section>"
         for section in sections
     )
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        f"<title>{_text(title)}</title>"
+        f"<title>{escape_html(title)}</title>"
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<style>{_STYLE}</style></head><body><main><h1>{_text(title)}</h1>"
-        f'{"".join(map(_card, summary))}<div class="runs">{columns}</div></main></body></html>\n'
+        f"<style>{_STYLE}</style></head><body><main><h1>{escape_html(title)}</h1>"
+        f"{''.join(map(_render_card, summary))}"
+        f'<div class="runs">{columns}</div></main></body></html>\n'
     )
 
 
-def _text(text: str) -> str:
-    return escape(safe(text).plain)
+def escape_html(text: str) -> str:
+    return escape(escape_text(text).plain)
 
 
-def _card(block: Block) -> str:
-    if isinstance(block, Chart):
-        svg = image_of([block], "svg").decode()
-        return f'<div class="card">{svg[svg.index("<svg") :]}</div>'
-    if isinstance(block, Table):
-        return f'<div class="card{" wide" * (len(block.header) > 6)}">{_table(block)}</div>'
-    if isinstance(block, Facts):
-        rows = (f"<tr><th>{_text(label)}<td>{_text(text)}" for label, text in block.lines)
-        body = f"<table>{''.join(rows)}</table>"
-    elif isinstance(block, Verbatim):
-        lines = "\n".join(map(_text, block.text.split("\n")))
-        body = f"<h3>{_text(block.title)}</h3><pre>{lines}</pre>"
-    else:
-        body = _advice(block)
-    return f'<div class="card wide">{body}</div>'
-
-
-def _advice(advice: Advice) -> str:
-    body = _text(advice.evidence)
-    if advice.verdict:
-        kind = "verdict" + " good" * (advice.verdict == "good_fit")
-        body = f'<strong class="{kind}">{_text(advice.verdict.replace("_", " "))}</strong> {body}'
-    figures = _table(advice.table) if advice.figures else ""
-    return f"<p>{body}</p>{figures}" + "".join(f"<pre>{_text(line)}</pre>" for line in advice.next)
-
-
-def _table(table: Table) -> str:
-    kinds = [' class="number"' * table.is_numeric(at) for at in range(len(table.header))]
+def render_table(table: TableBlock) -> str:
+    kinds = [' class="number"' if table.is_numeric(i) else "" for i in range(len(table.header))]
 
     def row(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(
-            f"<{tag}{kind}>{_text(cell)}" for kind, cell in zip(kinds, cells, strict=True)
+            f"<{tag}{kind}>{escape_html(cell)}" for kind, cell in zip(kinds, cells, strict=True)
         )
 
-    rows = "".join(row("td", [*map(cell_text, cells)]) for cells in table.rows)
-    title = f"<h3>{_text(table.title)}</h3>" * bool(table.title)
-    note = f'<p class="note">{_text(table.note)}</p>' * bool(table.note)
+    rows = "".join(row("td", [*map(format_cell, cells)]) for cells in table.rows)
+    title = f"<h3>{escape_html(table.title)}</h3>" if table.title else ""
+    note = f'<p class="note">{escape_html(table.note)}</p>' if table.note else ""
     return f"{title}<table><thead>{row('th', table.header)}<tbody>{rows}</table>{note}"
+
+
+def _render_card(block: Block) -> str:
+    is_narrow = isinstance(block, Chart) or (
+        isinstance(block, TableBlock) and len(block.header) <= 6
+    )
+    style = "card" if is_narrow else "card wide"
+    return f'<div class="{style}">{render_block(block, format_commands)}</div>'
+
+
+def render_block(block: Block, format_next: Callable[[Diagnosis, str | None], list[str]]) -> str:
+    """Render one block. `format_next` writes the suggestions of a diagnosis."""
+    if isinstance(block, Chart):
+        svg = draw_image([block], "svg").decode()
+        return svg[svg.index("<svg") :]
+    if isinstance(block, TableBlock):
+        return render_table(block)
+    if isinstance(block, Facts):
+        rows = (
+            f"<tr><th>{escape_html(label)}<td>{escape_html(text)}" for label, text in block.lines
+        )
+        return f"<table>{''.join(rows)}</table>"
+    if isinstance(block, Verbatim):
+        lines = "\n".join(map(escape_html, block.text.split("\n")))
+        return f"<h3>{escape_html(block.title)}</h3><pre>{lines}</pre>"
+    diagnosis = block.diagnosis
+    body = escape_html(diagnosis.evidence)
+    if diagnosis.verdict:
+        kind = "verdict good" if diagnosis.verdict == "good_fit" else "verdict"
+        verdict = escape_html(diagnosis.verdict.replace("_", " "))
+        body = f'<strong class="{kind}">{verdict}</strong> {body}'
+    figures = render_table(block.table) if diagnosis.figures else ""
+    steps = "".join(
+        f"<pre>{escape_html(line)}</pre>" for line in format_next(diagnosis, block.model_path)
+    )
+    return f"<p>{body}</p>{figures}{steps}"

@@ -1,18 +1,18 @@
 """Charts as PNG or SVG. matplotlib is loaded only when one is drawn."""
 
 import io
-import logging
 import textwrap
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mlcli.core.errors import UserError
-from mlcli.render.blocks import Chart, Finding, Result
-from mlcli.render.text import safe
-from mlcli.storage.atomic import check_output, replacing
+from mlcli.core.findings import Finding
+from mlcli.core.warning_filter import ignore_warnings
+from mlcli.render.blocks import Chart, View
+from mlcli.render.text import escape_text
+from mlcli.storage.atomic import atomic_write, check_output
 
 _FORMATS = ("png", "svg")
 _STYLE = {
@@ -38,17 +38,16 @@ def check_image_path(path: str) -> None:
     check_output(path, [])
 
 
-def with_saved_charts(result: Result, path: str) -> Result:
-    if not result.charts:
+def save_charts(view: View, path: str) -> View:
+    if not view.charts:
         finding = Finding("no_chart", f"This result has no chart, so {path} was not written.")
-        return replace(result, findings=[*result.findings, finding])
-    with replacing(path) as file:
-        file.write(image_of(result.charts, Path(path).suffix[1:].lower()))
-    return result
+        return replace(view, findings=[*view.findings, finding])
+    with atomic_write(path) as file:
+        file.write(draw_image(view.charts, Path(path).suffix[1:].lower()))
+    return view
 
 
-def image_of(charts: Sequence[Chart], image_format: str) -> bytes:
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+def draw_image(charts: Sequence[Chart], image_format: str) -> bytes:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -56,7 +55,7 @@ def image_of(charts: Sequence[Chart], image_format: str) -> bytes:
     rows = -(-len(charts) // columns)
     style: Any = _STYLE
     # A missing glyph is drawn as a box, and needs no warning besides.
-    with rc_context(style), warnings.catch_warnings(action="ignore"):
+    with ignore_warnings(), rc_context(style):
         figure = Figure(figsize=(4.6 * columns, 3.2 * rows), layout="constrained")
         for place, chart in enumerate(charts, 1):
             _draw(figure.add_subplot(rows, columns, place), chart)
@@ -69,7 +68,7 @@ def image_of(charts: Sequence[Chart], image_format: str) -> bytes:
 
 
 def _label(text: str, most: int = 50) -> str:
-    text = safe(text).plain
+    text = escape_text(text).plain
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
@@ -88,9 +87,9 @@ def _draw(axes: Any, chart: Chart) -> None:
             drawn.append(axes.scatter(series.x, series.y, s=12, alpha=0.6, linewidths=0))
         else:
             drawn += axes.plot(
-                series.x, series.y, marker="o" * (len(series.x) < 15), markersize=3.5
+                series.x, series.y, marker="o" if len(series.x) < 15 else "", markersize=3.5
             )
     if ticks:
-        axes.set_xticks(range(len(ticks)), ticks, rotation=30 * (sum(map(len, ticks)) > 45))
+        axes.set_xticks(range(len(ticks)), ticks, rotation=30 if sum(map(len, ticks)) > 45 else 0)
     if len(drawn) > 1:
         axes.legend(drawn, [_label(series.name, 28) for series in chart.series])

@@ -19,14 +19,14 @@ def live_progress() -> Iterator[Callable[[str, int, int], None]]:
             return
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-        from mlcli.render.terminal import console_for
+        from mlcli.render.terminal import make_console
 
         label, count = (
             TextColumn(text, markup=False)
             for text in ("{task.description}", "{task.fields[count]}")
         )
         columns = (label, BarColumn(), count, TimeElapsedColumn())
-        console = console_for(sys.stderr)
+        console = make_console(sys.stderr)
         with Progress(
             *columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False
         ) as bar:

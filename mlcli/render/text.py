@@ -5,22 +5,23 @@ import re
 
 from rich.text import Text
 
-from mlcli.render.blocks import Cell, Histogram, figure
+from mlcli.core.formatting import format_number
+from mlcli.render.blocks import Cell, Histogram
 
 # Control codes, and the marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def safe(text: str, style: str = "") -> Text:
+def escape_text(text: str, style: str = "") -> Text:
     return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text), style)
 
 
-def cell_text(cell: Cell, ascii_only: bool = False) -> str:
+def format_cell(cell: Cell, ascii_only: bool = False) -> str:
     if isinstance(cell, Histogram):
         bars, tallest = " ..::||##" if ascii_only else " ▁▂▃▄▅▆▇█", max(cell.counts, default=0) or 1
         return "".join(bars[math.ceil(8 * count / tallest)] for count in cell.counts)
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return "-"
     if isinstance(cell, float):
-        return figure(cell)
+        return format_number(cell)
     return f"{cell:,}" if isinstance(cell, int) else cell

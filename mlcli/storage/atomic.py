@@ -10,13 +10,13 @@ from typing import BinaryIO
 from mlcli.core.errors import RunFailed, UserError
 
 
-def short_path(path: str) -> str:
+def shorten_path(path: str) -> str:
     """Relative to the working folder, if it is inside that."""
     here = Path.cwd()
     return str(Path(path).relative_to(here)) if Path(path).is_relative_to(here) else path
 
 
-def path_from(folder: str | Path, path: str | Path) -> str:
+def make_relative(folder: str | Path, path: str | Path) -> str:
     """As a config in `folder` would name it. Windows has no relative path to another drive."""
     try:
         return Path(os.path.relpath(Path(path).resolve(), Path(folder).resolve())).as_posix()
@@ -38,7 +38,7 @@ def check_output(path: str | Path, inputs: Iterable[str | Path | None]) -> None:
 
 
 @contextmanager
-def replacing(path: str | Path) -> Iterator[BinaryIO]:
+def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete."""
     try:
         if Path(path).exists() and not Path(path).is_file():

@@ -4,21 +4,22 @@ import json
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mlcli.core.errors import RunFailed, UserError, listing, no_such_file, quoted
-from mlcli.storage.atomic import replacing, short_path
+from mlcli.core.errors import RunFailed, UserError, missing_file_error
+from mlcli.core.formatting import join_limited, quote
+from mlcli.storage.atomic import atomic_write, shorten_path
 
 FORMAT = 1
 _SHAPE = {"algorithm": str, "status": str, "params": dict, "metrics": dict, "config": dict}
 _ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{10}")
 
 
-def new_id() -> str:
+def make_run_id() -> str:
     """Sorts by time, to the millisecond; the random end keeps parallel runs apart."""
     now = datetime.now(UTC)
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{secrets.token_hex(4)[:7]}"
@@ -37,8 +38,8 @@ class RunStore:
     def add(self, record: dict[str, Any], required: bool = True) -> None:
         """A model saved elsewhere is not lost just because this folder is read-only."""
         with (
-            suppress(*[RunFailed] * (not required)),
-            replacing(self.record_path(record["id"])) as file,
+            nullcontext() if required else suppress(RunFailed),
+            atomic_write(self.record_path(record["id"])) as file,
         ):
             file.write(json.dumps({"format": FORMAT, **record}, allow_nan=False).encode())
 
@@ -79,11 +80,11 @@ class RunStore:
             run for run in self.ids() if name and (run.startswith(name) or run.endswith(name))
         ]
         if len(matches) > 1:
-            raise UserError(f"{quoted(name)} matches several runs: {listing(matches, 3)}.")
+            raise UserError(f"{quote(name)} matches several runs: {join_limited(matches, 3)}.")
         if not matches:
-            hint = no_such_file(name).hint
+            hint = missing_file_error(name).hint
             raise UserError(
-                f"{quoted(name, 200)} is neither a file nor a run in {self.folder}.", hint
+                f"{quote(name, 200)} is neither a file nor a run in {self.folder}.", hint
             )
         return matches[0]
 
@@ -101,4 +102,4 @@ class RunStore:
             record = self.read(self.resolve(name))
             if record is None or not record.get("model"):
                 raise UserError(f"Run {name} has no model.")
-        return short_path(record["model"]), record["id"]
+        return shorten_path(record["model"]), record["id"]

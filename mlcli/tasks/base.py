@@ -1,189 +1,108 @@
-"""What the commands need from a family of algorithms."""
+"""The interface of a task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError
-from mlcli.core.learner import PREDICTIVE, Learner, Model
-from mlcli.core.monitor import FitContext
-from mlcli.core.splitters import PARTS
-from mlcli.io.table import Column, RawTable
-from mlcli.render.blocks import Advice, Finding, Result
-from mlcli.storage.model_file import SavedModel, Schema
-from mlcli.tasks.reading import NewData
-from mlcli.tasks.run import Prepared, Run
-from mlcli.tasks.table_splits import Experiment, prepare_table
-from mlcli.workflows.config import Config
+from mlcli.core.composition import PipelineModel
+from mlcli.core.findings import Diagnosis
+from mlcli.core.fitting import FitContext
+from mlcli.core.learner import PREDICTIVE, Learner
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
+from mlcli.core.stored import InvalidModel
+from mlcli.io.table import Column, Table
+from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.reading import NewDataReader
+from mlcli.tasks.run import DataSplits, Run, Scores
+from mlcli.tasks.table_splits import TableSplits
 
-P = TypeVar("P", bound=Prepared)
+SplitsT = TypeVar("SplitsT", bound=DataSplits)
 
 _STEP_CELLS = 8_000_000
 # With one row, arrays of the wrong shape could still broadcast.
-_PROBES = 3
+_PROBE_ROWS = 3
 
 
-@dataclass(frozen=True)
-class Opened:
-    """A saved model, with the options of the command that opened it."""
+class Task(ABC, Generic[SplitsT]):
+    """One kind of learning problem. It returns typed values, and neither prints nor writes."""
 
-    saved: SavedModel
-    path: str
-    # Its training config, and the options given now; `options.data` is a file to use.
-    config: Config
-    options: Config
-
-    @property
-    def schema(self) -> Schema:
-        assert self.saved.schema is not None
-        return self.saved.schema
-
-    def source_of(self, part: str) -> tuple[str, str]:
-        """The config key of the file that holds a part, and where that file is."""
-        if not self.saved.training["rows"][part]:
-            raise UserError(
-                f"This model was trained without a {part} part.",
-                "Train with one, or give `evaluate` another file or --on train.",
-            )
-        key = part if part in self.saved.digests else "data"
-        source = self.options.data or getattr(self.config.with_short_paths(), key)
-        if source == "-" and not self.options.data:
-            raise UserError(
-                "This model was trained from standard input.",
-                f"Train from a file, or pipe the same data to: mlcli evaluate MODEL - --on {part}",
-            )
-        return key, source
-
-    def new_file_config(self) -> Config:
-        """A new file is read as it is, except that no header and an odd separator carry over."""
-        trained, now = self.config, self.options
-        header = False if now.header is None and trained.header is False else now.header
-        usual = trained.sep in (None, ",", ";", "|", "\t", "\\t", "tab")
-        sep = now.sep or (None if usual else trained.sep)
-        return replace(now, header=header, sep=sep, weight=trained.weight)
-
-
-class Family(ABC, Generic[P]):
-    @abstractmethod
-    def prepare(
-        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
-    ) -> P: ...
+    # How messages name it.
+    title: ClassVar[str] = "This algorithm"
 
     @abstractmethod
-    def fit(self, prepared: P, learner: Learner[Model], context: FitContext) -> Run:
-        """Fit and score, timing each in `Run.seconds`. May raise Diverged."""
+    def load(self, spec: RunSpec, learners: Sequence[Learner[Any]], name: str | None) -> SplitsT:
+        """Read and split the data for `learners`. `name` is None if the target decides the task."""
 
     @abstractmethod
-    def advise(self, prepared: P, run: Run, rivals: Sequence[Run], model_path: str) -> Advice:
-        """`rivals` are other fits to the same rows."""
+    def fit(self, splits: SplitsT, learner: Learner[Any], context: FitContext) -> Run:
+        """Fit and score. May raise Diverged."""
 
     @abstractmethod
-    def metrics(self, prepared: P) -> Sequence[str]:
-        """What runs can be ranked by, the default first."""
+    def diagnose(self, splits: SplitsT, run: Run, rivals: Sequence[Run]) -> Diagnosis:
+        """Judge a run. `rivals` are other fits to the same rows."""
 
     @abstractmethod
-    def check(self, opened: Opened) -> None:
-        """Try the model on made-up rows. Arrays that don't fit each other raise an error."""
+    def list_metrics(self, splits: SplitsT) -> Sequence[str]:
+        """List the metrics that runs can be ranked by, the default first."""
 
     @abstractmethod
-    def evaluate(self, opened: Opened, on: str | None) -> Result:
-        """Its document has `on`, `rows` and `metrics`."""
+    def probe(self, fitted: FittedModel) -> None:
+        """Try a loaded model on made-up rows. Arrays that don't fit each other raise an error."""
 
     @abstractmethod
-    def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
-        """The output columns for the rows of `table`."""
+    def evaluate(self, model: LoadedModel, on: str | None) -> Scores: ...
 
-    def batches(self, opened: Opened, source: str, kept: Sequence[str]) -> Iterator[RawTable]:
-        """A file to predict, a piece at a time, with the columns `kept` as they are spelled."""
-        return NewData(opened.schema, opened.new_file_config(), kept).batches(source)
+    @abstractmethod
+    def predict(self, fitted: FittedModel, table: Table, spec: RunSpec) -> dict[str, Column]:
+        """Compute the output columns for the rows of `table`."""
 
-    def suits(self, prepared: P, learner: Learner[Model]) -> bool:
-        """Whether `compare` should run `learner` unasked."""
-        return prepared.task in learner.tasks
+    def read_batches(
+        self, fitted: FittedModel, spec: RunSpec, kept: Sequence[str]
+    ) -> Iterator[Table]:
+        """Read the table to predict, a batch at a time. The columns `kept` keep their spelling."""
+        return NewDataReader(fitted.require_schema(), spec, kept).read_batches(spec.data)
 
-    def forecast(self, prepared: P, learner: Learner[Model]) -> float:
-        """Roughly how many seconds `fit` will take."""
+    def suits(self, splits: SplitsT, learner: Learner[Any]) -> bool:
+        """Say whether `compare` should run `learner` unasked."""
+        return splits.task in learner.tasks
+
+    def estimate_fit_time(self, splits: SplitsT, learner: Learner[Any]) -> float:
         return 0.0
 
-    def finish(self, prepared: P, run: Run, context: FitContext) -> Model:
-        """The model to save, of the run that was chosen."""
-        assert run.model is not None
-        return run.model
+    def finish(self, splits: SplitsT, run: Run, context: FitContext) -> Run:
+        """Give the chosen run the model that is to be saved."""
+        return run
 
 
-class TableFamily(Family[Experiment]):
-    """A family that learns from the features of an ordinary table."""
+class TableTask(Task[TableSplits]):
+    """A task that learns from the features of an ordinary table."""
 
-    def prepare(
-        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
-    ) -> Experiment:
-        return prepare_table(config, learners, task)
+    def estimate_fit_time(self, splits: TableSplits, learner: Learner[Any]) -> float:
+        return sum(map(learner.estimate_fit_time, splits.train.split_by_target()))
 
-    def forecast(self, prepared: Experiment, learner: Learner[Model]) -> float:
-        return sum(learner.seconds(task) for task in prepared.train)
+    @abstractmethod
+    def compute_outputs(self, model: PipelineModel, x: Array) -> Array:
+        """Apply a model in this task's role, with an output row for each row of `x`."""
 
-    def check(self, opened: Opened) -> None:
-        rows = np.zeros((_PROBES, len(opened.schema.encoder.features)))
-        outputs, targets = opened.saved.model.predict(rows), opened.schema.targets
-        is_supervised = opened.saved.task in PREDICTIVE
-        width = sum(len(t.classes) or 1 for t in targets) if is_supervised else outputs.shape[1]
-        if outputs.shape != (_PROBES, width or 1):
-            raise ValueError("the outputs do not match the targets")
-
-    def outputs(self, opened: Opened, table: RawTable) -> Array:
-        """The model's outputs for a new table, which is encoded a bounded piece at a time."""
-        encoder = opened.schema.encoder
-        columns, step = encoder.parse(table), max(1, _STEP_CELLS // len(encoder.features))
-        pieces = [slice(at, at + step) for at in range(0, table.rows, step)]
-        return np.vstack(
-            [opened.saved.model.predict(encoder.encode(dict(columns), rows)) for rows in pieces]
+    def probe(self, fitted: FittedModel) -> None:
+        schema = fitted.require_schema()
+        outputs = self.compute_outputs(
+            fitted.pipeline, np.zeros((_PROBE_ROWS, len(schema.encoder.features)))
         )
+        width = outputs.shape[-1]
+        if fitted.task in PREDICTIVE:
+            width = sum(target.info.n_outputs for target in schema.targets)
+        if outputs.shape != (_PROBE_ROWS, width or 1):
+            raise InvalidModel("the outputs do not match the targets")
 
-
-@dataclass(frozen=True)
-class Part:
-    """The rows that a saved model is asked about, as a dataset per target."""
-
-    name: str
-    tasks: list[Dataset]
-    table: RawTable
-    # Where they are in `table`.
-    rows: Array
-    findings: list[Finding]
-
-
-def load_part(opened: Opened, on: str | None) -> Part:
-    """A new file, or a part of the training data. With `on`, a file stands in for a moved one."""
-    given = opened.options.data
-    if not given or on is not None:
-        return load_parts(opened, [on or "dev"])[0]
-    reader = NewData(opened.schema, opened.new_file_config())
-    table, digest = reader.table(given)
-    if digest.result() == opened.saved.digests["data"]:
-        message = f"{table.source} is the training file, so these scores include train rows."
-        table.findings.append(Finding("training_rows", message))
-    return Part(given, reader.tasks(table), table, np.arange(table.rows), table.findings)
-
-
-def load_parts(opened: Opened, names: Sequence[str]) -> list[Part]:
-    """Parts of the training data, reading each file once."""
-    saved = opened.saved
-    reader = NewData(opened.schema, replace(opened.config, threads=opened.options.threads))
-    tables: dict[str, RawTable] = {}
-    parts = []
-    for name in names:
-        key, source = opened.source_of(name)
-        if key not in tables:
-            tables[key] = reader.table(source, must_be=saved.digests[key])[0]
-        table, rows = tables[key], np.arange(tables[key].rows)
-        if key == "data":
-            rows = np.flatnonzero(saved.parts == np.uint8(PARTS.index(name)))
-        tasks = reader.tasks(table, rows)
-        # The training file's own findings were given at training.
-        findings = [f for f in table.findings if key != "data" or f.code == "unseen_label"]
-        parts.append(Part(name, tasks, table, rows, findings))
-    return parts
+    def apply(self, fitted: FittedModel, table: Table) -> Array:
+        """Compute the outputs for a new table, which is encoded a bounded piece at a time."""
+        encoder, model = fitted.require_schema().encoder, fitted.pipeline
+        columns, step = encoder.parse(table), max(1, _STEP_CELLS // len(encoder.features))
+        pieces = [slice(i, i + step) for i in range(0, table.rows, step)]
+        return np.vstack(
+            [self.compute_outputs(model, encoder.encode(dict(columns), rows)) for rows in pieces]
+        )

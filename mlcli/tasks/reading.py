@@ -1,138 +1,159 @@
-"""Reading the files that a config names, for training or for a saved model."""
+"""Reading the tables that a spec names: for training, or as a fitted model expects them."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, quoted
-from mlcli.core.parallel import pool, set_threads
+import numpy as np
+
+from mlcli.core.dataset import Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import quote
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
 from mlcli.io import infer
-from mlcli.io.content import digest_of, read_content
+from mlcli.io.categories import fit_levels
 from mlcli.io.csv.dialect import ReadOptions
-from mlcli.io.csv.reader import KeepsText, read_batches, read_table
+from mlcli.io.infer import refuse_units_row
 from mlcli.io.numbers import is_marker, is_plain
-from mlcli.io.table import RawTable, folded_name
-from mlcli.io.target import MOST_NUMBERED_CLASSES, USUAL_NAMES
-from mlcli.storage.model_file import Schema
-from mlcli.workflows.config import Config
-from mlcli.workflows.memory import remembered
+from mlcli.io.schema import Schema
+from mlcli.io.source import open_source
+from mlcli.io.table import StringColumn, Table, fold_name, to_strings
+from mlcli.io.target import DEFAULT_NAMES, MAX_NUMBERED_CLASSES
 
 
-def read_options(config: Config) -> ReadOptions:
-    return ReadOptions(
-        config.header, config.sep, config.encoding, config.decimal, config.dates, config.target
-    )
+def make_read_options(spec: RunSpec) -> ReadOptions:
+    return ReadOptions(spec.header, spec.sep, spec.encoding, spec.decimal, spec.dates, spec.target)
 
 
-def data_source(config: Config) -> str:
-    if config.data is None:
-        raise UserError("Name a CSV file, or a config that has one with -c.", "See --help.")
-    return config.data
+@dataclass(frozen=True)
+class _TrainingTextColumns:
+    """Says which columns of a training file keep their spelling even if they look like numbers."""
 
+    targets: frozenset[str]
+    others: frozenset[str]
+    is_classification: bool
 
-def read_training_table(config: Config) -> tuple[RawTable, Future[str]]:
-    """The data file and its digest."""
-    targets = {folded_name(name) for name in config.target or USUAL_NAMES}
-    spelled = {folded_name(name) for name, kind in config.types.items() if kind != "number"}
-    spelled |= {folded_name(config.group)} if config.group else set()
-
-    def keeps_text(name: str, sample: frozenset[str]) -> bool:
-        if folded_name(name) not in targets:
-            return folded_name(name) in spelled
+    def __call__(self, name: str, sample: frozenset[str]) -> bool:
+        if fold_name(name) not in self.targets:
+            return fold_name(name) in self.others
         has_fractions = any(
             not text.lstrip("+-").isdigit() and not is_marker(text) for text in sample
         )
         are_amounts = (
             has_fractions
-            and len(sample) > MOST_NUMBERED_CLASSES
+            and len(sample) > MAX_NUMBERED_CLASSES
             and all(is_plain(text) or is_marker(text) for text in sample)
         )
-        return config.task == "classification" or not are_amounts
-
-    source, options = data_source(config), read_options(config)
-    key = (source, options, config.task == "classification", targets, spelled)
-    table, digest = remembered("table", key, lambda: _read(source, options, keeps_text, config))
-    infer.refuse_units_row(table)
-    return replace(table, columns=dict(table.columns), findings=list(table.findings)), digest
+        return self.is_classification or not are_amounts
 
 
-def _read(
-    source: str,
-    options: ReadOptions,
-    keeps_text: KeepsText,
-    config: Config,
-    must_be: str | None = None,
-) -> tuple[RawTable, Future[str]]:
-    set_threads(config.threads)
-    content = read_content(source, options.encoding)
-    if must_be is not None and digest_of(content) != must_be:
-        raise UserError(
-            f"{source} has changed since training, so its rows can no longer be told apart.",
-            "Restore it or train again. To score all of it as new data, name it after the model.",
-        )
-    table = read_table(content, source, options, keeps_text)
-    if not table.rows:
-        raise UserError(f"{table.source} has a header but no rows.")
-    # Reading fills every core, and what follows it leaves one free.
-    return table, pool().submit(lambda: must_be or digest_of(content))
+def read_training_table(spec: RunSpec) -> tuple[Table, Future[str]]:
+    """Read the table `spec.data`, and start on its fingerprint."""
+    others = [name for name, kind in spec.types.items() if kind != "number"]
+    keeps_text = _TrainingTextColumns(
+        frozenset(map(fold_name, spec.target or DEFAULT_NAMES)),
+        frozenset(map(fold_name, filter(None, [*others, spec.group]))),
+        spec.task == "classification",
+    )
+    table, fingerprint = open_source(spec, spec.data).read(make_read_options(spec), keeps_text)
+    # A DataFrame has no second header, whatever its first row holds.
+    if table.get_series is None:
+        refuse_units_row(table)
+    return table, fingerprint
 
 
-class NewData:
-    """Reads other files as a model's training file was read."""
+class NewDataReader:
+    """Reads other tables as a model's training table was read."""
 
-    def __init__(self, saved: Schema, config: Config, kept: Sequence[str] = ()) -> None:
-        self._schema, self._config = saved, config
-        targets = [target.column for target in saved.targets]
-        labels = [target.column for target in saved.targets if target.classes]
-        self._spelled = {
-            folded_name(name) for name in (*saved.encoder.keeps_text(), *labels, *kept)
-        }
-        self.positions = (saved.columns, tuple(c for c in saved.columns if c not in targets))
-        needed = tuple(coder.column for coder in saved.encoder.coders)
+    def __init__(self, schema: Schema, spec: RunSpec, kept: Sequence[str] = ()) -> None:
+        """The columns `kept` keep their spelling."""
+        self._schema, self._spec = schema, spec
+        targets = [target.column for target in schema.targets]
+        labels = [target.column for target in schema.targets if target.classes]
+        spelled = (*schema.encoder.keeps_text(), *labels, *kept, spec.group)
+        self._text_columns = {fold_name(name) for name in spelled if name}
+        positions = (schema.columns, tuple(c for c in schema.columns if c not in targets))
+        needed = tuple(encoder.column for encoder in schema.encoder.encoders)
         lone = needed if len(needed) == 1 else ()
         self._options = replace(
-            read_options(config), expected=saved.columns, positions=self.positions, lone=lone
+            make_read_options(spec), expected=schema.columns, positions=positions, lone=lone
         )
-        if lone and config.header is False:
+        if lone and spec.header is False:
             # One column without a header gives nothing to judge a separator by.
-            self._options = replace(self._options, sep=config.sep or saved.separator)
+            self._options = replace(self._options, sep=spec.sep or schema.separator)
 
-    def table(self, source: str, must_be: str | None = None) -> tuple[RawTable, Future[str]]:
-        table, digest = _read(source, self._options, self._keeps_text, self._config, must_be)
-        return self._with_saved_decimal(table), digest
+    def read(self, name: str, fingerprint: str | None = None) -> tuple[Table, Future[str]]:
+        table, found = open_source(self._spec, name).read(
+            self._options, self._keeps_text, fingerprint
+        )
+        return self._adopt_conventions(table), found
 
-    def batches(self, source: str) -> Iterator[RawTable]:
-        set_threads(self._config.threads)
-        return map(self._with_saved_decimal, read_batches(source, self._options, self._keeps_text))
+    def read_batches(self, name: str | None) -> Iterator[Table]:
+        batches = open_source(self._spec, name).read_batches(self._options, self._keeps_text)
+        return map(self._adopt_conventions, batches)
 
     def _keeps_text(self, name: str, sample: frozenset[str]) -> bool:
         # Where training had decimal commas, 1.234 is not for pandas to decide.
         has_points = self._schema.decimal == "," and any("." in text for text in sample)
-        return has_points or folded_name(name) in self._spelled
+        return has_points or fold_name(name) in self._text_columns
 
-    def _with_saved_decimal(self, table: RawTable) -> RawTable:
+    def _adopt_conventions(self, table: Table) -> Table:
         if table.decimal is None and table.separator == self._schema.separator:
-            return replace(table, decimal=self._schema.decimal)
-        return table
+            table = replace(table, decimal=self._schema.decimal)
+        return replace(table, lossy_columns=table.lossy_columns - set(self._schema.null_columns))
 
-    def tasks(self, table: RawTable, rows: Array | None = None) -> list[Dataset]:
-        """A dataset per target, sharing one matrix; or one without labels if there is no target."""
-        encoder, picked = self._schema.encoder, slice(None) if rows is None else rows
+    def encode(
+        self, table: Table, rows: Array | None = None, with_structure: bool = False
+    ) -> Dataset:
+        """Encode some rows or all. `with_structure` also reads the spec's groups and time."""
+        spec, encoder, picked = (
+            self._spec,
+            self._schema.encoder,
+            slice(None) if rows is None else rows,
+        )
         x = encoder.encode(encoder.parse(table), picked)
-        weight = None
-        if self._config.weight and table.find(self._config.weight):
-            weight = row_weights(table, self._config.weight)[picked]
+        weight = (
+            read_weights(table, spec.weight)[picked]
+            if spec.weight and table.find(spec.weight)
+            else None
+        )
+        groups = read_groups(table, spec.group)[picked] if with_structure and spec.group else None
+        time = (
+            read_times(table, spec.order_by)[picked] if with_structure and spec.order_by else None
+        )
         labels = [target.parse(table, picked) for target in self._schema.targets]
-        return self._schema.datasets(x, labels, weight)
+        return self._schema.make_dataset(x, labels, weight, groups, time)
 
 
-def row_weights(table: RawTable, column: str) -> Array:
+def read_weights(table: Table, column: str) -> Array:
     name = table.require(column)
     weights = infer.parse_numbers(table, name).values
     if not (valid := (weights >= 0) & (weights < float("inf"))).all():
         raise UserError(
-            f"The weight {quoted(name)} on {table.locate(int(valid.argmin()))} of {table.source} "
+            f"The weight {quote(name)} on {table.locate(int(valid.argmin()))} of {table.source} "
             "must be a number of 0 or more."
         )
     return weights
+
+
+def read_times(table: Table, column: str) -> Array:
+    name = table.require(column)
+    values = infer.type_column(replace(table, findings=[]), name).values
+    if isinstance(values, StringColumn):
+        values = infer.require_parsed(
+            infer.parse_numbers(table, name), table, name, "date or number"
+        )
+    if (blank := np.isnan(values)).any():
+        where = table.locate(int(blank.argmax()))
+        raise UserError(
+            f"TypedTable cannot be ordered by {quote(name)}: it has no value on {where}."
+        )
+    return values
+
+
+def read_groups(table: Table, column: str) -> Array:
+    cells = to_strings(table.columns[table.require(column)])
+    codes = fit_levels(cells, column, []).match(cells)
+    # A row without a group is a group of its own.
+    return np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)

@@ -1,151 +1,156 @@
-"""A few components in place of many features."""
+"""Dimensionality reduction."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mlcli.algorithms.reducer import Reducer, Subspace
+from mlcli.algorithms.pca import PCAModel
+from mlcli.algorithms.reducer import Reducer
 from mlcli.core import registry
-from mlcli.core.composition import find_step
-from mlcli.core.dataset import Array
-from mlcli.core.errors import counted
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
-from mlcli.io.table import Column, RawTable
-from mlcli.model_selection.session import timed
-from mlcli.preprocessing.numeric import Design
-from mlcli.preprocessing.pipeline import fit
-from mlcli.render.blocks import Advice, Cell, Chart, Result, Series, Table
-from mlcli.render.views.common import metrics_table
-from mlcli.tasks import unsupervised
-from mlcli.tasks.base import Opened, TableFamily
-from mlcli.tasks.run import Run
-from mlcli.tasks.table_splits import Experiment
-from mlcli.workflows.config import Config
-from mlcli.workflows.suggestions import command, train_command
+from mlcli.core.composition import PipelineModel, find_step
+from mlcli.core.dataset import Dataset
+from mlcli.core.findings import Diagnosis, Suggestion, suggest_training
+from mlcli.core.fitting import FitContext
+from mlcli.core.formatting import pluralize
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
+from mlcli.core.timing import measure_time
+from mlcli.io.table import Column, Table
+from mlcli.preprocessing.numeric import NumericPreprocessor
+from mlcli.preprocessing.steps import build_pipeline
+from mlcli.tasks.base import TableTask
+from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.run import Run, Scores, TaskReport
+from mlcli.tasks.table_splits import TableSplits, load_table
+from mlcli.tasks.unsupervised import (
+    compute_reconstruction_metrics,
+    diagnose_convergence,
+    find_reducer,
+    fit_without_labels,
+    load_features,
+    name_components,
+    suggest_other_params,
+    suggest_prediction,
+    suggest_same_task,
+)
 
 _BASELINE = {"explained_variance": 0.0}
-_METRICS = ("explained_variance", "reconstruction_error")
-_SCREE_POINTS, _SCREE_ROWS = 50, 6
-_MOST_LISTED = 20
-_SHOWN_COMPONENTS, _SHOWN_FEATURES = 5, 6
 # In shares of the variance: the least that is a good fit, and the largest gap that is no fault.
 _ENOUGH, _GAP = 0.8, 0.1
 _REFERENCE_ROWS = 5_000
 
 
-class Reduction(TableFamily):
-    def prepare(
-        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
-    ) -> Experiment:
-        unsupervised.refuse_supervised_options(config, "threshold", "positive")
-        experiment = super().prepare(config, learners, task)
-        return unsupervised.with_target_fact(experiment, "left out of the features")
+@dataclass(frozen=True)
+class ReductionReport(TaskReport):
+    train_metrics: dict[str, float]
+    # For a linear reduction: its axes, and the names of the encoded features that they weigh.
+    pca: PCAModel | None = None
+    features: Sequence[str] = ()
 
-    def fit(self, prepared: Experiment, learner: Learner[Model], context: FitContext) -> Run:
-        run = unsupervised.fit_without_labels(prepared, learner, context)
-        assert run.model is not None
-        with timed(run.seconds, "score"):
-            for part, data in unsupervised.parts_of(prepared).items():
-                run.metrics[part] = unsupervised.rebuilding_metrics(run.model, data)
-        run.baseline, run.blocks = dict(_BASELINE), [metrics_table(run.metrics, _METRICS)]
-        subspace, design = find_step(run.model, Subspace), find_step(run.model, Design)
-        if subspace and design:
-            names = [feature.name for feature in design.describe(prepared.train[0].features)]
-            run.extra["variance_shares"] = subspace.shares
-            run.extra["loadings"] = {"features": names, "axes": subspace.axes.T[:_MOST_LISTED]}
-            run.blocks += [_scree(subspace), _loadings(subspace.axes, names)]
-        return run
 
-    def advise(
-        self, prepared: Experiment, run: Run, rivals: Sequence[Run], model_path: str
-    ) -> Advice:
-        assert run.model is not None
-        config, reducer = unsupervised.config_of(prepared, run), unsupervised.reducer_of(run.model)
+class Reduction(TableTask):
+    def load(
+        self, spec: RunSpec, learners: Sequence[Learner[Any]], name: str | None
+    ) -> TableSplits:
+        return load_table(spec, learners, name)
+
+    def fit(self, splits: TableSplits, learner: Learner[Any], context: FitContext) -> Run:
+        seconds: dict[str, float] = {}
+        fit = fit_without_labels(splits, learner, context, seconds)
+        with measure_time(seconds, "score"):
+            metrics = {
+                part: compute_reconstruction_metrics(fit.model, data)
+                for part, data in splits.parts.items()
+            }
+        report = ReductionReport(metrics["train"])
+        pca, encoder = find_step(fit.model, PCAModel), find_step(fit.model, NumericPreprocessor)
+        if pca and encoder:
+            names = [feature.name for feature in encoder.describe(splits.train.features)]
+            report = replace(report, pca=pca, features=names)
+        return Run(
+            learner=learner,
+            fit=fit,
+            metrics=metrics,
+            baseline=dict(_BASELINE),
+            report=report,
+            seconds=seconds,
+        )
+
+    def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
+        reducer = find_reducer(run.fit.model)
         assert reducer is not None
-        advice = unsupervised.unfinished(run.context.curve) or _judge(prepared, run, reducer)
-        commands = [unsupervised.predict_command(config, model_path, "reduced.csv")]
-        size = {"components": reducer.components}
-        if any(rival.context.details["components"] != reducer.components for rival in rivals):
+        diagnosis = diagnose_convergence(run.fit.history) or _judge(splits, run, reducer)
+        suggestions, size = (
+            suggest_other_params(splits, run, diagnosis.verdict),
+            {"components": reducer.components},
+        )
+        if diagnosis.verdict == "overfitting" and splits.spec.scale is None:
+            # Standardizing blows up a column that is nearly constant in train.
+            suggestions.append(suggest_same_task(splits, run, scale="minmax"))
+        if any(rival.fit.details["components"] != reducer.components for rival in rivals):
             unfair = " The algorithms kept different numbers of components."
-            advice = replace(advice, evidence=advice.evidence + unfair)
+            diagnosis = replace(diagnosis, evidence=diagnosis.evidence + unfair)
             names = tuple(other.algorithm for other in (run, *rivals))
-            fair = replace(config, algorithm=None, algorithms=names, params=size, out=None)
-            commands.insert(0, command("compare", *fair.arguments()))
-        elif advice.verdict in ("overfitting", "underfitting"):
-            others = [
-                name
-                for name in registry.ALGORITHMS
-                if name != run.algorithm and prepared.task in registry.learner_type(name).tasks
-            ]
-            as_reduction = replace(config, task=prepared.task)
-            commands[:0] = [train_command(as_reduction, name, size) for name in others]
-        if advice.verdict == "overfitting" and config.scale is None:
-            # Standardising blows up a column that is nearly constant in train.
-            commands.insert(0, train_command(replace(config, scale="minmax"), run.algorithm, {}))
-        return unsupervised.with_remedies(advice, prepared, run, commands)
+            suggestions.append(
+                Suggestion("compare", {"algorithms": names, "params": size, "task": splits.task})
+            )
+        elif diagnosis.verdict in ("overfitting", "underfitting"):
+            others = (
+                name for name in registry.list_algorithms(splits.task) if name != run.algorithm
+            )
+            suggestions += [suggest_training(name, size, task=splits.task) for name in others]
+        return diagnosis.with_suggestions(
+            [*suggestions, suggest_prediction(splits.spec, "reduced.csv")]
+        )
 
-    def metrics(self, prepared: Experiment) -> Sequence[str]:
+    def list_metrics(self, splits: TableSplits) -> Sequence[str]:
         return list(_BASELINE)
 
-    def evaluate(self, opened: Opened, on: str | None) -> Result:
-        unsupervised.refuse_supervised_options(opened.options, "threshold", "positive")
-        part = unsupervised.load_features(opened, on)
-        metrics = unsupervised.rebuilding_metrics(opened.saved.model, part.tasks[0])
-        rows = {"train": opened.saved.training["metrics"]["train"], part.name: metrics}
-        document = {"metrics": metrics, "baseline": _BASELINE}
-        return unsupervised.evaluation(opened, part, document, [metrics_table(rows, _METRICS)])
+    def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
+        part = load_features(model, on)
+        return Scores(
+            on=part.name,
+            rows=len(part.rows),
+            metrics=compute_reconstruction_metrics(model.fitted.pipeline, part.data),
+            baseline=dict(_BASELINE),
+            report=ReductionReport(model.record.metrics["train"]),
+            findings=part.findings,
+        )
 
-    def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
-        unsupervised.refuse_supervised_options(opened.options, "threshold")
-        return unsupervised.component_columns(opened.saved.model, self.outputs(opened, table))
+    def compute_outputs(self, model: PipelineModel, x: Array) -> Array:
+        return model.transform(x)
+
+    def predict(self, fitted: FittedModel, table: Table, spec: RunSpec) -> dict[str, Column]:
+        return name_components(self.apply(fitted, table))
 
 
-def _judge(prepared: Experiment, run: Run, reducer: Reducer) -> Advice:
-    train, kept = (m["explained_variance"] for m in (run.metrics["train"], run.judged_metrics))
-    size = f"{reducer.components:,} of {counted(len(reducer.centre), 'dimension')}"
-    if not prepared.dev:
-        return Advice(None, f"In {size}, the train rows keep {train:.1%} of their variance.")
+def _judge(splits: TableSplits, run: Run, reducer: Reducer) -> Diagnosis:
+    train, kept = (m["explained_variance"] for m in (run.metrics["train"], run.validation_metrics))
+    size = f"{reducer.components:,} of {pluralize(len(reducer.center), 'dimension')}"
+    if splits.dev is None:
+        return Diagnosis(None, f"In {size}, the train rows keep {train:.1%} of their variance.")
     evidence = f"In {size}, dev rows keep {kept:.1%} of their variance"
     if train - kept > _GAP:
-        return Advice(
+        return Diagnosis(
             "overfitting", f"{evidence}, and train rows {train:.1%}. More rows would help."
         )
-    if not isinstance(reducer, Subspace):
-        linear = _linear_reference(prepared, reducer.components)
+    if not isinstance(reducer, PCAModel):
+        linear = _score_linear_reference(splits, splits.dev, reducer.components)
         evidence += f"; with {registry.REDUCER} they keep {linear:.1%}"
         if linear - kept > _GAP / 2:
-            return Advice("underfitting", f"{evidence}.")
-    return Advice("good_fit" if kept >= _ENOUGH else "underfitting", f"{evidence}.")
+            return Diagnosis("underfitting", f"{evidence}.")
+    return Diagnosis("good_fit" if kept >= _ENOUGH else "underfitting", f"{evidence}.")
 
 
-def _linear_reference(prepared: Experiment, components: int) -> float:
-    rng = np.random.default_rng([prepared.config.seed, 2])
-    learner = registry.create(registry.REDUCER, {"components": components})
-    sample = prepared.train[0].sample(_REFERENCE_ROWS, rng)
-    model = fit(learner, sample, FitContext(rng), prepared.config.scale)
-    return unsupervised.rebuilding_metrics(model, prepared.dev[0])["explained_variance"]
-
-
-def _scree(subspace: Subspace) -> Chart:
-    shares, kept = subspace.shares, subspace.components
-    totals, drawn = np.cumsum(shares), shares[: max(_SCREE_POINTS, kept)].tolist()
-    rows: list[list[Cell]] = [
-        [f"{'kept ' * (at + 1 == kept)}{at + 1:,}", shares[at], totals[at]]
-        for at in sorted({*range(min(_SCREE_ROWS, len(shares))), kept - 1})
-    ]
-    series = [Series("share", range(1, len(drawn) + 1), drawn)]
-    table = Table("", ["component", "share", "total"], rows)
-    return Chart("Share of the variance by component", "component", series, table=table)
-
-
-def _loadings(axes: Array, names: Sequence[str]) -> Table:
-    axes = axes[:, :_SHOWN_COMPONENTS]
-    # Each component's largest loading is shown before any component's second largest.
-    by_rank = np.argsort(-np.abs(axes), axis=0, kind="stable").ravel().tolist()
-    shown = list(dict.fromkeys(by_rank))[:_SHOWN_FEATURES]
-    rows = [[names[at], *np.where(np.abs(axes[at]) < 1e-3, 0, axes[at]).tolist()] for at in shown]
-    header = ["", *(f"pc{at + 1}" for at in range(axes.shape[1]))]
-    title = "Loadings" if len(shown) == len(names) else "Largest loadings (--json has more)"
-    return Table(title, header, rows)
+def _score_linear_reference(splits: TableSplits, dev: Dataset, components: int) -> float:
+    rng = np.random.default_rng([splits.spec.seed, 2])
+    pipeline = build_pipeline(
+        registry.create(registry.REDUCER, {"components": components}), splits.spec
+    )
+    fit = pipeline.fit(
+        splits.train.sample(_REFERENCE_ROWS, rng).drop_targets(), None, FitContext(rng)
+    )
+    return compute_reconstruction_metrics(fit.model, dev)["explained_variance"]

@@ -1,71 +1,104 @@
-"""The two things that every family of algorithms hands back: prepared data, and a scored fit."""
+"""What every task hands back: split data, a scored fit, and the scores of a saved model."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlcli.core import registry
-from mlcli.core.dataset import Array
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
-from mlcli.metrics.predictions import Scored
-from mlcli.render.blocks import Advice, Block, Finding
-from mlcli.storage.model_file import Schema
-from mlcli.workflows.config import Config
+from mlcli.core.findings import Finding
+from mlcli.core.fitting import FitResult
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
+from mlcli.engines.feature_statistics import FeatureStatistics
+from mlcli.io.schema import Schema
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import get_metric
 
 
-def part_sizes(rows: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {part}" for part, count in rows.items() if count)
+@dataclass(frozen=True)
+class DataSummary:
+    """What a run learned from, for its report. Each task has a subclass."""
+
+    source: str
 
 
-def split_fact(rows: Mapping[str, int]) -> str:
-    return part_sizes(rows) + " (held back)" * bool(rows["test"])
+@dataclass(frozen=True)
+class TaskReport:
+    """The results that only one task has. Each task has its subclasses."""
 
 
-@dataclass
-class Prepared:
-    config: Config
+@dataclass(frozen=True, kw_only=True)
+class DataSplits:
+    """Data that is read, split and encoded, ready for any number of fits. It can be pickled."""
+
+    spec: RunSpec
     task: str
+    # The size of each part.
     rows: dict[str, int]
-    findings: list[Finding] = field(default_factory=list)
-    # The lines that open a report: the data, the target and the split.
-    facts: list[tuple[str, str]] = field(default_factory=list)
+    summary: DataSummary
+    findings: Sequence[Finding] = ()
     seconds: dict[str, float] = field(default_factory=dict)
-    digests: dict[str, str] = field(default_factory=dict)
+    # The SHA-256 of each table that was used, by its option.
+    fingerprints: dict[str, str] = field(default_factory=dict)
     schema: Schema | None = None
-    parts: Array | None = None
-    # Work that several runs on this data share.
-    cache: dict[str, Any] = field(default_factory=dict)
+    # The part of each row of `spec.data`.
+    split_ids: Array | None = None
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Run:
-    # With its automatic settings filled in.
-    learner: Learner[Model]
-    context: FitContext
-    # None if the fit diverged.
-    model: Model | None = None
-    # By part, then by metric.
-    metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
-    baseline: dict[str, Any] = field(default_factory=dict)
-    # By part, then by target; only supervised runs have it.
-    scored: dict[str, list[Scored]] = field(default_factory=dict)
-    advice: Advice = field(default_factory=lambda: Advice(None, ""))
+    """One algorithm, fitted and scored."""
+
+    # As it was asked for. `fit.params` has the automatic settings filled in.
+    learner: Learner[Any]
+    fit: FitResult[Any]
+    # By part, and then by metric.
+    metrics: dict[str, dict[str, Any]]
+    baseline: dict[str, Any]
+    report: TaskReport
+    seconds: dict[str, float]
+    # By part, and then by target. Only supervised runs have them.
+    predictions: dict[str, list[Predictions]] = field(default_factory=dict)
+    priors: tuple[Array, ...] = ()
     threshold: float | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
-    # What this family adds to the report and to its JSON.
-    blocks: list[Block] = field(default_factory=list)
-    extra: dict[str, Any] = field(default_factory=dict)
+    feature_statistics: FeatureStatistics | None = None
+    # The size of each part, where only the fit decides that.
+    rows: dict[str, int] | None = None
 
     @property
     def algorithm(self) -> str:
-        return registry.name_of(self.learner)
+        return registry.get_name(self.learner)
 
     @property
-    def params(self) -> dict[str, Any]:
-        return asdict(self.learner)
+    def resolved_learner(self) -> Learner[Any]:
+        return self.learner.with_params(self.fit.params)
 
     @property
-    def judged_metrics(self) -> dict[str, Any]:
-        """On dev rows where there are any."""
-        return self.metrics.get("dev") or self.metrics.get("train", {})
+    def validation_metrics(self) -> dict[str, Any]:
+        """The metrics on dev rows, or on train rows if there are none."""
+        return self.metrics.get("dev") or self.metrics["train"]
+
+    def get_cost(self, metric: str) -> float:
+        """Get a validation metric as a cost, where lower is better. Infinite if undefined."""
+        value = self.validation_metrics.get(metric)
+        return math.inf if value is None or math.isnan(value) else get_metric(metric).to_cost(value)
+
+    def with_findings(self, *findings: Finding) -> "Run":
+        return replace(self, fit=replace(self.fit, findings=(*self.fit.findings, *findings)))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Scores:
+    """A fitted model's scores on one set of rows."""
+
+    # The part that was scored, or the name of a new table.
+    on: str
+    rows: int
+    metrics: dict[str, Any]
+    baseline: dict[str, Any]
+    report: TaskReport
+    # The 95% confidence interval of each metric that has one.
+    intervals: dict[str, Any] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()

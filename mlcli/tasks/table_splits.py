@@ -1,231 +1,263 @@
-"""A table read, split and encoded, ready for any number of fits."""
+"""Reading, splitting, encoding and checking an ordinary table."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from mlcli.core import splitters
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, counted, listing, quoted
-from mlcli.core.learner import PREDICTIVE, SUPERVISED, Learner, Model
-from mlcli.inspection import data_checks
-from mlcli.io import infer
-from mlcli.io.table import Cells, Column, RawTable, as_cells
-from mlcli.io.target import Target, default_target, fit_target, infer_task, target_values
-from mlcli.model_selection.session import timed
-from mlcli.storage.model_file import Schema
-from mlcli.tasks.reading import NewData, read_training_table
-from mlcli.tasks.run import Prepared, split_fact
-from mlcli.tasks.typed_table import Rows, divide, is_labelled
-from mlcli.workflows.config import Config
+from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, quote
+from mlcli.core.learner import SUPERVISED, Learner
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
+from mlcli.core.splitters import (
+    DEV,
+    PARTS,
+    TEST,
+    TRAIN,
+    StratifiedKFold,
+    assign_parts,
+    iterate_folds,
+    parse_shares,
+)
+from mlcli.core.timing import measure_time
+from mlcli.engines.mutual_information import make_strata
+from mlcli.inspection.data_checks import (
+    DRIFT_ROWS,
+    check_class_balance,
+    check_distribution_shift,
+    check_overlap,
+    check_split_sizes,
+    check_target_leakage,
+)
+from mlcli.io.frame import attach_label_type, get_class_order
+from mlcli.io.infer import report_missing_numbers
+from mlcli.io.schema import Schema
+from mlcli.io.table import Column, StringColumn, Table, to_strings
+from mlcli.io.target import Target, find_default_target, fit_target, infer_task, parse_target
+from mlcli.model_selection.cross_validation import Fold
+from mlcli.tasks.reading import NewDataReader, read_training_table
+from mlcli.tasks.run import DataSplits, DataSummary
+from mlcli.tasks.typed_table import TypedTable, split_rows
 
 
-@dataclass
-class Experiment(Prepared):
-    """`train` and `dev` hold a dataset per target; `dev` is empty without dev rows."""
+@dataclass(frozen=True)
+class TableSummary(DataSummary):
+    n_rows: int
+    n_columns: int
+    targets: tuple[TargetInfo, ...]
+    is_task_inferred: bool = False
 
-    train: list[Dataset] = field(default_factory=list)
-    dev: list[Dataset] = field(default_factory=list)
-    # Kept only where folds may be asked for, as it doubles the memory.
-    source_rows: Rows | None = None
+
+@dataclass(frozen=True, kw_only=True)
+class TableSplits(DataSplits):
+    train: Dataset
+    dev: Dataset | None
+    # Kept only where folds are asked for, as it doubles the memory.
+    typed: TypedTable | None = None
+    # The predictions of reference fits, which the diagnoses of several runs share.
+    reference_cache: dict[tuple[str, int], Any] = field(default_factory=dict)
 
     @property
-    def table_schema(self) -> Schema:
-        assert self.schema is not None
-        return self.schema
+    def parts(self) -> dict[str, Dataset]:
+        return {"train": self.train} if self.dev is None else {"train": self.train, "dev": self.dev}
 
     @property
-    def targets(self) -> tuple[Target, ...]:
-        return self.table_schema.targets
+    def holdout(self) -> Fold:
+        return Fold(self.train, self.dev, may_tune=True)
 
-    def fold_numbers(self, count: int) -> Array:
-        """The fold in which each row is predicted, or −1."""
-        rows, parts = self.source_rows, self.parts
-        assert rows is not None and parts is not None
-        pool = np.flatnonzero((parts <= splitters.DEV) & is_labelled(rows.targets, len(parts)))
-        units = None if rows.units is None else np.unique(rows.units[pool], return_inverse=True)[1]
-        fold = np.full(len(parts), -1)
-        if rows.times is None:
-            rng = np.random.default_rng(self.config.seed)
-            fold[pool] = splitters.folds(rows.strata[pool], units, count, rng)
-        else:
-            order, sizes, units = splitters.time_order(rows.times[pool], units)
-            stretches = splitters.cut(
-                order, sizes, [1 / (count + 1)] * (count + 1), "distinct time"
-            )
-            fold[pool] = stretches[units].astype(int) - 1
-        return fold
+    def assign_folds(self, count: int) -> tuple[Array, Array]:
+        """Return the rows of train and dev, and the fold of each."""
+        assert self.typed is not None and self.split_ids is not None
+        rows = np.flatnonzero(self.split_ids <= DEV)
+        return rows, self.typed.assign_folds(rows, count, self.spec.seed)
 
-    def folds(self, count: int) -> Iterator["Experiment"]:
-        """Train+dev divided anew, each time with an encoding fitted on that fold's train rows."""
-        rows, parts, fold = self.source_rows, self.parts, self.fold_numbers(count)
-        assert rows is not None and parts is not None
-        for number in range(count):
-            # Ordered rows are predicted from earlier ones only.
-            others = fold != number if rows.times is None else fold < number
-            train, dev = (
-                np.flatnonzero((parts <= splitters.DEV) & others),
-                np.flatnonzero(fold == number),
-            )
-            saved = rows.fit_schema(train, self.targets, self.config, [])
-            yield replace(
-                self,
-                schema=saved,
-                train=rows.encoded(saved, train),
-                dev=rows.encoded(saved, dev),
-                cache={},
-            )
+    def make_folds(self, count: int) -> Iterator[Fold]:
+        """Divide train and dev into folds, each with an encoding fitted on its training rows."""
+        if self.typed is None or self.schema is None:
+            # Rows that came as a matrix have no encoding to fit.
+            both = self.train if self.dev is None else self.train.concatenate(self.dev)
+            pairs = StratifiedKFold(count).split(both, np.random.default_rng(self.spec.seed))
+            yield from (Fold(both.take(train), both.take(valid)) for train, valid in pairs)
+            return
+        typed, (rows, fold_ids) = self.typed, self.assign_folds(count)
+        for train, valid in iterate_folds(fold_ids, by_time=typed.times is not None):
+            schema = typed.fit_schema(rows[train], self.schema.targets, self.spec, [])
+            yield Fold(typed.encode(schema, rows[train]), typed.encode(schema, rows[valid]))
+
+    def with_targets(self, targets: tuple[Target, ...]) -> "TableSplits":
+        """Describe the same labels in another way, such as with another positive class."""
+        assert self.schema is not None and isinstance(self.summary, TableSummary)
+        infos = tuple(target.info for target in targets)
+        return replace(
+            self,
+            schema=replace(self.schema, targets=targets),
+            summary=replace(self.summary, targets=infos),
+            train=replace(self.train, targets=infos),
+            dev=self.dev and replace(self.dev, targets=infos),
+        )
 
 
-def prepare_table(
-    config: Config, learners: Sequence[Learner[Model]], task: str | None
-) -> Experiment:
-    """`task` is None for supervised work whose kind the target decides."""
+def load_table(spec: RunSpec, learners: Sequence[Learner[Any]], task: str | None) -> TableSplits:
+    """Make the splits of `spec.data`. `task` is None where the target decides it."""
     seconds: dict[str, float] = {}
-    with timed(seconds, "read"):
-        table, digest = read_training_table(config)
-    with timed(seconds, "prepare"):
+    with measure_time(seconds, "read"):
+        table, fingerprint = read_training_table(spec)
+    with measure_time(seconds, "prepare"):
         supervised = task is None or task in SUPERVISED
-        names = [table.require(name) for name in config.target]
+        names = [table.require(name) for name in spec.target]
         if supervised and not names:
-            names = [default_target(table)]
-        config = replace(config, target=tuple(dict.fromkeys(names)))
+            names = [find_default_target(table)]
+        spec = replace(spec, target=tuple(dict.fromkeys(names)))
         kinds = {
-            name: task if task in SUPERVISED else _task_of(table, name, config)
-            for name in config.target
+            name: task if task in SUPERVISED else _infer_task(table, name, spec)
+            for name in spec.target
         }
-        targets = {name: target_values(table, name, kind or "") for name, kind in kinds.items()}
+        targets = {name: parse_target(table, name, kind or "") for name, kind in kinds.items()}
         keeps_unlabelled = not supervised or any(learner.uses_unlabelled for learner in learners)
-        rows, parts = divide(table, targets, config, supervised, keeps_unlabelled)
-        experiment = _encode(rows, parts, config, supervised, seconds)
-        experiment.digests["data"], experiment.seconds = digest.result(), seconds
-        experiment.task = task or experiment.targets[0].task
-        if supervised and len(kinds) > 1:
-            experiment.task = "multitask"
-        experiment.facts = _facts(experiment, table, inferred=task is None)
-    return experiment
+        typed, split_ids = split_rows(table, targets, spec, supervised, keeps_unlabelled)
+        splits = _encode(typed, split_ids, spec, task, seconds)
+        return replace(splits, fingerprints=splits.fingerprints | {"data": fingerprint.result()})
 
 
-def _task_of(table: RawTable, name: str, config: Config) -> str:
-    forced = {table.require(column): kind for column, kind in config.types.items()}.get(name)
-    if forced or (config.order and len(config.target) == 1):
+def split_dataset(data: Dataset, spec: RunSpec) -> TableSplits:
+    """Split rows of one target that are already encoded into train and dev, with no test part."""
+    train_share, dev_share, _ = parse_shares(spec.split, len(data))
+    shares = (train_share / (train_share + dev_share), dev_share / (train_share + dev_share))
+    strata = make_strata(data.y, True) if data.n_classes else np.zeros(len(data), np.intp)
+    split_ids = assign_parts(
+        strata, data.groups, data.time, shares, np.random.default_rng(spec.seed)
+    )
+    train, dev = (data.take(np.flatnonzero(split_ids == part)) for part in (TRAIN, DEV))
+    return TableSplits(
+        spec=spec,
+        task=data.targets[0].task,
+        rows={"train": len(train), "dev": len(dev), "test": 0},
+        summary=TableSummary("X", len(data), len({f.column for f in data.features}), data.targets),
+        split_ids=split_ids,
+        train=train,
+        dev=dev,
+    )
+
+
+def _infer_task(table: Table, name: str, spec: RunSpec) -> str:
+    forced = {table.require(column): kind for column, kind in spec.types.items()}.get(name)
+    if forced or (spec.order and len(spec.target) == 1):
         return "regression" if forced == "number" else "classification"
     return infer_task(table, name)
 
 
-def _encode(
-    rows: Rows, parts: Array, config: Config, supervised: bool, seconds: dict[str, float]
-) -> Experiment:
-    findings = rows.table.findings
-    train, dev, test = (np.flatnonzero(parts == part) for part in range(3))
-    single = len(rows.targets) == 1
-    targets = [
-        fit_target(
-            name,
-            values[train] if supervised else _reference_labels(name, values[train], config),
-            config.positive if single else None,
-            config.order * single,
-            findings,
+def _fit_targets(typed: TypedTable, train: Array, spec: RunSpec) -> list[Target]:
+    table, targets = typed.table, []
+    positive, order = (spec.positive, spec.order) if len(typed.targets) == 1 else (None, ())
+    for name, values in typed.targets.items():
+        labels = (
+            values[train] if typed.supervised else _read_reference_labels(name, values[train], spec)
         )
-        for name, values in rows.targets.items()
-    ]
-    saved = rows.fit_schema(train, targets, config, findings)
-    used = [coder.column for coder in saved.encoder.coders]
-    findings += infer.missing_numbers({name: rows.features[name] for name in used})
-    dates = [name for name in used if rows.features[name].kind == "date"]
-    counts = {"train": len(train), "dev": len(dev), "test": len(test)}
-    experiment = Experiment(config, "", counts, findings, schema=saved, parts=parts)
-    experiment.dev = rows.encoded(saved, dev) if len(dev) else []
-    for target, data in zip(targets, experiment.dev, strict=False):
-        target.report_unseen(rows.targets[target.column][dev], data.y, "dev", findings)
-    # Parts that were drawn at random come from one distribution by construction.
-    tested: list[Dataset] = []
-    if len(test) and (config.order_by or config.group):
-        tested = rows.encoded(saved, test[:: 1 + len(test) // data_checks.DRIFT_ROWS])
-    experiment.train = rows.encoded(saved, train, is_last=not config.cv)
-    if config.cv:
-        experiment.source_rows = rows
-    if len(dev) and (config.order_by or config.group):
-        findings += data_checks.audit_overlap(experiment.train[0], experiment.dev[0], "dev")
-    if config.dev:
-        experiment.dev = _ready_part(experiment, rows.table, "dev", config.dev)
-    if config.test:
-        tested = _ready_part(experiment, rows.table, "test", config.test)
-    with timed(seconds, "audit"):
-        if config.dev or config.test or config.order_by or config.group:
-            _audit_drift(experiment, tested, dates if config.order_by else [])
-        findings += data_checks.audit_sizes(counts, supervised)
-        for target, data in zip(targets * supervised, experiment.train, strict=False):
-            findings += data_checks.audit_classes(data, target) + data_checks.audit_leaks(
-                data, target
-            )
-    return experiment
+        target = fit_target(
+            name, labels, positive, order or get_class_order(table, name), table.findings
+        )
+        targets.append(attach_label_type(target, table))
+    return targets
 
 
-def _reference_labels(name: str, train: Column, config: Config) -> Column:
+def _read_reference_labels(name: str, train: Column, spec: RunSpec) -> Column:
     """A detector may be trained on normal rows alone, and scored on a dev file with both kinds."""
-    if not (config.dev and isinstance(train, Cells) and np.count_nonzero(train.counts) < 2):
+    if not (spec.dev and isinstance(train, StringColumn) and np.count_nonzero(train.counts) < 2):
         return train
-    table = read_training_table(replace(config, data=config.dev))[0]
-    return target_values(table, table.require(name), "classification")
+    table = read_training_table(replace(spec, data=spec.dev))[0]
+    return parse_target(table, table.require(name), "classification")
 
 
-def _ready_part(
-    experiment: Experiment, training: RawTable, part: str, source: str
-) -> list[Dataset]:
-    group = experiment.config.group
-    reader = NewData(experiment.table_schema, experiment.config, [group] if group else [])
-    table, digest = reader.table(source)
-    experiment.digests[part] = digest.result()
-    if group and table.find(group):
+def _encode(
+    typed: TypedTable, split_ids: Array, spec: RunSpec, task: str | None, seconds: dict[str, float]
+) -> TableSplits:
+    table, findings = typed.table, typed.table.findings
+    train, dev, test = (np.flatnonzero(split_ids == part) for part in (TRAIN, DEV, TEST))
+    schema = typed.fit_schema(train, _fit_targets(typed, train, spec), spec, findings)
+    used = {
+        encoder.column: typed.features[encoder.column].kind for encoder in schema.encoder.encoders
+    }
+    findings += report_missing_numbers({name: typed.features[name] for name in used})
+    rows = {"train": len(train), "dev": len(dev), "test": len(test)}
+    parts, fingerprints, has_structure = {}, {}, bool(spec.order_by or spec.group)
+    if len(dev):
+        parts["dev"] = typed.encode(schema, dev)
+        for target, single in zip(schema.targets, parts["dev"].split_by_target(), strict=False):
+            target.report_unseen(typed.targets[target.column][dev], single.y, "dev", findings)
+    # Parts that were drawn at random come from one distribution by construction.
+    if len(test) and has_structure:
+        parts["test"] = typed.encode(schema, test[:: 1 + len(test) // DRIFT_ROWS])
+    parts["train"] = typed.encode(schema, train, release=not spec.cv)
+    for part, name in (("dev", spec.dev), ("test", spec.test)):
+        if name:
+            parts[part], fingerprints[part] = _read_ready_part(name, schema, spec, table)
+            rows[part] = len(parts[part])
+        if name or (part == "dev" and len(dev) and has_structure):
+            findings += check_overlap(
+                parts["train"].split_by_target()[0], parts[part].split_by_target()[0], part
+            )
+    with measure_time(seconds, "audit"):
+        if spec.dev or spec.test or has_structure:
+            dates = [name for name, kind in used.items() if kind == "date" and spec.order_by]
+            findings += _check_shift(parts, spec, dates)
+        findings += check_split_sizes(rows, typed.supervised)
+        for single in parts["train"].split_by_target() if typed.supervised else ():
+            findings += check_class_balance(single, single.targets[0])
+            findings += check_target_leakage(single, single.targets[0])
+    targets = parts["train"].targets
+    return TableSplits(
+        spec=replace(spec, sources={}),
+        task="multitask" if typed.supervised and len(targets) > 1 else task or targets[0].task,
+        rows=rows,
+        summary=TableSummary(table.source, table.rows, len(used), targets, task is None),
+        findings=findings,
+        seconds=seconds,
+        fingerprints=fingerprints,
+        schema=schema,
+        split_ids=split_ids,
+        train=parts["train"],
+        dev=parts.get("dev"),
+        typed=replace(typed, table=table.drop_rows()) if spec.cv else None,
+    )
+
+
+def _read_ready_part(
+    name: str, schema: Schema, spec: RunSpec, training: Table
+) -> tuple[Dataset, str]:
+    """Read a dev or test table. Its findings join those of `training`."""
+    reader = NewDataReader(schema, spec)
+    table, fingerprint = reader.read(name)
+    if spec.group and table.find(spec.group):
         own, other = (
-            as_cells(file.columns[file.require(group)]).values for file in (training, table)
+            to_strings(t.columns[t.require(spec.group)]).values for t in (training, table)
         )
         if both := sorted(set(own) & set(other)):
-            shared = listing([*map(quoted, both)], 3)
+            shared = join_limited([*map(quote, both)], 3)
             raise UserError(
                 f"These groups are in both {training.source} and {table.source}: {shared}."
             )
-    tasks = reader.tasks(table)
-    experiment.rows[part] = len(tasks[0])
-    experiment.findings += table.findings
-    experiment.findings += data_checks.audit_overlap(experiment.train[0], tasks[0], part)
-    return tasks
+    data = reader.encode(table)
+    training.findings.extend(table.findings)
+    return data, fingerprint.result()
 
 
-def _audit_drift(experiment: Experiment, test: list[Dataset], ignored: list[str]) -> None:
-    config = experiment.config
-    ignored += [
-        name
-        for name in experiment.table_schema.columns
-        if name.casefold() == (config.order_by or "").casefold()
+def _check_shift(parts: dict[str, Dataset], spec: RunSpec, dates: list[str]) -> list[Finding]:
+    """Compare each part with the next, apart from the columns that the split is ordered by."""
+    columns = {feature.column for feature in parts["train"].features}
+    ignored = dates + [
+        name for name in columns if name.casefold() == (spec.order_by or "").casefold()
     ]
-    named = {"train": experiment.train, "dev": experiment.dev, "test": test}
-    present = [(name, tasks[0]) for name, tasks in named.items() if tasks]
-    target = config.target[0] if config.target else ""
-    for (first_name, first), (second_name, second) in pairwise(present):
-        experiment.findings += data_checks.audit_drift(
+    present = [(name, parts[name].split_by_target()[0]) for name in PARTS if name in parts]
+    target = spec.target[0] if spec.target else ""
+    return [
+        finding
+        for (first_name, first), (second_name, second) in pairwise(present)
+        for finding in check_distribution_shift(
             first, second, (first_name, second_name), target, ignored
         )
-
-
-def _facts(experiment: Experiment, table: RawTable, inferred: bool) -> list[tuple[str, str]]:
-    columns = len(experiment.table_schema.encoder.coders)
-    facts = [
-        (
-            "Data",
-            f"{table.source}: {counted(table.rows, 'row')}, {counted(columns, 'feature column')}",
-        )
     ]
-    for target in experiment.targets:
-        about = target.task + " (inferred)" * inferred
-        if experiment.task not in PREDICTIVE:
-            about = "only scored against, never trained on"
-        elif target.positive is not None:
-            about += f", positive class {quoted(target.classes[target.positive])}"
-        elif target.classes:
-            about += f", {len(target.classes)} classes"
-        facts.append(("Target", f"{target.column}: {about}"))
-    return [*facts, ("Split", split_fact(experiment.rows))]

@@ -1,46 +1,50 @@
-"""A file's rows: typed, screened, and dealt to train, dev and test."""
+"""A table whose columns are typed and screened, and its split into train, dev and test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mlcli.core import splitters
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, counted, listing, quoted
-from mlcli.engines.mutual_information import strata_of
+from mlcli.core.dataset import Dataset
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, pluralize, quote
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
+from mlcli.core.splitters import assign_folds, assign_parts
+from mlcli.engines.mutual_information import make_strata
 from mlcli.io import infer, screening
 from mlcli.io.categories import fit_levels
 from mlcli.io.encoders import fit_encoder
-from mlcli.io.table import Cells, Column, RawTable, as_cells, blanks_in
+from mlcli.io.schema import Schema
+from mlcli.io.table import Column, StringColumn, Table, find_blanks
 from mlcli.io.target import Target
-from mlcli.render.blocks import Finding
-from mlcli.storage.model_file import Schema
-from mlcli.tasks.reading import row_weights
-from mlcli.workflows.config import Config
+from mlcli.tasks.reading import read_groups, read_times, read_weights
 
 # Up to this share of rows, copies are kept together without a word.
 _FEW_COPIES = 0.02
 
 
 @dataclass(frozen=True)
-class Rows:
+class TypedTable:
     """A file's typed columns, before anything is fitted to them."""
 
-    table: RawTable
-    features: dict[str, infer.Typed]
+    table: Table
+    features: dict[str, infer.TypedColumn]
     targets: dict[str, Column]
     weight: Array | None
     strata: Array
-    # Rows that share a unit stay in one part. `times` orders the rows, if --order-by is given.
+    # Rows that share a unit stay in one part: a group, or else duplicates of a row.
     units: Array | None
+    groups: Array | None
     times: Array | None
     supervised: bool
 
     def fit_schema(
-        self, train: Array, targets: Sequence[Target], config: Config, findings: list[Finding]
+        self, train: Array, targets: Sequence[Target], spec: RunSpec, findings: list[Finding]
     ) -> Schema:
-        forced = {self.table.require(name) for name in config.types}
+        forced = {self.table.require(name) for name in spec.types}
         features = screening.drop_constants(self.features, train, forced, findings)
         # A target that is only scored against must not choose the words either.
         strata = self.strata[train] * self.supervised
@@ -50,132 +54,136 @@ class Rows:
             and not targets[0].classes
             and any(t.kind == "text" for t in features.values())
         ):
-            strata = strata_of(targets[0].encode(self.targets[targets[0].column][train]), False)
+            strata = make_strata(targets[0].encode(self.targets[targets[0].column][train]), False)
         encoder = fit_encoder(features, train, strata, findings)
         table = self.table
-        return Schema(encoder, tuple(targets), tuple(table.columns), table.separator, table.decimal)
+        return Schema(
+            encoder,
+            tuple(targets),
+            tuple(table.columns),
+            table.separator,
+            table.decimal,
+            tuple(sorted(table.null_columns)),
+        )
 
-    def encoded(self, saved: Schema, rows: Array, is_last: bool = False) -> list[Dataset]:
-        """The last call frees the features as it goes, so that the table is never held twice."""
+    def encode(self, schema: Schema, rows: Array, release: bool = False) -> Dataset:
+        """Encode some rows. `release` frees the features meanwhile, so that none is held twice."""
         columns = {name: typed.values for name, typed in self.features.items()}
-        if is_last:
+        if release:
             self.features.clear()
             for name in columns:
-                if not isinstance(self.table.columns[name], Cells):
+                if not isinstance(self.table.columns[name], StringColumn):
                     del self.table.columns[name]
-        x = saved.encoder.encode(columns, rows)
-        labels = [target.encode(self.targets[target.column][rows]) for target in saved.targets]
-        return saved.datasets(x, labels, None if self.weight is None else self.weight[rows])
+        x = schema.encoder.encode(columns, rows)
+        labels = [target.encode(self.targets[target.column][rows]) for target in schema.targets]
+        weight, groups, times = (
+            None if values is None else values[rows]
+            for values in (self.weight, self.groups, self.times)
+        )
+        return schema.make_dataset(x, labels, weight, groups, times)
+
+    def assign_folds(self, rows: Array, count: int, seed: int) -> Array:
+        """Give each of `rows` the fold that predicts it, or −1 if it is only trained on."""
+        labelled = find_labelled_rows(self.targets, len(self.strata))[rows]
+        pool, fold_ids = rows[labelled], np.full(len(rows), -1)
+        fold_ids[labelled] = assign_folds(
+            *self.get_split_keys(pool), count, np.random.default_rng(seed)
+        )
+        return fold_ids
+
+    def get_split_keys(self, rows: Array) -> tuple[Array, Array | None, Array | None]:
+        units, times = (None if keys is None else keys[rows] for keys in (self.units, self.times))
+        return self.strata[rows], units, times
 
 
-def is_labelled(targets: dict[str, Column], rows: int) -> Array:
-    blank = [blanks_in(values) for values in targets.values()]
+def find_labelled_rows(targets: dict[str, Column], rows: int) -> Array:
+    blank = [find_blanks(values) for values in targets.values()]
     return np.asarray(~np.all(blank, axis=0) if blank else np.ones(rows, bool))
 
 
-def typed_features(table: RawTable, config: Config) -> dict[str, infer.Typed]:
+def type_features(table: Table, spec: RunSpec) -> dict[str, infer.TypedColumn]:
     """Every column that may be a feature, without row numbers and IDs."""
-    roles = [*config.target, *config.drop, *filter(None, (config.group, config.weight))]
+    roles = [*spec.target, *spec.drop, *filter(None, (spec.group, spec.weight))]
     left_out = {table.require(name) for name in roles}
-    if both := set(config.target) & {table.require(name) for name in config.drop}:
-        raise UserError(f"{quoted(both.pop())} is the target, so it cannot be dropped.")
-    forced = {table.require(name): kind for name, kind in config.types.items()}
-    names = infer.in_fixed_order([name for name in table.columns if name not in left_out])
+    if both := set(spec.target) & {table.require(name) for name in spec.drop}:
+        raise UserError(f"{quote(both.pop())} is the target, so it cannot be dropped.")
+    forced = {table.require(name): kind for name, kind in spec.types.items()}
+    names = infer.sort_column_names([name for name in table.columns if name not in left_out])
     typed = {name: infer.type_column(table, name, forced.get(name)) for name in names}
     return screening.drop_identifiers(typed, forced, table.findings)
 
 
-def divide(
-    table: RawTable,
+def split_rows(
+    table: Table,
     targets: dict[str, Column],
-    config: Config,
+    spec: RunSpec,
     supervised: bool,
     keeps_unlabelled: bool,
-) -> tuple[Rows, Array]:
-    features = typed_features(table, config)
-    labelled = is_labelled(targets if supervised else {}, table.rows)
-    names = listing([quoted(name) for name in targets])
+) -> tuple[TypedTable, Array]:
+    features = type_features(table, spec)
+    labelled = find_labelled_rows(targets if supervised else {}, table.rows)
+    names = join_limited([quote(name) for name in targets])
     if not labelled.any():
         raise UserError(f"The target {names} is blank in every row.")
     if not labelled.all() and not keeps_unlabelled:
-        message = f"Left out {counted(int((~labelled).sum()), 'row')} without a value for {names}."
-        table.findings.append(Finding("missing_target", message, config.target[0]))
+        message = (
+            f"Left out {pluralize(int((~labelled).sum()), 'row')} without a value for {names}."
+        )
+        table.findings.append(Finding("missing_target", message, spec.target[0]))
     pool = np.flatnonzero(labelled)
-    labels = next((values for values in targets.values() if isinstance(values, Cells)), None)
+    labels = next((values for values in targets.values() if isinstance(values, StringColumn)), None)
     strata = np.zeros(table.rows, np.intp)
     if labels is not None:
         # By class and not by spelling, in an order that the order of the file does not affect.
         strata = np.minimum(fit_levels(labels, "", []).match(labels) + 1, 60_000)
-    times = _times(table, config.order_by) if config.order_by else None
-    units = None
-    if config.group:
-        units = _groups(table, config.group)
-    elif times is None:
+    times = read_times(table, spec.order_by) if spec.order_by else None
+    units = groups = read_groups(table, spec.group) if spec.group else None
+    if groups is None and times is None:
         # Spellings of one value make no difference to a model, and so none to what is a copy.
         compared = {
             n: _by_level(t.values) if t.kind == "category" else t.values
             for n, t in features.items()
         }
         units = _copies(compared | {n: _by_level(v) for n, v in targets.items()}, pool, table)
-    weight = row_weights(table, config.weight) if config.weight else None
-    rows = Rows(table, features, targets, weight, strata, units, times, supervised)
+    weight = read_weights(table, spec.weight) if spec.weight else None
+    rows = TypedTable(table, features, targets, weight, strata, units, groups, times, supervised)
     parts = np.full(table.rows, splitters.TRAIN if keeps_unlabelled else splitters.UNUSED, np.uint8)
-    parts[pool] = _assign(rows, pool, config)
-    if config.group and keeps_unlabelled and units is not None:
+    parts[pool] = _assign(rows, pool, spec)
+    if spec.group and keeps_unlabelled and units is not None:
         parts[~labelled & np.isin(units, units[parts != splitters.TRAIN])] = splitters.UNUSED
     return rows, parts
 
 
-def _assign(rows: Rows, pool: Array, config: Config) -> Array:
-    if config.dev:
-        if config.split != "auto":
+def _assign(rows: TypedTable, pool: Array, spec: RunSpec) -> Array:
+    if spec.dev:
+        if spec.split != "auto":
             raise UserError(
                 "--dev and --split cannot both be given: with --dev, all of DATA is train."
             )
         return np.full(len(pool), splitters.TRAIN)
-    train, dev, test = splitters.parse_shares(config.split, len(pool))
-    if config.test:
+    train, dev, test = splitters.parse_shares(spec.split, len(pool))
+    if spec.test:
         train, dev, test = train / (train + dev), dev / (train + dev), 0.0
-    units = None if rows.units is None else np.unique(rows.units[pool], return_inverse=True)[1]
-    if rows.times is None:
-        order, sizes = splitters.shuffled_order(
-            rows.strata[pool], units, np.random.default_rng(config.seed)
-        )
-    else:
-        order, sizes, units = splitters.time_order(rows.times[pool], units)
-    what = "group" if config.group else "distinct time" if config.order_by else "distinct row"
-    parts = splitters.cut(order, sizes, (train, dev, test), what)
-    return parts if units is None else np.asarray(parts[units])
-
-
-def _times(table: RawTable, column: str) -> Array:
-    name = table.require(column)
-    values = infer.type_column(replace(table, findings=[]), name).values
-    if isinstance(values, Cells):
-        values = infer.accept(infer.parse_numbers(table, name), table, name, "date or number")
-    if (blank := np.isnan(values)).any():
-        where = table.locate(int(blank.argmax()))
-        raise UserError(f"Rows cannot be ordered by {quoted(name)}: it has no value on {where}.")
-    return values
-
-
-def _groups(table: RawTable, column: str) -> Array:
-    cells = as_cells(table.columns[table.require(column)])
-    codes = fit_levels(cells, column, []).match(cells)
-    # A row without a group is a group of its own.
-    return np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
+    what = "group" if spec.group else "distinct time" if spec.order_by else "distinct row"
+    return assign_parts(
+        *rows.get_split_keys(pool), (train, dev, test), np.random.default_rng(spec.seed), what
+    )
 
 
 def _by_level(column: Column) -> Column:
-    return fit_levels(column, "", []).match(column) * 1.0 if isinstance(column, Cells) else column
+    return (
+        fit_levels(column, "", []).match(column) * 1.0
+        if isinstance(column, StringColumn)
+        else column
+    )
 
 
-def _copies(columns: dict[str, Column], pool: Array, table: RawTable) -> Array | None:
-    groups = screening.copy_groups(columns, pool)
+def _copies(columns: dict[str, Column], pool: Array, table: Table) -> Array | None:
+    groups = screening.find_duplicate_groups(columns, pool)
     if groups is None:
         return None
     if (copies := len(pool) - int(groups.max()) - 1) > _FEW_COPIES * len(pool):
-        message = f"Kept {counted(copies, 'duplicate row')} in the same part as the original, "
+        message = f"Kept {pluralize(copies, 'duplicate row')} in the same part as the original, "
         table.findings.append(
             Finding("duplicate_rows", f"{message}so that dev and test stay unseen.")
         )

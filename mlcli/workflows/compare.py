@@ -1,8 +1,7 @@
 """Fit several algorithms on one split, and rank them on dev."""
 
 import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,171 +9,131 @@ from typing import Any
 
 from mlcli.core import registry
 from mlcli.core.errors import RunFailed, UserError
+from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.learner import PATIENCE_SECONDS, PREDICTIVE
 from mlcli.metrics.uncertainty import is_tied
-from mlcli.model_selection.executors import Job, open_workers, share_files
-from mlcli.model_selection.session import Session
-from mlcli.render.blocks import Block, Cell, Facts, Finding, Result, Table
-from mlcli.render.views.common import bar_chart
-from mlcli.tasks.base import Family
-from mlcli.tasks.run import Prepared, Run
-from mlcli.workflows.config import Config
-from mlcli.workflows.leaderboard import (
-    Entry,
-    attempt,
-    blended_entry,
-    prepare_contest,
-    settings_by_algorithm,
-    usual_algorithms,
+from mlcli.model_selection.executors import Job, open_executor
+from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
+from mlcli.tasks import get_task
+from mlcli.tasks.run import DataSplits
+from mlcli.workflows.candidates import (
+    Candidate,
+    assign_settings,
+    blend_candidates,
+    create_named_learners,
+    fit_candidate,
+    list_suitable_algorithms,
 )
-from mlcli.workflows.save_run import Destination, package
-from mlcli.workflows.train import judge_run
+from mlcli.workflows.config import Config
+from mlcli.workflows.load_data import get_ranking_metric, load_splits
+from mlcli.workflows.results import Leaderboard, LeaderboardEntry
+from mlcli.workflows.suggestions import complete_diagnosis
+from mlcli.workflows.train import diagnose_and_time, make_result
 
 
-def compare(config: Config, session: Session) -> Result:
+def compare(config: Config, progress: Progress = ignore_progress) -> Leaderboard:
     config = replace(config, algorithms=tuple(dict.fromkeys(config.algorithms)))
-    destination, shared = Destination(config), share_files([config])
-    settings = settings_by_algorithm(config, config.algorithms or list(registry.ALGORITHMS))
-    for name, params in settings.items():
-        registry.create(name, params)
-    with open_workers(config, shared, session) as workers:
-        with shared.applied():
-            family, prepared = prepare_contest(config, session)
-        if prepared.task in PREDICTIVE and not (prepared.rows["dev"] or config.cv):
-            raise UserError(
-                "Algorithms are compared on dev rows, and there are none.", "Add --cv 5."
-            )
-        entries = [
-            Entry(name, settings[name])
-            for name in config.algorithms or usual_algorithms(family, prepared)
-        ]
-        for entry, outcome in workers.run(_jobs(config, family, prepared, entries, session)):
-            if isinstance(outcome, UserError):
-                entry.status, entry.reason = "failed", str(outcome)
-            else:
-                entry.run, entry.ranked = outcome
-    done = [entry for entry in entries if entry.ranked is not None]
-    if not done:
-        reasons = " ".join(f"{entry.algorithm}: {entry.reason}" for entry in entries)
-        raise RunFailed("No algorithm finished.", reasons)
-    done += filter(None, [blended_entry(prepared, done, session)])
+    learners = create_named_learners(config)
+    with open_session(config, progress, config.refit) as session:
+        return rank_algorithms(load_splits(config, learners, session), config, session)
 
-    metric = config.metric or family.metrics(prepared)[0]
-    done.sort(key=lambda entry: entry.cost(metric))
-    runs, best = [entry.run for entry in done if entry.run is not None], done[0]
-    for entry, run in zip(done, runs, strict=True):
+
+def rank_algorithms(splits: DataSplits, config: Config, session: Session) -> Leaderboard:
+    """Fit the config's algorithms, or all that suit, and their blend."""
+    if splits.task in PREDICTIVE and not (splits.rows["dev"] or config.cv):
+        raise UserError("Algorithms are compared on dev rows, and there are none.", "Add --cv 5.")
+    settings = assign_settings(config, config.algorithms or list(registry.ALGORITHMS))
+    names = config.algorithms or list_suitable_algorithms(splits)
+    candidates, left_out = _fit_candidates(
+        splits, config, {name: settings[name] for name in names}, session
+    )
+    if not candidates:
+        reasons = " ".join(f"{entry.algorithm}: {entry.reason}" for entry in left_out)
+        raise RunFailed("No algorithm finished.", reasons)
+    if blend := blend_candidates(splits, candidates, session):
+        candidates.append(blend)
+    metric = get_ranking_metric(splits)
+    candidates.sort(key=lambda candidate: candidate.ranked.get_cost(metric))
+    best, entries, diagnoses = candidates[0], [], []
+    for candidate in candidates:
         rivals = [
-            other for other in runs if other is not run and other.algorithm != registry.BLENDER
+            c.run for c in candidates if c is not candidate and c.run.algorithm != registry.BLENDER
         ]
-        judge_run(family, entry.trained_on(prepared), run, rivals, destination.path, session)
-        assert best.ranked is not None and entry.ranked is not None
-        if len(scored := entry.ranked.scored.get("dev", [])) == 1:
-            entry.tied = is_tied(best.ranked.scored["dev"][0], scored[0], metric)
-    saved = destination.keep(*package(family, best.trained_on(prepared), runs[0], session))
-    return _result(
-        prepared, done + [entry for entry in entries if entry.ranked is None], metric, saved
+        diagnoses.append(diagnose_and_time(splits, candidate.run, rivals, session))
+        diagnosis = complete_diagnosis(diagnoses[-1], candidate.make_config(config, splits))
+        entries.append(_make_entry(candidate, best, metric, diagnosis))
+    winner = make_result(splits, best.make_config(config, splits), best.run, diagnoses[0], session)
+    findings = [*winner.findings, *(finding for c in candidates for finding in c.run.fit.findings)]
+    findings += [Finding(e.status, f"{e.algorithm} {e.status}: {e.reason}") for e in left_out]
+    return Leaderboard(
+        metric=metric,
+        results=entries + left_out,
+        winner=winner,
+        baseline=best.ranked.baseline,
+        cv=config.cv,
+        findings=tuple(dict.fromkeys(findings)),
     )
 
 
-def _jobs(
-    config: Config,
-    family: Family[Any],
-    prepared: Prepared,
-    entries: Sequence[Entry],
-    session: Session,
-) -> Iterator[tuple[Entry, Job[tuple[Run, Run]]]]:
-    """The quickest first, leaving out those that there is no time for."""
-    learners = {
-        entry.algorithm: registry.create(entry.algorithm, entry.params) for entry in entries
-    }
-    forecasts = {}
+def _fit_candidates(
+    splits: DataSplits, config: Config, settings: Mapping[str, dict[str, Any]], session: Session
+) -> tuple[list[Candidate], list[LeaderboardEntry]]:
+    """Return the fitted candidates, and the entries of those that failed or had no time."""
+    learners = {name: registry.create(name, params) for name, params in settings.items()}
+    forecasts, outcomes = dict.fromkeys(learners, 0.0), dict[str, Candidate | LeaderboardEntry]()
     for name, learner in learners.items():
         # Settings that a forecast refuses are reported by the fit.
         with suppress(UserError):
-            forecasts[name] = family.forecast(prepared, learner) * (1 + (config.cv or 0))
-    for place, entry in enumerate(
-        sorted(entries, key=lambda entry: forecasts.get(entry.algorithm, 0))
-    ):
-        name, left = entry.algorithm, session.deadline(config) - time.monotonic()
-        forecast = forecasts.get(name, 0)
-        is_wanted = bool(config.algorithms) or name == registry.DEFAULT
-        # What can stop early still gets its turn under a time limit.
-        fits_in = forecast < 3 * left or learners[name].needs_dev
-        if place and left <= 0:
-            entry.status, entry.reason = "skipped", "The time limit was reached."
-        elif place and not (fits_in and (is_wanted or forecast < PATIENCE_SECONDS)):
-            entry.status, entry.reason = "skipped", f"It would take about {forecast:,.0f} s."
-        else:
-            share = left / math.sqrt(len(entries) - place)
-            yield entry, partial(attempt, config, Entry(name, entry.params), share)
-
-
-def _result(
-    prepared: Prepared, entries: Sequence[Entry], metric: str, saved: dict[str, Any]
-) -> Result:
-    best, config = entries[0], prepared.config
-    assert best.run is not None and best.ranked is not None
-    # Beside the metric stands the one that people read most easily.
-    extra = [
-        name for name in ("accuracy", "r2") if name in best.ranked.judged_metrics and name != metric
-    ]
-    baseline = best.ranked.baseline
-    rows: list[list[Cell]] = []
-    results, findings = [], list(prepared.findings)
-    for entry in entries:
-        result: dict[str, Any] = {
-            "algorithm": entry.algorithm,
-            "status": entry.status,
-            "metrics": {},
-        }
-        run, ranked = entry.run, entry.ranked
-        if run is None or ranked is None:
-            results.append(result | {"reason": entry.reason})
-            findings.append(
-                Finding(entry.status, f"{entry.algorithm} {entry.status}: {entry.reason}")
+            forecasts[name] = get_task(splits.task).estimate_fit_time(splits, learner) * (
+                1 + (config.cv or 0)
             )
-            rows.append(["", entry.algorithm, None, None, *[None] * len(extra), entry.status, None])
-            continue
-        findings += [finding for finding in run.context.findings if finding not in findings]
-        seconds = ranked.seconds.get("fit", 0) + ranked.seconds.get("score", 0)
-        results.append(
-            result
-            | {"params": run.params, "metrics": ranked.metrics, "tied": entry.tied}
-            | {
-                "diagnosis": vars(run.advice),
-                "details": run.context.details,
-                "seconds": ranked.seconds,
-            }
-        )
-        mark = "*" if entry is best else "=" if entry.tied else ""
-        shown = [
-            ranked.metrics.get("train", {}).get(metric),
-            *map(ranked.judged_metrics.get, (metric, *extra)),
-        ]
-        verdict = (run.advice.verdict or "").replace("_", " ")
-        rows.append([mark, entry.algorithm, *shown, verdict, f"{seconds:6.2f}"])
-    rows.append(["", "baseline", None, *map(baseline.get, (metric, *extra)), "", ""])
-    part = f"{config.cv}-fold" if config.cv else "dev" if "dev" in best.ranked.metrics else "all"
-    header = [
-        "",
-        "algorithm",
-        "train",
-        part,
-        *(f"{part} {name}" for name in extra),
-        "verdict",
-        "time/s",
+
+    def make_jobs() -> Iterator[tuple[str, Job[Candidate]]]:
+        """The quickest come first."""
+        for place, name in enumerate(sorted(learners, key=forecasts.__getitem__)):
+            left, forecast = session.seconds_left, forecasts[name]
+            is_wanted = bool(config.algorithms) or name == registry.DEFAULT
+            # What can stop early still gets its turn under a time limit.
+            fits_in = forecast < 3 * left or learners[name].needs_validation
+            if place and (
+                left <= 0 or not (fits_in and (is_wanted or forecast < PATIENCE_SECONDS))
+            ):
+                reason = (
+                    "The time limit was reached."
+                    if left <= 0
+                    else f"It would take about {forecast:,.0f} s."
+                )
+                outcomes[name] = LeaderboardEntry(algorithm=name, status="skipped", reason=reason)
+            else:
+                work = partial(fit_candidate, name, settings[name])
+                yield name, Job(work, left / math.sqrt(len(learners) - place), config.threads)
+
+    with open_executor(config, splits, session.progress) as executor:
+        for name, outcome in executor.run(make_jobs()):
+            if isinstance(outcome, UserError):
+                outcomes[name] = LeaderboardEntry(
+                    algorithm=name, status="failed", reason=str(outcome)
+                )
+            else:
+                outcomes[name] = outcome
+    ordered = [outcomes[name] for name in learners]
+    return [o for o in ordered if isinstance(o, Candidate)], [
+        o for o in ordered if isinstance(o, LeaderboardEntry)
     ]
-    note = "* best" + "   = tied with it, by a paired test at 5%" * (best.tied is not None)
-    blocks: list[Block] = [Facts(prepared.facts), Table(f"Ranked by {metric}", header, rows, note)]
-    blocks += [best.run.advice, Facts([("Saved", f"{saved['model']} ({best.algorithm})")])]
-    document = {
-        "metric": metric,
-        "best": best.algorithm,
-        **{key: saved[key] for key in ("task", "rows", "model", "id")},
-        "cv": config.cv,
-        "baseline": baseline,
-        "results": results,
-    }
-    scores = {e.algorithm: e.ranked.judged_metrics.get(metric) for e in entries if e.ranked}
-    plot = bar_chart(f"{metric} on {part}", metric, scores)
-    return Result(document, blocks, findings, plots=[plot])
+
+
+def _make_entry(
+    candidate: Candidate, best: Candidate, metric: str, diagnosis: Diagnosis
+) -> LeaderboardEntry:
+    run, ranked = candidate.run, candidate.ranked
+    own = ranked.predictions.get("dev", [])
+    return LeaderboardEntry(
+        algorithm=run.algorithm,
+        status="ok",
+        params=run.fit.params,
+        metrics=ranked.metrics,
+        tied=is_tied(best.ranked.predictions["dev"][0], own[0], metric) if len(own) == 1 else None,
+        diagnosis=diagnosis,
+        details=run.fit.details,
+        seconds=ranked.seconds,
+    )

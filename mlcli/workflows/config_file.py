@@ -6,13 +6,14 @@ from typing import Any
 
 import yaml
 
-from mlcli.core.errors import UserError, no_such_file, quoted
-from mlcli.core.limits import MOST_CONFIG_BYTES
-from mlcli.core.params import identifier
+from mlcli.core.errors import UserError, missing_file_error
+from mlcli.core.formatting import quote
+from mlcli.core.limits import MAX_CONFIG_BYTES
+from mlcli.core.params import normalize_key
 from mlcli.workflows.config import PATH_KEYS, Config
 
 _DEEPEST = 6
-_MOST_VALUES = 100_000
+_MAX_VALUES = 100_000
 
 
 def load_config(path: str) -> Config:
@@ -21,13 +22,16 @@ def load_config(path: str) -> Config:
 
 def config_from(values: dict[str, Any], path: str) -> Config:
     """`values` come from the file at `path`, and paths among them are relative to it."""
-    return Config().updated(
-        {k: beside(path, v) if identifier(k) in PATH_KEYS else v for k, v in values.items()},
+    return Config().update(
+        {
+            k: resolve_relative(path, v) if normalize_key(k) in PATH_KEYS else v
+            for k, v in values.items()
+        },
         f" in {path}",
     )
 
 
-def beside(path: str, value: Any) -> Any:
+def resolve_relative(path: str, value: Any) -> Any:
     if not isinstance(value, str) or value == "-":
         return value
     joined = Path(path).parent / os.path.expanduser(value)  # noqa: PTH111  (~nobody stays as it is)
@@ -38,12 +42,12 @@ def beside(path: str, value: Any) -> Any:
 def read_mapping(path: str) -> dict[str, Any]:
     try:
         with Path(path).open("rb") as file:
-            content = file.read(MOST_CONFIG_BYTES + 1)
-        if len(content) > MOST_CONFIG_BYTES:
-            raise UserError(f"{path} is over {MOST_CONFIG_BYTES:,} bytes, too large for a config.")
+            content = file.read(MAX_CONFIG_BYTES + 1)
+        if len(content) > MAX_CONFIG_BYTES:
+            raise UserError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, too large for a config.")
         root = yaml.compose(content, yaml.BaseLoader)
     except FileNotFoundError:
-        raise no_such_file(path) from None
+        raise missing_file_error(path) from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except RecursionError:
@@ -57,7 +61,7 @@ def read_mapping(path: str) -> dict[str, Any]:
     if not isinstance(root, yaml.MappingNode):
         problem = "is empty" if root is None else "is not a list of `key: value` lines"
         raise UserError(f"{path} {problem}.", "`mlcli init DATA` prints a config to start from.")
-    found: dict[str, Any] = _plain(root, path, 0, iter(range(_MOST_VALUES)))
+    found: dict[str, Any] = _plain(root, path, 0, iter(range(_MAX_VALUES)))
     return found
 
 
@@ -78,7 +82,7 @@ def _plain(node: yaml.Node, path: str, depth: int, budget: Any) -> Any:
             raise UserError(f"The key on {line} must be a name.")
         name = key.value.strip()
         if name in mapping:
-            raise UserError(f"The key {quoted(name)} is given twice, again on {line}.")
+            raise UserError(f"The key {quote(name)} is given twice, again on {line}.")
         mapping[name] = _plain(value, path, depth + 1, budget)
     return mapping
 
@@ -87,7 +91,7 @@ def to_yaml(values: dict[str, Any]) -> str:
     return yaml.safe_dump(values, allow_unicode=True, sort_keys=False, default_flow_style=False)
 
 
-def yaml_value(value: Any) -> str:
+def format_yaml_value(value: Any) -> str:
     """One value, on one line."""
     listed = yaml.safe_dump([value], allow_unicode=True, default_flow_style=True, width=10**9)
     return listed.strip()[1:-1]

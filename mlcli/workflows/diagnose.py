@@ -1,107 +1,165 @@
 """Would more rows, or a simpler or richer model, help? Measured by fitting again."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.errors import UserError, unknown
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.findings import Diagnosis, Finding, Suggestion, suggest_training
 from mlcli.core.learner import SUPERVISED
-from mlcli.core.params import checked, declared, identifier, spelled, split_values
-from mlcli.inspection import error_analysis
-from mlcli.metrics.predictions import Scored
-from mlcli.metrics.scoring import score
-from mlcli.model_selection.session import Session
-from mlcli.render.blocks import Advice, Block, Cell, Facts, Result, Table, figure
-from mlcli.render.views.common import Reading, calibration_chart
-from mlcli.tasks.base import Part, load_parts
-from mlcli.tasks.supervised.diagnosis import unprepared
+from mlcli.core.params import get_settings, normalize_key, split_values, validate_settings
+from mlcli.inspection.error_analysis import find_confident_mistakes, find_worst_slices
+from mlcli.metrics.predictions import Predictions
+from mlcli.model_selection.session import Progress, ignore_progress, open_session
+from mlcli.tasks.parts import load_parts
+from mlcli.tasks.run import Run
+from mlcli.tasks.supervised.diagnosis import undo_lossy_steps
+from mlcli.tasks.supervised.evaluation import predict_part
+from mlcli.tasks.supervised.reference import list_references
 from mlcli.workflows.config import Config
-from mlcli.workflows.load_model import open_model
 from mlcli.workflows.refitter import Refitter
-from mlcli.workflows.suggestions import train_command
+from mlcli.workflows.result import Result
+from mlcli.workflows.suggestions import complete_suggestion
+from mlcli.workflows.trained_model import TrainedModel
 
-_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
+_FRACTIONS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 # Settings are compared on at most this many train rows.
-_MOST_ROWS = 50_000
+_MAX_ROWS = 50_000
 _MISTAKES = 5
 
 
-def diagnose(model: str | None, options: Config, vary: str | None, session: Session) -> Result:
-    opened = open_model(model, options)
-    if opened.saved.task not in SUPERVISED:
+@dataclass(frozen=True)
+class LearningCurve:
+    metric: str
+    rows: list[int]
+    # By part, a score for each number of rows.
+    scores: dict[str, list[float]]
+    # How much the last doubling lowered the dev cost.
+    last_gain: float
+    more_rows_help: bool
+
+
+@dataclass(frozen=True)
+class ValidationCurve:
+    setting: str
+    values: list[Any]
+    # By part, a score for each value.
+    scores: dict[str, list[float]]
+    best: Any
+    # The rows that were fitted, if they are a sample of train.
+    sample_rows: int | None
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A change that was tried, and what it gained on dev."""
+
+    algorithm: str
+    # The settings that differ from the run's, and whether lossy preprocessing was left out.
+    params: dict[str, Any]
+    drops_steps: bool
+    dev: float
+    gain: float
+    beyond_chance: bool
+    suggestion: Suggestion
+
+
+@dataclass(frozen=True)
+class Diagnostics(Result):
+    algorithm: str
+    model_path: str | None
+    metric: str
+    diagnosis: Diagnosis
+    learning_curve: LearningCurve | None
+    validation_curve: ValidationCurve | None
+    predictions: Predictions
+    slices: list[dict[str, Any]]
+    # The place of each of the worst mistakes in `predictions`, and its row in the table, from 1.
+    mistakes: dict[int, int]
+    # The dev score that the remedies are compared with, if the run could be fitted again.
+    current_score: float | None
+    remedies: list[Remedy]
+    findings: list[Finding]
+
+
+def diagnose(
+    model: TrainedModel, request: Config, vary: str | None, progress: Progress = ignore_progress
+) -> Diagnostics:
+    if model.task not in SUPERVISED:
         raise UserError("Only a supervised model with one target can be diagnosed by refitting.")
-    parts = load_parts(opened, ["train", "dev"])
-    refitter, dev = Refitter(opened, parts, session), parts[1]
-    setting, values = _values_to_try(refitter, vary)
-    outputs = opened.saved.held_out
-    outputs = opened.saved.model.predict(dev.tasks[0].x) if outputs is None else outputs
-    scored = replace(score(opened.schema, outputs, dev.tasks)[0], threshold=opened.saved.threshold)
-    advice = Advice(**opened.saved.training["diagnosis"])
-    learning = learning_curve(refitter)
-    validation, best_value = _validation_curve(refitter, setting, values)
-    remedies = _remedies(refitter, advice.verdict or "", [{setting: value} for value in best_value])
-    document: dict[str, Any] = {
-        "algorithm": refitter.algorithm,
-        "metric": refitter.metric,
-        "diagnosis": vars(advice),
-    }
-    blocks: list[Block] = [
-        Facts([("Model", f"{refitter.algorithm}, {opened.path}")]),
-        replace(advice, next=()),
-    ]
-    for found, shown in (learning, validation, _errors(scored, dev), remedies):
-        document, blocks = document | found, blocks + shown
-    findings = list(dict.fromkeys(refitter.findings))
-    return Result(document, blocks, findings)
+    loaded = model.bind(request)
+    with open_session(request, progress) as session:
+        parts = load_parts(loaded, ["train", "dev"])
+        refitter, dev = Refitter(model, parts, request.metric, session), parts[1]
+        setting, values = _list_values(refitter, vary)
+        (predictions,), present = predict_part(loaded, dev)[0], np.flatnonzero(dev.data.has_target)
+        learning, validation = (
+            compute_learning_curve(refitter),
+            _compute_validation_curve(refitter, setting, values),
+        )
+        found = [{setting: validation.best}] if validation else []
+        current = refitter.fit(min(len(refitter.train), _MAX_ROWS), model.algorithm, {})
+        verdict = loaded.record.diagnosis.verdict or ""
+        return Diagnostics(
+            model.algorithm,
+            model.path,
+            refitter.metric,
+            loaded.record.diagnosis,
+            learning,
+            validation,
+            predictions,
+            find_worst_slices(predictions, dev.data.take(present)),
+            {
+                int(i): int(dev.rows[present[i]]) + 1
+                for i in find_confident_mistakes(predictions, _MISTAKES)
+            },
+            current.metrics["dev"][refitter.metric] if current else None,
+            _try_remedies(refitter, current, verdict, found) if current else [],
+            list(dict.fromkeys(refitter.findings)),
+        )
 
 
-def learning_curve(refitter: Refitter) -> Reading:
-    fewest = max(10, 2 * refitter.train.classes)
-    sizes = [round(share * len(refitter.train)) for share in _SHARES]
+def compute_learning_curve(refitter: Refitter) -> LearningCurve | None:
+    fewest = max(10, 2 * refitter.train.n_classes)
+    sizes = [round(fraction * len(refitter.train)) for fraction in _FRACTIONS]
     fits = {size: refitter.fit(size, refitter.algorithm, {}) for size in sizes if size >= fewest}
     runs = {size: run for size, run in fits.items() if run is not None}
     if len(runs) < 2:
-        return {"learning_curve": None}, []
-    named = {f"{size:,}": run for size, run in runs.items()}
-    scores, chart = refitter.curve(
-        f"Learning curve: {refitter.metric}", "rows", named, [*map(float, runs)]
-    )
+        return None
     *earlier, last = runs.values()
-    gain = refitter.cost(earlier[-1]) - refitter.cost(last)
+    gain = refitter.get_cost(earlier[-1]) - refitter.get_cost(last)
     # One doubling is a noisy measure, so two may speak for it.
-    helps = gain > 0.02 * abs(refitter.cost(last)) and any(
+    helps = gain > 0.02 * abs(refitter.get_cost(last)) and any(
         refitter.is_better(last, run) for run in earlier[-2:]
     )
-    sentence = "More should help" if helps else "No clear gain from more"
-    sentence += f": the last doubling {'improved' if gain > 0 else 'worsened'} "
-    sentence += f"dev {refitter.metric} by {figure(abs(gain))}."
-    document = {"rows": list(runs), **scores, "more_rows_help": helps}
-    return {"learning_curve": document}, [chart, Facts([("Rows", sentence)])]
+    return LearningCurve(
+        refitter.metric, list(runs), refitter.collect_scores(runs.values()), gain, helps
+    )
 
 
-def _values_to_try(refitter: Refitter, vary: str | None) -> tuple[str, list[Any]]:
+def _list_values(refitter: Refitter, vary: str | None) -> tuple[str, list[Any]]:
     learner = registry.create(refitter.algorithm, refitter.config.params)
     name, _, listed = (vary or learner.main_setting or "").partition("=")
-    name, known = identifier(name), declared(type(learner))
+    name, known = normalize_key(name), get_settings(type(learner))
     if not name:
         return name, []
     if name not in known:
-        raise unknown("setting", name, known, f" of {refitter.algorithm}")
+        raise unknown_name_error("setting", name, known, f" of {refitter.algorithm}")
     rule = known[name]
     given = (
         split_values(listed)
         or rule.setting.tune
         or rule.setting.choices
-        or (False, True) * (rule.kind is bool)
+        or ((False, True) if rule.kind is bool else ())
     )
     if not given:
         raise UserError(
             f"{name} has no usual range.", f"List the values to try: --vary {name}=1,2,4"
         )
-    values = [checked(type(learner), {name: value}, "setting")[name] for value in given]
-    current = getattr(learner.adapted(refitter.train), name)
+    values = [validate_settings(type(learner), {name: value}, "setting")[name] for value in given]
+    current = getattr(learner.resolve_params(refitter.train), name)
     if not listed and current is not None and current not in values:
         values = (
             sorted([*values, current], reverse=values[0] > values[-1])
@@ -111,112 +169,49 @@ def _values_to_try(refitter: Refitter, vary: str | None) -> tuple[str, list[Any]
     return name, values
 
 
-def _validation_curve(
+def _compute_validation_curve(
     refitter: Refitter, setting: str, values: list[Any]
-) -> tuple[Reading, list[Any]]:
-    """Also gives the best value, if there is one."""
-    rows = min(len(refitter.train), _MOST_ROWS)
+) -> ValidationCurve | None:
+    rows = min(len(refitter.train), _MAX_ROWS)
     fits = {value: refitter.fit(rows, refitter.algorithm, {setting: value}) for value in values}
     runs = {value: run for value, run in fits.items() if run is not None}
     if not runs:
-        return ({"validation_curve": None}, []), []
-    title = f"Validation curve: {refitter.metric}" + f", on {rows:,} rows" * (
-        rows < len(refitter.train)
+        return None
+    best = min(runs, key=lambda value: refitter.get_cost(runs[value]))
+    sample_rows = rows if rows < len(refitter.train) else None
+    return ValidationCurve(
+        setting, list(runs), refitter.collect_scores(runs.values()), best, sample_rows
     )
-    scores, chart = refitter.curve(
-        title, setting, {spelled(value): run for value, run in runs.items()}, []
-    )
-    best = min(runs, key=lambda value: refitter.cost(runs[value]))
-    return (
-        {"validation_curve": {"setting": setting, "values": list(runs), **scores, "best": best}},
-        [chart],
-    ), [best]
 
 
-def _remedies(refitter: Refitter, verdict: str, found: list[dict[str, Any]]) -> Reading:
-    rows, algorithm, config = (
-        min(len(refitter.train), _MOST_ROWS),
-        refitter.algorithm,
-        refitter.config,
-    )
-    now = refitter.fit(rows, algorithm, {})
-    if now is None:
-        return {"remedies": []}, []
+def _try_remedies(
+    refitter: Refitter, now: Run, verdict: str, found: list[dict[str, Any]]
+) -> list[Remedy]:
+    """Fit each likely remedy, and list them by their gain."""
+    train, algorithm, plain = refitter.train, refitter.algorithm, undo_lossy_steps(refitter.config)
     verdicts = dict.fromkeys([verdict, "overfitting", "underfitting"])
-    changes = [*found, *(c for v in verdicts for c in now.learner.remedies(v, refitter.train))]
-    task = "classification" if refitter.train.classes else "regression"
-    others = [
-        name
-        for name in registry.REFERENCES
-        if name != algorithm and task in registry.learner_type(name).tasks
+    changes = [
+        *found,
+        *(c for v in verdicts for c in now.resolved_learner.suggest_params(v, train)),
     ]
-    tried: dict[str, dict[str, Any]] = {}
-    plain = unprepared(config)
-    candidates = [(algorithm, change, config) for change in changes]
-    candidates.insert(0, (algorithm, {}, plain))
-    for name, change, base in candidates + [(name, {}, plain) for name in others]:
-        line, run = train_command(base, name, change), refitter.fit(rows, name, change, base)
-        if run is not None and (run.params != now.params or base != config):
-            differing = {k: v for k, v in change.items() if run.params.get(k) != now.params.get(k)}
-            settings = [f"{key}={spelled(value)}" for key, value in differing.items()]
-            settings = settings or [name + ", unprepared" * (base != config)]
-            tried[line] = {
-                "change": " ".join(settings),
-                "dev": run.metrics["dev"][refitter.metric],
-                "gain": refitter.cost(now) - refitter.cost(run),
-                "beyond_chance": refitter.is_better(run, now),
-                "command": line,
-            }
-    ranked = sorted(tried.values(), key=lambda remedy: -remedy["gain"])
-    lines: list[list[Cell]] = [
-        [r["change"], r["dev"], r["gain"], "yes" if r["beyond_chance"] else "no"] for r in ranked
+    candidates: list[tuple[str, dict[str, Any], dict[str, Any]]] = [(algorithm, {}, plain)]
+    candidates += [(algorithm, change, {}) for change in changes]
+    candidates += [
+        (name, {}, plain) for name in list_references(train.targets[0]) if name != algorithm
     ]
-    score_now = figure(now.metrics["dev"][refitter.metric])
-    title = f"Remedies tried, against dev {refitter.metric} {score_now}"
-    table = Table(title, ["change", "dev", "gain", "beyond chance"], lines)
-    gaining = [remedy["command"] for remedy in ranked if remedy["gain"] > 0]
-    sentence = (
-        f"The best remedy is {ranked[0]['change']}." if gaining else "No remedy improved on dev."
-    )
-    return {"remedies": ranked}, [table, Advice(None, sentence, gaining[:1])]
-
-
-def _errors(scored: Scored, dev: Part) -> Reading:
-    present = np.flatnonzero(~np.isnan(dev.tasks[0].y))
-    classes = [*scored.target.classes, "(unseen)"] if scored.target.classes else []
-    slices = error_analysis.worst_slices(scored, dev.tasks[0].take(present))
-    worst = []
-    for at in error_analysis.confident_mistakes(scored, _MISTAKES):
-        row = int(dev.rows[present[at]])
-        mistake: dict[str, Any] = {
-            "row": row + 1,
-            "actual": float(scored.y[at]),
-            "predicted": float(scored.predicted[at]),
-        }
-        if classes:
-            mistake |= {
-                "actual": classes[scored.labels[at]],
-                "predicted": classes[scored.predicted[at]],
-            }
-            mistake["probability"] = float(scored.outputs[at, scored.predicted[at]])
-        worst.append(mistake)
-    document: dict[str, Any] = {"slices": slices, "mistakes": worst}
-    blocks: list[Block] = []
-    if slices:
-        measure = "error rate" if classes else "mae"
-        rows = [
-            [s["slice"], s["rows"], s["error"], "yes" if s["beyond_chance"] else "no"]
-            for s in slices
-        ]
-        title = f"Worst slices of dev, against {measure} {figure(slices[0]['overall'])}"
-        blocks.append(Table(title, ["slice", "rows", measure, "beyond chance"], rows))
-    if worst:
-        title = "Most confident mistakes" if classes else "Largest mistakes"
-        note = "`mlcli explain --row N` says why."
-        blocks.append(
-            Table(title, list(worst[0]), [list(mistake.values()) for mistake in worst], note)
+    remedies = {}
+    for name, change, options in candidates:
+        run = refitter.fit(min(len(train), _MAX_ROWS), name, change, **options)
+        if run is None or (run.fit.params == now.fit.params and not options):
+            continue
+        suggestion = complete_suggestion(suggest_training(name, change, **options), refitter.config)
+        remedies[repr(suggestion)] = Remedy(
+            name,
+            {k: v for k, v in change.items() if run.fit.params.get(k) != now.fit.params.get(k)},
+            bool(options),
+            run.metrics["dev"][refitter.metric],
+            refitter.get_cost(now) - refitter.get_cost(run),
+            refitter.is_better(run, now),
+            suggestion,
         )
-    if classes:
-        document["calibration"] = error_analysis.calibration(scored)
-        blocks.append(calibration_chart(scored))
-    return document, blocks
+    return sorted(remedies.values(), key=lambda remedy: -remedy.gain)

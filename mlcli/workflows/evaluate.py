@@ -1,52 +1,64 @@
-"""Score a saved model, and hold it to the user's limits."""
+"""Score a trained model, and hold it to the user's limits."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from mlcli.core.errors import UserError, quoted, unknown
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import format_number, quote
+from mlcli.core.parallel import limit_threads
 from mlcli.core.splitters import PARTS
 from mlcli.io.numbers import is_plain
-from mlcli.render.blocks import Finding, Result, figure
-from mlcli.tasks import family_of
+from mlcli.metrics.scoring import flatten_metrics
+from mlcli.tasks import get_task
 from mlcli.workflows.config import Config
-from mlcli.workflows.load_model import open_model
-from mlcli.workflows.run_records import flat_metrics
+from mlcli.workflows.results import Evaluation
+from mlcli.workflows.trained_model import TrainedModel
+
+
+@dataclass(frozen=True)
+class ScoreLimit:
+    metric: str
+    value: float
+    # Whether the score must be at least `value`, or at most.
+    is_floor: bool
+
+    @staticmethod
+    def parse(text: str, is_floor: bool) -> "ScoreLimit":
+        metric, _, value = text.rpartition("=")
+        if not metric or not is_plain(value.strip()):
+            raise UserError(
+                f"A limit is written METRIC=VALUE, such as accuracy=0.9, not {quote(text)}."
+            )
+        return ScoreLimit(metric.strip(), float(value), is_floor)
+
+    def check(self, scores: Mapping[str, float]) -> Finding | None:
+        if self.metric not in scores:
+            raise unknown_name_error("metric", self.metric, scores)
+        score = scores[self.metric]
+        if score >= self.value if self.is_floor else score <= self.value:
+            return None
+        side = "under" if self.is_floor else "over"
+        return Finding(
+            "limit_missed", f"{self.metric} is {format_number(score)}, {side} {self.value:g}."
+        )
 
 
 def evaluate(
-    model: str | None,
-    options: Config,
-    on: str | None,
-    floors: Sequence[str],
-    ceilings: Sequence[str],
-) -> Result:
+    model: TrainedModel, request: Config, on: str | None = None, limits: Sequence[ScoreLimit] = ()
+) -> Evaluation:
     if on not in (None, *PARTS):
-        raise unknown("part", on or "", PARTS)
-    limits = [
-        (*_parse_limit(text), sign)
-        for sign, texts in ((1, floors), (-1, ceilings))
-        for text in texts
-    ]
-    opened = open_model(model, options)
-    result = family_of(opened.saved.task).evaluate(opened, on)
-    scores, missed = flat_metrics(result.document["metrics"]), []
-    for metric, limit, sign in limits:
-        if metric not in scores:
-            raise unknown("metric", metric, scores)
-        if not sign * scores[metric] >= sign * limit:
-            side = "under" if sign > 0 else "over"
-            missed.append(
-                Finding("limit_missed", f"{metric} is {figure(scores[metric])}, {side} {limit:g}.")
-            )
-    findings = [*result.findings, *missed]
-    document = {"algorithm": opened.saved.algorithm, "model": opened.path, **result.document}
-    return replace(result, document=document, findings=findings, exit_status=int(bool(missed)))
-
-
-def _parse_limit(text: str) -> tuple[str, float]:
-    metric, _, value = text.rpartition("=")
-    if not metric or not is_plain(value.strip()):
-        raise UserError(
-            f"A limit is written METRIC=VALUE, such as accuracy=0.9, not {quoted(text)}."
-        )
-    return metric.strip(), float(value)
+        raise unknown_name_error("part", str(on), PARTS)
+    task, loaded = get_task(model.task), model.bind(request)
+    request.refuse_for_task(model.task, task.title)
+    with limit_threads(request.threads):
+        scores = task.evaluate(loaded, on)
+    missed = filter(None, (limit.check(flatten_metrics(scores.metrics)) for limit in limits))
+    return Evaluation(
+        **vars(replace(scores, findings=(*scores.findings, *missed))),
+        task=model.task,
+        algorithm=model.algorithm,
+        model_path=model.path,
+        trained_on=loaded.spec.env or loaded.spec.data or "",
+        diagnosis=loaded.record.diagnosis,
+    )

@@ -1,16 +1,23 @@
 """The bundled datasets and configs, for a user who has no checkout."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from mlcli.core.errors import counted
-from mlcli.render.blocks import Advice, Result
-from mlcli.storage.atomic import replacing
-from mlcli.workflows.suggestions import command
+from mlcli.storage.atomic import atomic_write
+from mlcli.workflows.result import Result
 
 _FOLDERS = ("datasets", "configs")
 
 
-def examples(folder: str) -> Result:
+@dataclass(frozen=True)
+class CopiedExamples(Result):
+    copied: list[str]
+    # How many were already there.
+    skipped: int
+    first_config: str
+
+
+def examples(folder: str) -> CopiedExamples:
     package = Path(__file__).parents[1]
     # A wheel holds them inside the package, and a checkout beside it.
     home = package if (package / _FOLDERS[0]).is_dir() else package.parent
@@ -19,8 +26,7 @@ def examples(folder: str) -> Result:
     }
     new = {file: copy for file, copy in copies.items() if file.is_file() and not copy.exists()}
     for file, copy in new.items():
-        with replacing(copy) as written:
+        with atomic_write(copy) as written:
             written.write(file.read_bytes())
-    sentence = f"Copied {counted(len(new), 'file')}; {len(copies) - len(new)} were already there."
-    first = command("train", "-c", str(Path(folder, "configs", "penguins.yaml")))
-    return Result({"copied": sorted(map(str, new.values()))}, [Advice(None, sentence, [first])])
+    first = str(Path(folder, "configs", "penguins.yaml"))
+    return CopiedExamples(sorted(map(str, new.values())), len(copies) - len(new), first)

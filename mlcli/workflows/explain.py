@@ -1,204 +1,250 @@
 """What a model has learned, and why it made one prediction."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, counted, quoted, unknown
-from mlcli.core.learner import PREDICTIVE
-from mlcli.inspection import importance
-from mlcli.inspection.model_summary import read_model
-from mlcli.io.table import as_cells, folded_name
-from mlcli.metrics.predictions import decide
-from mlcli.metrics.scoring import score
-from mlcli.metrics.uncertainty import Z95
-from mlcli.render.blocks import Block, Chart, Facts, Finding, Result, Series, Table, figure
-from mlcli.render.views.common import Reading, bar_chart
-from mlcli.tasks import family_of
-from mlcli.tasks.base import Opened, Part, TableFamily, load_parts
-from mlcli.tasks.reading import NewData
+from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import quote
+from mlcli.core.learner import PREDICTIVE, SUPERVISED
+from mlcli.core.matrix import Array
+from mlcli.core.parallel import limit_threads
+from mlcli.inspection.importance import (
+    partial_dependence,
+    permutation_importance,
+    rows_for_importance,
+    sample_shapley_values,
+)
+from mlcli.inspection.model_summary import ModelSummary, summarize_model
+from mlcli.io.table import fold_name, to_strings
+from mlcli.metrics.predictions import predict_classes
+from mlcli.metrics.scoring import pair_with_targets
+from mlcli.metrics.uncertainty import Estimate
+from mlcli.tasks import get_task
+from mlcli.tasks.base import TableTask
+from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.parts import Part, load_fitted_parts
+from mlcli.tasks.reading import NewDataReader
 from mlcli.workflows.config import Config
-from mlcli.workflows.load_model import open_model
+from mlcli.workflows.result import Result
+from mlcli.workflows.trained_model import TrainedModel
 
-_MOST_BARS = 15
-_MOST_OUTPUTS = 6
-_EFFECT_ROWS = 500
+_MAX_OUTPUTS = 6
+_MAX_DEPENDENCE_ROWS = 500
 
 
-def explain(model: str | None, options: Config, feature: str | None, row: int | None) -> Result:
-    opened = open_model(model, options)
-    if not isinstance(family_of(opened.saved.task), TableFamily):
+@dataclass(frozen=True)
+class Importance:
+    """Permutation importance, by column and the most important first."""
+
+    columns: dict[str, Estimate]
+    measure: str
+    part: str
+
+
+@dataclass(frozen=True)
+class PartialDependence:
+    feature: str
+    # Numbers, or the levels of a category.
+    values: list[float] | list[str]
+    # By output, its mean at each value.
+    predictions: dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class RowExplanation:
+    """The Shapley values of one row's prediction."""
+
+    # Counted from 1.
+    row: int
+    source: str
+    location: str
+    prediction: float | str
+    # The output that is explained, its value, and its mean over the training rows.
+    output: str
+    value: float
+    average: float
+    # By column, the largest first.
+    contributions: dict[str, float]
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Explanation(Result):
+    algorithm: str
+    model_path: str | None
+    findings: list[Finding]
+    summary: ModelSummary | None = None
+    importance: Importance | None = None
+    dependence: PartialDependence | None = None
+    row: RowExplanation | None = None
+
+
+def explain(
+    model: TrainedModel, request: Config, feature: str | None, row: int | None
+) -> Explanation:
+    if not isinstance(get_task(model.task), TableTask):
         raise UserError(
-            f"{opened.saved.algorithm} has no features to explain.", "`train` shows what it learns."
+            f"{model.algorithm} has no features to explain.", "`train` shows what it learns."
         )
-    if options.data and row is None:
+    if request.data and row is None:
         raise UserError("A file is only needed with --row, to say which of its rows to explain.")
-    findings: list[Finding] = []
-    try:
-        parts = fitted_parts(opened)
-    except UserError as refusal:
+    loaded, findings = model.bind(request), list[Finding]()
+    explanation = Explanation(model.algorithm, model.path, findings)
+    with limit_threads(request.threads):
         if feature is not None or row is not None:
-            raise
-        # What the model itself holds can still be shown.
-        parts = []
-        findings.append(
-            Finding("no_data", f"Importance needs the training data. {refusal.problem}")
+            train = load_fitted_parts(loaded)[0]
+            return replace(
+                explanation,
+                dependence=None
+                if feature is None
+                else _compute_dependence(loaded, train.data, feature),
+                row=None if row is None else _explain_row(loaded, train, row, findings),
+            )
+        try:
+            parts = load_fitted_parts(loaded)
+        except UserError as refusal:
+            # What the model itself holds can still be shown.
+            findings.append(
+                Finding("no_data", f"Importance needs the training data. {refusal.problem}")
+            )
+            return replace(explanation, summary=summarize(loaded, []))
+        return replace(
+            explanation,
+            summary=summarize(loaded, parts),
+            importance=compute_importance(loaded, parts[-1]),
         )
-    readings = []
-    if feature is not None:
-        readings.append(_effect(opened, parts[0].tasks[0], feature))
-    if row is not None:
-        readings.append(_why(opened, parts[0], row, findings))
-    if not readings:
-        readings = [
-            model_reading(opened, parts),
-            *([importance_reading(opened, parts[-1])] if parts else []),
-        ]
-    document: dict[str, Any] = {"algorithm": opened.saved.algorithm, "model": opened.path}
-    blocks: list[Block] = [Facts([("Model", f"{opened.saved.algorithm}, {opened.path}")])]
-    for found, shown in readings:
-        document, blocks = document | found, blocks + shown
-    return Result(document, blocks, findings)
 
 
-def fitted_parts(opened: Opened) -> list[Part]:
-    """Train, and dev where there is one."""
-    names = [name for name in ("train", "dev") if opened.saved.training["rows"][name]]
-    return load_parts(replace(opened, options=replace(opened.options, data=None)), names)
-
-
-def _is_supervised(opened: Opened) -> bool:
-    return opened.saved.task in PREDICTIVE
-
-
-def model_reading(opened: Opened, parts: list[Part]) -> Reading:
-    schema, config = opened.schema, opened.config
-    if not _is_supervised(opened) or len(schema.targets) > 1:
-        return {}, []
+def summarize(model: LoadedModel, parts: list[Part]) -> ModelSummary | None:
+    schema, spec, fitted = model.schema, model.spec, model.fitted
+    if fitted.task not in SUPERVISED:
+        return None
     train = None
-    if parts and not (config.remove_outliers or config.class_weight):
-        train = parts[0].tasks[0]
+    if parts and not (spec.remove_outliers or spec.class_weight):
         train = (
-            train.joined(parts[-1].tasks[0]) if config.refit and len(parts) > 1 else train
-        ).labelled()
-    return read_model(
-        opened.saved.model,
+            parts[0].data.concatenate(parts[1].data)
+            if spec.refit and len(parts) > 1
+            else parts[0].data
+        )
+        train = train.drop_unlabelled()
+    return summarize_model(
+        fitted.model,
         schema.encoder.features,
-        schema.targets[0],
-        opened.saved.training["params"],
+        schema.targets[0].info,
+        model.record.params,
         train,
-        opened.saved.threshold,
+        fitted.threshold,
     )
 
 
-def importance_reading(opened: Opened, part: Part) -> Reading:
-    rng, model = np.random.default_rng(opened.config.seed), opened.saved.model
-    rows = np.flatnonzero(~np.isnan(part.tasks[0].y) | (not _is_supervised(opened)))
-    rows = np.sort(rng.permutation(rows)[: importance.rows_for_importance(part.tasks[0])])
-    data = part.tasks[0].take(rows)
-    if _is_supervised(opened):
-        schema, width = (
-            replace(opened.schema, targets=opened.schema.targets[:1]),
-            max(data.classes, 1),
+def _bind_outputs(fitted: FittedModel) -> Callable[[Array], Array]:
+    return partial(cast(TableTask, get_task(fitted.task)).compute_outputs, fitted.pipeline)
+
+
+def compute_importance(model: LoadedModel, part: Part) -> Importance:
+    """Compute the permutation importance of each column, for the first target."""
+    rng, compute = np.random.default_rng(model.spec.seed), _bind_outputs(model.fitted)
+    data, is_supervised = part.data.split_by_target()[0], model.fitted.task in PREDICTIVE
+    rows = np.flatnonzero(data.has_target | (not is_supervised))
+    data = data.take(np.sort(rng.permutation(rows)[: rows_for_importance(data)]))
+    if is_supervised:
+        metric = "log_loss" if data.n_classes else "mae"
+
+        def compute_losses(x: Array) -> Array:
+            (predictions,) = pair_with_targets(compute(x)[:, : data.targets[0].n_outputs], data)
+            return np.asarray(predictions.row_costs(metric))
+
+        return Importance(
+            permutation_importance(compute_losses, data, rng), f"rise in {metric}", part.name
         )
-        metric = "log_loss" if data.classes else "mae"
-        measure = f"rise in {metric}"
-
-        def costs(x: Array) -> Array:
-            return np.asarray(
-                score(schema, model.predict(x)[:, :width], [data])[0].row_costs(metric)
-            )
-    else:
-        usual, measure = model.predict(data.x), "change in the outputs"
-
-        def costs(x: Array) -> Array:
-            return np.asarray(np.linalg.norm(model.predict(x) - usual, axis=1))
-
-    found = importance.permutation_importance(costs, data, rng)
-    shown = {name: estimate.mean for name, estimate in list(found.items())[:_MOST_BARS]}
-    listed = [
-        {"column": name, "importance": e.mean, "margin": Z95 * e.error} for name, e in found.items()
-    ]
-    document = {"importance": listed, "importance_measure": measure, "importance_on": part.name}
-    return document, [
-        bar_chart(f"Importance: {measure} on {part.name} when shuffled", measure, shown)
-    ]
+    usual = compute(data.x)
+    changes = permutation_importance(
+        lambda x: np.linalg.norm(compute(x) - usual, axis=1), data, rng
+    )
+    return Importance(changes, "change in the outputs", part.name)
 
 
-def _output_names(opened: Opened, count: int) -> dict[int, str]:
-    if not _is_supervised(opened):
-        return {at: f"output {at + 1}" for at in range(count)}
-    target = opened.schema.targets[0]
+def _name_outputs(model: LoadedModel, count: int) -> dict[int, str]:
+    if model.fitted.task not in PREDICTIVE:
+        return {i: f"output {i + 1}" for i in range(count)}
+    target = model.schema.targets[0]
     names = dict(enumerate([f"p_{label}" for label in target.classes] or [target.column]))
     return names if target.positive is None else {target.positive: names[target.positive]}
 
 
-def _effect(opened: Opened, train: Dataset, wanted: str) -> Reading:
+def _find_feature(features: Sequence[Feature], wanted: str) -> int:
+    """Find a feature by its own name, or by that of its column."""
     places = {
-        feature.column: at
-        for at, feature in reversed([*enumerate(train.features)])
+        feature.column: i
+        for i, feature in reversed([*enumerate(features)])
         if feature.kind != "word"
     }
-    places |= {feature.name: at for at, feature in enumerate(train.features)}
-    at = places.get(
-        wanted, {folded_name(name): at for name, at in places.items()}.get(folded_name(wanted))
+    places |= {feature.name: i for i, feature in enumerate(features)}
+    found = places.get(
+        wanted, {fold_name(name): i for name, i in places.items()}.get(fold_name(wanted))
     )
-    if at is None:
-        raise unknown("feature", wanted, places)
-    feature, sample = train.features[at], train.sample(_EFFECT_ROWS, np.random.default_rng(0))
-    if np.isnan(sample.x[:, at]).all():
-        raise UserError(f"{quoted(wanted)} is blank in nearly every row.")
-    grid, means = importance.effect_curve(opened.saved.model.predict, sample, at)
-    names = dict(list(_output_names(opened, means.shape[1]).items())[:_MOST_OUTPUTS])
-    ticks = [feature.levels[int(code)] for code in grid] if feature.levels else []
-    values = ticks or grid.tolist()
-    rows = [[value, *mean[list(names)].tolist()] for value, mean in zip(values, means, strict=True)]
-    table = Table("", [feature.name, *names.values()], rows)
-    places_along = range(len(ticks)) if ticks else grid.tolist()
-    series = [
-        Series(name, places_along, means[:, output].tolist()) for output, name in names.items()
-    ]
-    chart = Chart(
-        f"Mean prediction by {feature.name}", feature.name, series, table=table, ticks=ticks
-    )
-    outputs = {line.name: line.y for line in series}
-    return {"effect": {"feature": feature.name, "values": values, "predictions": outputs}}, [chart]
+    if found is None:
+        raise unknown_name_error("feature", wanted, places)
+    return found
 
 
-def _why(opened: Opened, train: Part, number: int, findings: list[Finding]) -> Reading:
-    table, encoder, model = train.table, opened.schema.encoder, opened.saved.model
-    if opened.options.data:
-        table = NewData(opened.schema, opened.new_file_config()).table(opened.options.data)[0]
+def _compute_dependence(model: LoadedModel, train: Dataset, wanted: str) -> PartialDependence:
+    index, sample = (
+        _find_feature(train.features, wanted),
+        train.sample(_MAX_DEPENDENCE_ROWS, np.random.default_rng(0)),
+    )
+    if np.isnan(sample.x[:, index]).all():
+        raise UserError(f"{quote(wanted)} is blank in nearly every row.")
+    feature, (grid, means) = (
+        train.features[index],
+        partial_dependence(_bind_outputs(model.fitted), sample, index),
+    )
+    names = list(_name_outputs(model, means.shape[1]).items())[:_MAX_OUTPUTS]
+    values = [feature.levels[int(code)] for code in grid] if feature.levels else grid.tolist()
+    return PartialDependence(
+        feature.name, values, {name: means[:, i].tolist() for i, name in names}
+    )
+
+
+def _explain_row(
+    model: LoadedModel, train: Part, number: int, findings: list[Finding]
+) -> RowExplanation:
+    table, encoder, compute = train.table, model.schema.encoder, _bind_outputs(model.fitted)
+    if model.request.data:
+        table = NewDataReader(model.schema, model.new_data_spec).read(model.request.data)[0]
     if not 1 <= number <= table.rows:
         raise UserError(f"--row must be from 1 to {table.rows:,}, the rows of {table.source}.")
-    x = encoder.encode(encoder.parse(table), slice(number - 1, number))
-    findings += table.findings if opened.options.data else []
-    outputs = model.predict(x)
-    output, prediction = 0, float(outputs[0, 0])
-    name, said = _output_names(opened, 1).get(0, ""), list[tuple[str, str]]()
-    document: dict[str, Any] = {"row": number, "prediction": prediction}
-    if _is_supervised(opened) and (target := opened.schema.targets[0]).classes:
-        output = int(decide(outputs[:, : len(target.classes)], target, opened.saved.threshold)[0])
-        name, document["prediction"] = f"p_{target.classes[output]}", target.classes[output]
-        said = [("Says", target.classes[output])]
-    usual, parts = importance.contributions(
-        lambda rows: model.predict(rows)[:, output], x[0], train.tasks[0], np.random.default_rng(0)
+    row = slice(number - 1, number)
+    x = encoder.encode(encoder.parse(table), row)
+    if model.request.data:
+        findings += table.findings
+    outputs = compute(x)
+    output, name = 0, _name_outputs(model, 1).get(0, "")
+    prediction: float | str = float(outputs[0, 0])
+    if model.fitted.task in PREDICTIVE and (target := model.schema.targets[0].info).classes:
+        output = int(
+            predict_classes(outputs[:, : target.n_outputs], target, model.fitted.threshold)[0]
+        )
+        name, prediction = f"p_{target.classes[output]}", target.classes[output]
+    average, contributions = sample_shapley_values(
+        lambda rows: compute(rows)[:, output], x[0], train.data, np.random.default_rng(0)
     )
-    cells = {
-        c: as_cells(table.columns[table.require(c)][number - 1 : number]).texts()[0] for c in parts
-    }
-    shown = {
-        f"{column} = {cells[column][:24] or '(blank)'}": parts[column]
-        for column in list(parts)[:_MOST_BARS]
-    }
-    if rest := list(parts.values())[_MOST_BARS:]:
-        shown[counted(len(rest), "other column")] = sum(rest)
+    cells = {c: to_strings(table.columns[table.require(c)][row]).texts()[0] for c in contributions}
     value = float(outputs[0, output])
-    facts = [("Row", f"{number:,} of {table.source}, on {table.locate(number - 1)}"), *said]
-    facts.append(
-        ("Output", f"{name} is {figure(value)}, against {figure(usual)} for the average row")
+    return RowExplanation(
+        number,
+        table.source,
+        table.locate(number - 1),
+        prediction,
+        name,
+        value,
+        average,
+        contributions,
+        cells,
     )
-    document |= {"output": name, "value": value, "average": usual, "contributions": parts}
-    return document, [Facts(facts), bar_chart("What moved it from the average", name, shown)]

@@ -6,10 +6,10 @@ from itertools import product
 from typing import Any
 
 from mlcli.core.errors import UserError
-from mlcli.core.limits import MOST_GRID_RUNS
-from mlcli.core.params import checked, declared, identifier, setting
+from mlcli.core.limits import MAX_GRID_RUNS
+from mlcli.core.params import get_settings, normalize_key, setting, validate_settings
 from mlcli.workflows.config import PATH_KEYS, Config
-from mlcli.workflows.config_file import beside, config_from, read_mapping
+from mlcli.workflows.config_file import config_from, read_mapping, resolve_relative
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Grid:
 
 
 def load_grid(path: str) -> Grid:
-    values = {identifier(key): value for key, value in read_mapping(path).items()}
-    own = {key: values.pop(key) for key in declared(BatchOptions) if key in values}
+    values = {normalize_key(key): value for key, value in read_mapping(path).items()}
+    own = {key: values.pop(key) for key in get_settings(BatchOptions) if key in values}
     lists = values.pop("grid", None)
     base = config_from(values, path)
     if not isinstance(lists, dict) or not lists:
@@ -42,7 +42,7 @@ def load_grid(path: str) -> Grid:
     if isinstance(lists.get("params"), dict):
         lists |= {f"params.{name}": listed for name, listed in lists.pop("params").items()}
     lists = {key: listed if isinstance(listed, list) else [listed] for key, listed in lists.items()}
-    if fixed := {*map(identifier, lists)} & {
+    if fixed := {*map(normalize_key, lists)} & {
         "out",
         "runs_dir",
         "cv",
@@ -52,23 +52,26 @@ def load_grid(path: str) -> Grid:
     }:
         raise UserError(f"{fixed.pop()} cannot vary in the grid of {path}.")
     count = math.prod(map(len, lists.values()))
-    if not 0 < count <= MOST_GRID_RUNS:
+    if not 0 < count <= MAX_GRID_RUNS:
         raise UserError(
-            f"The grid of {path} has {count:,} runs; it must have 1 to {MOST_GRID_RUNS:,}."
+            f"The grid of {path} has {count:,} runs; it must have 1 to {MAX_GRID_RUNS:,}."
         )
     changes = [
         _change(dict(zip(lists, values, strict=True)), path) for values in product(*lists.values())
     ]
-    return Grid(base, BatchOptions(**checked(BatchOptions, own, "key", f" in {path}")), changes)
+    return Grid(
+        base, BatchOptions(**validate_settings(BatchOptions, own, "key", f" in {path}")), changes
+    )
 
 
 def _change(chosen: dict[str, Any], path: str) -> dict[str, Any]:
     change = {
-        identifier(key): value for key, value in chosen.items() if not key.startswith("params.")
+        normalize_key(key): value for key, value in chosen.items() if not key.startswith("params.")
     }
     settings = {key[7:]: value for key, value in chosen.items() if key.startswith("params.")}
     if settings and isinstance(change.get("params", {}), dict):
         change["params"] = change.get("params", {}) | settings
     return {
-        key: beside(path, value) if key in PATH_KEYS else value for key, value in change.items()
+        key: resolve_relative(path, value) if key in PATH_KEYS else value
+        for key, value in change.items()
     }

@@ -1,122 +1,67 @@
-"""One output row per input row, from a file of any length or from a DataFrame."""
+"""Write one output row per input row, from a file of any length."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlcli.core.errors import UserError, counted, quoted
-from mlcli.io.csv import writer
-from mlcli.io.csv.dialect import names_by_position
-from mlcli.io.table import Cells, Column, as_cells, table_of_frame
-from mlcli.render.blocks import Facts, Finding, Result
-from mlcli.storage.atomic import check_output, replacing
-from mlcli.tasks import family_of
-from mlcli.tasks.base import Opened
-from mlcli.tasks.reading import NewData, data_source
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.parallel import limit_threads
+from mlcli.io.csv.writer import format_line, format_rows
+from mlcli.io.frame import make_records
+from mlcli.io.table import Column, StringColumn
+from mlcli.storage.atomic import atomic_write, check_output
 from mlcli.workflows.config import Config
-from mlcli.workflows.load_model import open_model
+from mlcli.workflows.result import Result
+from mlcli.workflows.trained_model import TrainedModel
 
 _PROBABILITY_DIGITS = 9
-_MORE = " Later rows have more."
 
 
 @dataclass(frozen=True)
-class Predictor:
-    """A saved model, for use from Python."""
-
-    opened: Opened
-
-    @staticmethod
-    def open(path: str) -> "Predictor":
-        return Predictor(open_model(path, Config()))
-
-    @property
-    def config(self) -> dict[str, Any]:
-        """The effective config of the run that made it."""
-        return self.opened.saved.config
-
-    def predict(self, frame: Any) -> Any:
-        """A DataFrame with the columns that `mlcli predict` writes, and the index of `frame`."""
-        table = table_of_frame(frame)
-        if not table.has_header and self.opened.saved.schema is not None:
-            positions = NewData(self.opened.schema, self.opened.options).positions
-            names = names_by_position(positions, len(table.columns), table.source)
-            table = replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
-        columns = family_of(self.opened.saved.task).predict(self.opened, table)
-        for finding in table.findings:
-            warnings.warn(finding.message, stacklevel=2)
-        return writer.frame_of(columns, frame)
+class PredictionOutput(Result):
+    rows: int
+    # The file that was written, if any.
+    out: str | None
+    # The predictions, if they were asked for as records.
+    records: list[dict[str, Any]] | None
+    findings: list[Finding]
 
 
 def predict(
-    model: str,
-    options: Config,
+    model: TrainedModel,
+    config: Config,
     kept: Sequence[str],
-    as_json: bool,
+    as_records: bool,
     write: Callable[[bytes], object],
-) -> Result:
-    """CSV goes to `options.out`, else to `write`; with `as_json` and no file, to the document."""
-    opened, source, out = open_model(model, options), data_source(options), options.out
-    findings: dict[tuple[str, str | None], Finding] = {}
-    batches = _predictions(opened, source, kept, findings)
-    document: dict[str, Any] = {}
-    if out and out != "-":
-        trained = opened.config
-        check_output(out, [source, opened.path, trained.data, trained.dev, trained.test])
-        if Path(out).suffix == ".mlcli":
-            raise UserError(f"-o names the CSV file of predictions, and {out} is a model's name.")
-        with replacing(out) as file:
-            document = {"rows": _write_csv(batches, file.write), "out": out}
-    elif as_json:
-        records = [record for columns in batches for record in writer.records_of(columns)]
-        document = {"rows": len(records), "predictions": records}
-    else:
-        _write_csv(batches, write)
-    blocks = (
-        [Facts([("Wrote", f"{out}: {counted(document['rows'], 'row')}")])]
-        if "out" in document
-        else []
-    )
-    return Result(document, blocks, list(findings.values()))
+) -> PredictionOutput:
+    """Write CSV to `config.out` or to `write`. With `as_records` and no file, return the rows."""
+    findings, out = list[Finding](), config.out
+    batches = model.predict_batches(config, kept, findings)
+    with limit_threads(config.threads):
+        if out and out != "-":
+            check_output(out, [config.data, model.path, *model.list_input_files()])
+            if Path(out).suffix == ".mlcli":
+                raise UserError(
+                    f"-o names the CSV file of predictions, and {out} is a model's name."
+                )
+            with atomic_write(out) as file:
+                return PredictionOutput(_write_csv(batches, file.write), out, None, findings)
+        if as_records:
+            records = [record for columns in batches for record in make_records(columns)]
+            return PredictionOutput(len(records), None, records, findings)
+        return PredictionOutput(_write_csv(batches, write), None, None, findings)
 
 
 def _write_csv(batches: Iterator[dict[str, Column]], write: Callable[[bytes], object]) -> int:
     rows = 0
     for number, columns in enumerate(batches):
         if not number:
-            write(writer.header_line(columns).encode())
-        digits = {
-            n: _PROBABILITY_DIGITS
-            for n, c in columns.items()
-            if n.startswith("p_") and not isinstance(c, Cells)
-        }
-        write(writer.csv_rows(columns, digits).encode())
+            write(format_line(columns).encode())
+        probabilities = (
+            n for n, c in columns.items() if n.startswith("p_") and not isinstance(c, StringColumn)
+        )
+        write(format_rows(columns, dict.fromkeys(probabilities, _PROBABILITY_DIGITS)).encode())
         rows += len(next(iter(columns.values())))
     return rows
-
-
-def _predictions(
-    opened: Opened,
-    source: str,
-    kept: Sequence[str],
-    findings: dict[tuple[str, str | None], Finding],
-) -> Iterator[dict[str, Column]]:
-    family, rows = family_of(opened.saved.task), 0
-    for table in family.batches(opened, source, kept):
-        copied = {name: as_cells(table.columns[name]) for name in map(table.require, kept)}
-        if table.rows:
-            columns = family.predict(opened, table)
-            if clash := copied.keys() & columns.keys():
-                raise UserError(f"--keep {quoted(clash.pop())} has the name of an output column.")
-            yield copied | columns
-        rows += table.rows
-        for finding in table.findings:
-            first = findings.setdefault((finding.code, finding.column), finding)
-            if first is not finding and not first.message.endswith(_MORE):
-                findings[finding.code, finding.column] = replace(
-                    first, message=first.message + _MORE
-                )
-    if not rows:
-        raise UserError(f"{source} has a header but no rows.")

@@ -1,100 +1,109 @@
-"""A finished run as a JSON document, a model file and a record."""
+"""Saving a run: its model file, its record in the run store, and the config of a tuned winner."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mlcli import __version__
-from mlcli.core.errors import UserError
-from mlcli.model_selection.session import Session
-from mlcli.render.blocks import plain_json
-from mlcli.storage import model_file
-from mlcli.storage.atomic import check_output
-from mlcli.storage.model_file import SavedModel
-from mlcli.storage.run_store import RunStore, new_id
-from mlcli.tasks.base import Family
-from mlcli.tasks.run import Prepared, Run
-from mlcli.workflows.config import Config
-from mlcli.workflows.suggestions import with_settings
+from mlcli.core import registry
+from mlcli.core.errors import TimedOut, UserError
+from mlcli.core.plain_json import to_plain_json
+from mlcli.core.specs import FRAME_NAMES
+from mlcli.storage.atomic import atomic_write, make_relative
+from mlcli.storage.model_file import write_model_file
+from mlcli.storage.run_store import RunStore, make_run_id
+from mlcli.workflows.config import TABLE_KEYS, Config, is_path
+from mlcli.workflows.results import Leaderboard, TrainResult, TuneResult
+from mlcli.workflows.trained_model import check_model_output
 
-_RECORDED = ("task", "algorithm", "params", "rows", "metrics", "seconds", "config", "data_sha256")
+ResultT = TypeVar("ResultT", bound=TrainResult)
 
-
-class Destination:
-    """Where a run will be kept, checked before any work is done."""
-
-    def __init__(self, config: Config) -> None:
-        self.store, self.id, self._out = RunStore(config.runs_folder), new_id(), config.out
-        self.path = config.out or str(self.store.model_path(self.id))
-        check_output(self.path, [config.data, config.dev, config.test])
-        if config.out and Path(config.out).is_file() and not model_file.is_replaceable(config.out):
-            raise UserError(f"{config.out} exists and is not a model.", "Name another file.")
-
-    def keep(
-        self, document: dict[str, Any], saved: SavedModel | None, **more: Any
-    ) -> dict[str, Any]:
-        """Save the model, then the record, to which `more` is added. Returns the document."""
-        document = document | {"id": self.id}
-        if saved is not None:
-            # A list of rules only repeats the model, at many times its size.
-            model_file.save(
-                replace(saved, training={k: v for k, v in document.items() if k != "rules"}),
-                self.path,
-            )
-        record = {key: document[key] for key in _RECORDED} | {
-            "id": self.id,
-            "status": "failed" if saved is None else "ok",
-            "verdict": document["diagnosis"]["verdict"],
-            "seed": document["config"]["seed"],
-            "version": __version__,
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            # A model in the store is found by its id, wherever the store is moved to.
-            "model": str(Path(self._out).absolute()) if self._out and saved else None,
-        }
-        self.store.add(record | more, required=self._out is None)
-        return document | {"model": None if saved is None else self.path}
+_CONFIG_MARK = "# The winner of mlcli tune."
 
 
-def recorded(config: Config) -> dict[str, Any]:
-    found: dict[str, Any] = plain_json(asdict(replace(config.with_absolute_paths(), runs_dir=None)))
-    return found
+class RunDestination:
+    """Where a run will be saved. It is checked on construction, before any work is done."""
 
-
-def package(
-    family: Family[Any], prepared: Prepared, run: Run, session: Session
-) -> tuple[dict[str, Any], SavedModel | None]:
-    config = with_settings(prepared.config, run.algorithm, {})
-    config = replace(config, task=prepared.task if prepared.task != "multitask" else config.task)
-    saved = None
-    if run.model is not None:
-        saved = SavedModel(
-            algorithm=run.algorithm,
-            task=prepared.task,
-            model=family.finish(
-                prepared, run, session.context(replace(config, refit=False), "Refitting")
-            ),
-            config=recorded(config),
-            training={},
-            digests=prepared.digests,
-            schema=prepared.schema,
-            parts=prepared.parts,
-            threshold=run.threshold,
-            held_out=run.context.held_out,
+    def __init__(self, config: Config, keeps_record: bool = True) -> None:
+        self.store, self.id, self._out = RunStore(config.runs_folder), make_run_id(), config.out
+        self.path, self._keeps_record = (
+            config.out or str(self.store.model_path(self.id)),
+            keeps_record,
         )
-    document = {
-        "task": prepared.task,
-        "algorithm": run.algorithm,
-        "params": run.params,
-        "rows": prepared.rows,
-        "metrics": run.metrics,
-        "baseline": run.baseline,
-        "curve": vars(run.context.curve),
-        "diagnosis": vars(run.advice),
-        "details": run.context.details | run.context.chosen,
-        "findings": [vars(finding) for finding in prepared.findings + run.context.findings],
-        "seconds": prepared.seconds | run.seconds,
-        "config": recorded(config),
-        "data_sha256": prepared.digests.get("data"),
-    }
-    return plain_json(document | run.extra), saved
+        check_model_output(self.path, [config.data, config.dev, config.test])
+
+    def save(self, result: ResultT, **more: Any) -> ResultT:
+        """Write the model, and then the record, to which `more` is added."""
+        result = replace(result, id=self.id)
+        if result.trained is not None:
+            trained = replace(result.trained, record=result.to_record(), path=self.path)
+            write_model_file(self.path, trained.fitted, trained.record)
+            result = replace(result, trained=trained)
+        names = ("task", "algorithm", "params", "rows", "metrics", "seconds", "config")
+        outcome = {
+            "data_sha256": result.fingerprints.get("data"),
+            "status": "ok" if result.trained else "failed",
+            "verdict": result.diagnosis.verdict,
+            # A model in the store is found by its id, wherever the store is moved to.
+            "model": str(Path(self._out).absolute()) if self._out and result.trained else None,
+        }
+        self._add_record({name: getattr(result, name) for name in names} | outcome | more)
+        return result
+
+    def save_leaderboard(self, leaderboard: Leaderboard) -> Leaderboard:
+        return replace(leaderboard, winner=self.save(leaderboard.winner))
+
+    def save_failure(self, config: Config, error: UserError, **more: Any) -> None:
+        """Write the record of a run that has no result."""
+        self._add_record(
+            {
+                **dict.fromkeys(("task", "data_sha256", "verdict", "model")),
+                **{name: {} for name in ("rows", "metrics", "seconds")},
+                "algorithm": config.algorithm,
+                "params": vars(registry.create(config.chosen_algorithm, config.params)),
+                "config": config.to_record(),
+                "status": "timeout" if isinstance(error, TimedOut) else "failed",
+                "error": str(error),
+                **more,
+            }
+        )
+
+    def _add_record(self, record: dict[str, Any]) -> None:
+        if self._keeps_record:
+            finished = datetime.now(UTC).isoformat(timespec="seconds")
+            stamp = {
+                "id": self.id,
+                "seed": record["config"]["seed"],
+                "version": __version__,
+                "finished": finished,
+            }
+            self.store.add(to_plain_json(record | stamp), required=self._out is None)
+
+
+class TuneDestination(RunDestination):
+    """Also writes the winner's config, beside its model."""
+
+    def __init__(self, config: Config, keeps_record: bool = True) -> None:
+        super().__init__(config, keeps_record)
+        path = self._config_path = Path(self.path).with_suffix(".yaml")
+        if path == Path(self.path):
+            raise UserError(
+                f"-o names the model, and {path} is the name that its config would get."
+            )
+        if path.exists() and not path.read_bytes().startswith(_CONFIG_MARK.encode()):
+            # The obvious name is the user's own file.
+            self._config_path = self.store.model_path(self.id).with_suffix(".yaml")
+
+    def save_tuned(self, result: TuneResult) -> TuneResult:
+        from mlcli.workflows.config_file import to_yaml
+
+        result, options = self.save(result), dict(result.winner_options)
+        for key in TABLE_KEYS:
+            if is_path(options.get(key)):
+                options[key] = make_relative(self._config_path.parent, options[key])
+            elif options.get(key) in FRAME_NAMES.values():
+                del options[key]
+        with atomic_write(self._config_path) as file:
+            file.write(f"{_CONFIG_MARK}\n{to_yaml(options)}".encode())
+        return replace(result, config_file=str(self._config_path))

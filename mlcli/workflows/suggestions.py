@@ -1,52 +1,27 @@
-"""Commands to suggest, complete and quoted for a shell."""
+"""Completing a task's suggestions from the config of their run."""
 
-import shlex
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from mlcli.core import registry
-from mlcli.core.params import checked, declared, flattened
+from mlcli.core.findings import Diagnosis, Suggestion
 from mlcli.workflows.config import Config
 
-
-def command(*words: str) -> str:
-    return shlex.join(["mlcli", *words])
+_MAX_SUGGESTIONS = 3
 
 
-def with_settings(config: Config, algorithm: str, changes: Mapping[str, Any]) -> Config:
-    """`config` for `algorithm`, keeping its settings only if they were written for it."""
-    kind = registry.learner_type(algorithm)
-    same = algorithm == config.chosen_algorithm
-    params = checked(kind, flattened(config.params if same else {}) | flattened(changes), "setting")
-    params = {
-        name: value for name, value in params.items() if value != declared(kind)[name].default
-    }
-    return replace(
-        data_only(config), algorithm=algorithm, params=flattened(params), alone=config.alone
-    )
+def complete_suggestion(suggestion: Suggestion, config: Config) -> Suggestion:
+    """Give a suggestion every option that its command needs, and not only those that change."""
+    changes = dict(suggestion.options)
+    if suggestion.command == "train":
+        algorithm, params = changes.pop("algorithm"), changes.pop("params")
+        full = replace(config, **changes).with_algorithm(algorithm, params)
+    elif suggestion.command == "compare":
+        full = replace(replace(config.without_algorithm(), cv=config.cv), **changes)
+    else:
+        return replace(suggestion, options={key: value for key, value in changes.items() if value})
+    return replace(suggestion, options=full.get_given())
 
 
-def data_only(config: Config) -> Config:
-    """Without what only one command takes. A suggestion must not overwrite a model, either."""
-    own = (
-        "algorithm",
-        "algorithms",
-        "params",
-        "alone",
-        "cv",
-        "trials",
-        "ranges",
-        "scheduler",
-        "out",
-    )
-    return replace(config, **{key: declared(Config)[key].default for key in own})
-
-
-def train_command(config: Config, algorithm: str, changes: Mapping[str, Any]) -> str:
-    return command("train", *with_settings(config, algorithm, changes).arguments())
-
-
-def data_command(name: str, config: Config) -> str:
-    """A command that takes the data and split of `config`, but not its algorithm."""
-    return command(name, *replace(data_only(config), cv=config.cv).arguments())
+def complete_diagnosis(diagnosis: Diagnosis, config: Config) -> Diagnosis:
+    full = [complete_suggestion(suggestion, config) for suggestion in diagnosis.next]
+    distinct = [suggestion for i, suggestion in enumerate(full) if suggestion not in full[:i]]
+    return diagnosis.with_suggestions(distinct[:_MAX_SUGGESTIONS])

@@ -1,140 +1,165 @@
-"""Fit one algorithm, judge it, and save it."""
+"""Fit one algorithm and diagnose it."""
 
-import math
+import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from mlcli.core import registry
-from mlcli.core.errors import Diverged, UserError, unknown
-from mlcli.core.learner import SUPERVISED, Learner, Model
-from mlcli.core.params import flattened, spelled
-from mlcli.model_selection.session import Session, timed
-from mlcli.render.blocks import Advice, Block, Facts, Finding, Result, figure
-from mlcli.render.views.common import bar_chart, curve_chart
-from mlcli.tasks import family_of
-from mlcli.tasks.base import Family
-from mlcli.tasks.run import Prepared, Run
+from mlcli.core.findings import Diagnosis, Finding, suggest_training
+from mlcli.core.fitting import Diverged, FitContext, History
+from mlcli.core.learner import Learner
+from mlcli.core.params import flatten_settings, format_value
+from mlcli.core.timing import measure_time
+from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
+from mlcli.tasks import get_task
+from mlcli.tasks.fitted_model import FittedModel
+from mlcli.tasks.run import DataSplits, Run
+from mlcli.tasks.supervised.task import score_out_of_fold
+from mlcli.tasks.table_splits import TableSplits
 from mlcli.workflows.config import Config
-from mlcli.workflows.memory import remembered
-from mlcli.workflows.save_run import Destination, package
-from mlcli.workflows.suggestions import data_only, train_command
+from mlcli.workflows.load_data import get_ranking_metric, load_splits
+from mlcli.workflows.results import TrainResult
+from mlcli.workflows.suggestions import complete_diagnosis
+from mlcli.workflows.trained_model import TrainedModel
 
 
-def train(config: Config, session: Session) -> Result:
-    config = replace(config, algorithm=config.chosen_algorithm, algorithms=(), cv=None)
-    learner = registry.create(config.algorithm or "", config.params)
-    destination = Destination(config)
-    family, prepared = prepare(config, [learner], session)
-    run = fit_run(family, prepared, learner, session)
-    judge_run(family, prepared, run, [], destination.path, session)
-    document = destination.keep(*package(family, prepared, run, session))
-    blocks: list[Block] = [Facts([*prepared.facts, *model_facts(run, config)]), *run.blocks]
-    # A fit that began at its solution has nothing to draw.
-    if len(run.context.curve.step) > 1 + run.context.curve.converged:
-        blocks.append(curve_chart(run.context.curve))
-    blocks.append(run.advice)
-    if run.model is not None:
-        blocks.append(Facts([("Saved", destination.path)]))
-    findings = prepared.findings + run.context.findings
-    # A fit without a curve still has its scores to draw.
-    metric = prepared.config.metric or family.metrics(prepared)[0]
-    scores = {
-        part: found.get(metric) for part, found in {"baseline": run.baseline, **run.metrics}.items()
-    }
-    plot = bar_chart(metric, metric, scores)
-    return Result(document, blocks, findings, int(run.model is None), [plot] * bool(plot.ticks))
+def train(config: Config, progress: Progress = ignore_progress) -> TrainResult:
+    config = replace(config, algorithm=config.chosen_algorithm, algorithms=())
+    learner = registry.create(config.chosen_algorithm, config.params)
+    with open_session(config, progress, config.refit) as session:
+        return train_on_splits(load_splits(config, [learner], session), config, session)
 
 
-def choose_task(config: Config, learners: Sequence[Learner[Model]]) -> str | None:
-    """The task that all of `learners` serve, or None if the target is to decide."""
-    if config.env and not learners:
-        return "reinforcement"
-    shared = [task for task in SUPERVISED if not learners] or [
-        task for task in learners[0].tasks if all(task in other.tasks for other in learners)
-    ]
-    names = ", ".join(registry.name_of(learner) for learner in learners)
-    if config.task is not None:
-        if learners and not any(config.task in learner.tasks for learner in learners):
-            raise UserError(
-                f"{names} cannot do {config.task}.", "`mlcli algorithms` lists what can."
-            )
-        return config.task
-    if all(set(learner.tasks) <= set(SUPERVISED) for learner in learners):
-        return shared[0] if len(shared) == 1 else None
-    if not shared:
-        raise UserError(f"These do different tasks, and cannot be compared: {names}.")
-    return shared[0]
-
-
-def prepare(
-    config: Config, learners: Sequence[Learner[Model]], session: Session
-) -> tuple[Family[Any], Prepared]:
-    task = choose_task(config, learners)
-    family = family_of(task or SUPERVISED[0])
-    if task != "reinforcement":
-        config.refuse(["env"], "This algorithm")
-    session.progress("Reading", 0, 0)
-    # Supervised algorithms see the same rows, but for those without a label.
-    needs = (
-        any(learner.uses_unlabelled for learner in learners)
-        if task in (None, *SUPERVISED)
-        else learners
-    )
-    key = (replace(data_only(config), cv=config.cv), task, needs)
-    prepared = remembered("prepared", key, lambda: family.prepare(config, learners, task))
-    own = {name: getattr(config, name) for name in ("algorithm", "params", "alone")}
-    prepared = replace(prepared, config=replace(prepared.config, **own))
-    if config.metric is not None and config.metric not in family.metrics(prepared):
-        raise unknown("metric", config.metric, family.metrics(prepared))
-    return family, prepared
-
-
-def fit_run(
-    family: Family[Any],
-    prepared: Prepared,
-    learner: Learner[Model],
-    session: Session,
-    deadline: float = math.inf,
-) -> Run:
-    """A fit that diverges comes back without a model, and with its advice."""
-    name = registry.name_of(learner)
-    context = session.context(prepared.config, name, deadline)
+def train_on_splits(splits: DataSplits, config: Config, session: Session) -> TrainResult:
+    """Fit the config's algorithm. A fit that diverges gives a result without a model."""
+    learner = registry.create(config.chosen_algorithm, config.params)
     try:
-        run = family.fit(prepared, learner.for_task(prepared.task), context)
+        run, ranked = fit_and_validate(splits, learner, session)
     except Diverged as error:
-        safe = context.safe_settings
-        sentence = error.problem + "".join(f" Try {key} {spelled(to)}." for key, to in safe.items())
-        advice = Advice("diverged", sentence, [train_command(prepared.config, name, safe)])
-        return Run(learner, context, advice=advice)
-    if context.timed_out:
-        context.findings.append(Finding("time_limit", f"{name} was stopped by the time limit."))
+        return _make_diverged_result(splits, config, learner, error)
+    result = make_result(splits, config, run, diagnose_and_time(splits, run, [], session), session)
+    if ranked is run:
+        return result
+    return attach_model(
+        replace(result, metrics=ranked.metrics, baseline=ranked.baseline, folds=config.cv or 1),
+        result.model.fitted,
+        config,
+    )
+
+
+def fit_run(splits: DataSplits, learner: Learner[Any], session: Session) -> Run:
+    name = registry.get_name(learner)
+    try:
+        run = get_task(splits.task).fit(
+            splits, learner, session.make_context(splits.spec.seed, name)
+        )
+    except Diverged as error:
+        error.hint = " ".join(
+            f"Try {key} {format_value(to)}." for key, to in error.safe_params.items()
+        )
+        raise
+    if run.fit.timed_out:
+        return run.with_findings(Finding("time_limit", f"{name} was stopped by the time limit."))
     return run
 
 
-def judge_run(
-    family: Family[Any],
-    prepared: Prepared,
-    run: Run,
-    rivals: Sequence[Run],
-    path: str,
-    session: Session,
-) -> None:
-    if run.model is not None:
-        session.progress("Diagnosing", 0, 0)
-        with timed(run.seconds, "diagnose"):
-            run.advice = family.advise(prepared, run, rivals, path)
+def fit_and_validate(
+    splits: DataSplits, learner: Learner[Any], session: Session
+) -> tuple[Run, Run]:
+    """Return the run, and a copy with the scores to rank it by, which may be out of fold."""
+    n_folds = splits.spec.cv
+    if not n_folds:
+        run = fit_run(splits, learner, session)
+        return run, run
+    assert isinstance(splits, TableSplits)
+    share = replace(session, deadline=time.monotonic() + session.seconds_left / (1 + n_folds))
+    run = fit_run(splits, learner, share)
+
+    def make_context(fold: int) -> FitContext:
+        return session.make_context(splits.spec.seed, f"{run.algorithm}, fold {fold}")
+
+    return run, score_out_of_fold(splits, run, n_folds, make_context)
 
 
-def model_facts(run: Run, config: Config) -> list[tuple[str, str]]:
-    params = flattened(run.params)
-    given = [
-        f"{name}={spelled(params[name])}" for name in flattened(config.params) if name in params
-    ]
-    details = [
-        f"{name.replace('_', ' ')} {figure(value) if isinstance(value, float) else value}"
-        for name, value in run.context.details.items()
-    ]
-    took = f" ({run.seconds['fit']:.2f}s)" if "fit" in run.seconds else ""
-    line = " ".join([run.algorithm, *given]) + took
-    return [("Model", line)] + [("", ", ".join(details))] * bool(details)
+def diagnose_and_time(
+    splits: DataSplits, run: Run, rivals: Sequence[Run], session: Session
+) -> Diagnosis:
+    session.progress("Diagnosing", 0, 0)
+    with measure_time(run.seconds, "diagnose"):
+        return get_task(splits.task).diagnose(splits, run, rivals)
+
+
+def make_result(
+    splits: DataSplits, config: Config, run: Run, diagnosis: Diagnosis, session: Session
+) -> TrainResult:
+    """Make the final model of a run, and its result. `config` names the run's algorithm."""
+    context = session.make_context(config.seed, "Refitting", session.refit_deadline)
+    run = get_task(splits.task).finish(splits, run, context)
+    fit = run.fit
+    result = replace(
+        _start_result(splits, config, fit.params, diagnosis),
+        rows=run.rows or splits.rows,
+        metrics=run.metrics,
+        baseline=run.baseline,
+        curve=fit.history,
+        details=fit.details,
+        best_params=fit.best_params,
+        findings=(*splits.findings, *fit.findings),
+        seconds=splits.seconds | run.seconds,
+        priors=tuple(tuple(prior.tolist()) for prior in run.priors),
+        oof_predictions=fit.oof_predictions,
+        report=run.report,
+    )
+    fitted = FittedModel(
+        algorithm=run.algorithm,
+        task=splits.task,
+        model=fit.model,
+        schema=splits.schema,
+        threshold=run.threshold,
+        feature_statistics=run.feature_statistics,
+        header=config.header,
+        sep=config.sep,
+    )
+    return attach_model(result, fitted, config)
+
+
+def attach_model(result: TrainResult, fitted: FittedModel, config: Config) -> TrainResult:
+    return replace(result, trained=TrainedModel(fitted, result.to_record(), None, config.sources))
+
+
+def _start_result(
+    splits: DataSplits, config: Config, params: dict[str, Any], diagnosis: Diagnosis
+) -> TrainResult:
+    """Make the part of a result that doesn't depend on a model."""
+    config = replace(config, target=splits.spec.target)
+    task = config.task if splits.task == "multitask" else splits.task
+    return TrainResult(
+        task=splits.task,
+        algorithm=config.chosen_algorithm,
+        params=params,
+        rows=splits.rows,
+        metrics={},
+        baseline={},
+        curve=History(),
+        diagnosis=complete_diagnosis(diagnosis, config),
+        details={},
+        findings=tuple(splits.findings),
+        seconds=splits.seconds,
+        config=replace(config.with_algorithm(config.chosen_algorithm, {}), task=task).to_record(),
+        fingerprints=splits.fingerprints,
+        split_ids=splits.split_ids,
+        data=splits.summary,
+        metric=get_ranking_metric(splits),
+        given_params=tuple(flatten_settings(config.params)),
+    )
+
+
+def _make_diverged_result(
+    splits: DataSplits, config: Config, learner: Learner[Any], error: Diverged
+) -> TrainResult:
+    retry = suggest_training(config.chosen_algorithm, error.safe_params)
+    result = _start_result(
+        splits, config, asdict(learner), Diagnosis("diverged", str(error), (retry,))
+    )
+    return replace(result, curve=error.history or History(), details=error.details)

@@ -1,11 +1,13 @@
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from mlcli.algorithms.anomaly.base import Detector
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
+from mlcli.algorithms.anomaly.base import AnomalyDetector
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
+from mlcli.core.model import AnomalyScorer
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.engines.gaussians import Gaussians, estimate
 
@@ -16,17 +18,17 @@ _CONSTANT = 1e-24
 
 
 @dataclass(frozen=True)
-class Surprise(Model):
+class GaussianAnomalyModel(AnomalyScorer):
     """−log p(row)."""
 
     gaussian: Gaussians
 
-    def predict(self, x: Array) -> Array:
-        return -self.gaussian.log_density(x)
+    def score_samples(self, x: Array) -> Array:
+        return -self.gaussian.log_density(x)[:, 0]
 
 
 @dataclass(frozen=True)
-class GaussianAnomaly(Detector[Surprise]):
+class GaussianAnomaly(AnomalyDetector[GaussianAnomalyModel]):
     """One Gaussian over the rows: the lower its density at a row, the odder the row."""
 
     variance_floor: float = setting(
@@ -42,22 +44,24 @@ class GaussianAnomaly(Detector[Surprise]):
         choices=("diagonal", "full"),
     )
 
-    def adapted(self, data: Dataset) -> "GaussianAnomaly":
+    def resolve_params(self, data: Dataset) -> Self:
         width = sum(len(feature.levels) or 1 for feature in data.features)
         usual = "full" if len(data) >= _ROWS_PER_FEATURE * width else "diagonal"
         return replace(self, covariance=self.covariance or usual)
 
-    def fit(self, data: Dataset, context: FitContext) -> Surprise:
-        context.details["covariance"] = self.covariance or ""
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> GaussianAnomalyModel:
+        monitor.details["covariance"] = self.covariance or ""
         variances = np.var(data.x, axis=0)
         floor = self.variance_floor * np.where(variances > _CONSTANT, variances, 1)
-        return Surprise(estimate(data.x, data.weights[:, None], self.covariance == "full", floor))
+        return GaussianAnomalyModel(
+            estimate(data.x, data.weights[:, None], self.covariance == "full", floor)
+        )
 
-    def seconds(self, data: Dataset) -> float:
-        is_full = self.adapted(data).covariance == "full"
-        return (3e-8 + 1e-10 * data.width * is_full) * data.x.size
+    def estimate_fit_time(self, data: Dataset) -> float:
+        is_full = self.resolve_params(data).covariance == "full"
+        return (3e-8 + 1e-10 * data.n_features * is_full) * data.x.size
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "overfitting":
             return [{"covariance": "diagonal"}, {"variance_floor": max(0.1, self.variance_floor)}]
         return [{"covariance": "diagonal" if self.covariance == "full" else "full"}]

@@ -3,11 +3,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlcli.algorithms.anomaly.base import Detector
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
+from mlcli.algorithms.anomaly.base import AnomalyDetector
+from mlcli.core.dataset import Dataset
 from mlcli.core.limits import require_memory
-from mlcli.core.monitor import FitContext
+from mlcli.core.matrix import Array
+from mlcli.core.model import AnomalyScorer
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.engines.trees import Trees
 from mlcli.kernels.isolation import DEPTH, END, START, grow_isolation_tree
@@ -15,17 +16,17 @@ from mlcli.kernels.trees import BINS
 
 
 @dataclass(frozen=True)
-class Isolation(Model):
+class IsolationForestModel(AnomalyScorer):
     """2^−(a row's mean depth over the usual depth): near 1 if it is odd, and under ½ if not."""
 
     relative_depths: Trees
 
-    def predict(self, x: Array) -> Array:
-        return np.asarray(np.exp2(-self.relative_depths.predict(x)))
+    def score_samples(self, x: Array) -> Array:
+        return np.asarray(np.exp2(-self.relative_depths.predict(x)[:, 0]))
 
 
 @dataclass(frozen=True)
-class IsolationForest(Detector[Isolation]):
+class IsolationForest(AnomalyDetector[IsolationForestModel]):
     """Trees of random cuts: the fewer cuts it takes to set a row apart, the odder the row."""
 
     sample: int = setting(
@@ -37,11 +38,11 @@ class IsolationForest(Detector[Isolation]):
     def scaling(self) -> None:
         return None
 
-    def fit(self, data: Dataset, context: FitContext) -> Isolation:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> IsolationForestModel:
         size = min(self.sample, int(np.count_nonzero(data.weights)))
         require_memory(120 * size * self.trees, "The forest", "Lower sample or trees.")
         columns, is_category = np.require(data.x.T, np.float64, ("C", "W")), data.is_category
-        rng, features, depths = context.rng, np.arange(data.width), _usual_depths(size)
+        rng, features, depths = monitor.rng, np.arange(data.n_features), _usual_depths(size)
         deepest, room = math.ceil(math.log2(size)), 2 * size
 
         def grow(rows: Array) -> Trees:
@@ -58,15 +59,17 @@ class IsolationForest(Detector[Isolation]):
         grown: list[Trees] = []
         for rows in _samples(data, self.trees, size, rng):
             grown.append(grow(rows))
-            if not context.advance(len(grown), self.trees):
+            if not monitor.advance(len(grown), self.trees):
                 break
         forest = Trees.joined(grown)
-        return Isolation(replace(forest, values=forest.values / (len(grown) * (depths[-1] or 1))))
+        return IsolationForestModel(
+            replace(forest, values=forest.values / (len(grown) * (depths[-1] or 1)))
+        )
 
-    def seconds(self, data: Dataset) -> float:
+    def estimate_fit_time(self, data: Dataset) -> float:
         return self.trees * (1e-8 * len(data) + 3e-7 * min(self.sample, len(data)))
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if self.trees < 50:
             return [{"trees": 100}]
         if verdict == "overfitting":

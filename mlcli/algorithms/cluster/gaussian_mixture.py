@@ -6,34 +6,35 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from mlcli.algorithms.cluster.base import SEARCHED_ROWS, TOPICS, Clusterer, Clusters
-from mlcli.algorithms.cluster.lloyd import lloyd, nearest_centres
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.monitor import FitContext
+from mlcli.algorithms.cluster.base import SEARCHED_ROWS, TOPICS, Clusterer, ClusterModel
+from mlcli.algorithms.cluster.lloyd import find_nearest_centers, lloyd
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.engines.gaussians import Gaussians, estimate, least_variances, posterior
-from mlcli.engines.losses import log_of
+from mlcli.engines.gaussians import Gaussians, compute_variance_floor, estimate, posterior
+from mlcli.engines.losses import safe_log
 
 # EM begins from the best of a few short runs of k-means, whose rounds cost far less.
 _KMEANS_STARTS, _KMEANS_ROUNDS = 3, 8
 _WIDEST_FULL = 50
 _LARGE = 100_000
-_USUAL_FLOOR = 1e-4
+_DEFAULT_FLOOR = 1e-4
 
 
 @dataclass(frozen=True)
-class GaussianClusters(Clusters):
+class GaussianMixtureModel(ClusterModel):
     """p(row) = Σ share · N(row | μ, Σ), and a row's cluster is its largest term."""
 
     shares: Array
     gaussians: Gaussians
 
     @property
-    def centres(self) -> Array:
+    def centers(self) -> Array:
         return self.gaussians.means
 
     def log_joint(self, x: Array) -> Array:
-        return np.asarray(self.gaussians.log_density(x) + log_of(self.shares))
+        return np.asarray(self.gaussians.log_density(x) + safe_log(self.shares))
 
     def assign(self, x: Array) -> Array:
         return np.asarray(self.log_joint(x).argmax(axis=1))
@@ -46,17 +47,17 @@ class GaussianClusters(Clusters):
         return 2 * len(data) * self.cost(data) + parameters * math.log(len(data))
 
     def beats_one_gaussian(self, data: Dataset) -> bool:
-        floor = least_variances(data.x, _USUAL_FLOOR)
+        floor = compute_variance_floor(data.x, _DEFAULT_FLOOR)
         one = estimate(data.x, data.weights[:, None], self.gaussians.is_full, floor)
-        return self.bic(data) < GaussianClusters(np.ones(1), one).bic(data)
+        return self.bic(data) < GaussianMixtureModel(np.ones(1), one).bic(data)
 
     def reordered(self, order: Array) -> Self:
-        gaussians = Gaussians(self.centres[order], self.gaussians.whiteners[order])
+        gaussians = Gaussians(self.centers[order], self.gaussians.whiteners[order])
         return replace(self, shares=self.shares[order], gaussians=gaussians)
 
 
 @dataclass(frozen=True)
-class GaussianMixture(Clusterer[GaussianClusters]):
+class GaussianMixture(Clusterer[GaussianMixtureModel]):
     """Clusters of any size and elliptical shape, fitted by expectation-maximisation."""
 
     cost: ClassVar = "negative log likelihood"
@@ -70,7 +71,7 @@ class GaussianMixture(Clusterer[GaussianClusters]):
         tune=("diagonal", "full"),
     )
     variance_floor: float = setting(
-        _USUAL_FLOOR,
+        _DEFAULT_FLOOR,
         "Share of a feature's variance that is added to each cluster's.",
         low=1e-10,
         high=100,
@@ -79,35 +80,37 @@ class GaussianMixture(Clusterer[GaussianClusters]):
         1e-4, "Stop when a round gains less log likelihood per row than this.", low=0
     )
 
-    def adapted(self, data: Dataset) -> Self:
+    def resolve_params(self, data: Dataset) -> Self:
         if self.covariance != "auto":
             return self
-        words = len(data.columns_of("word"))
+        words = len(data.find_columns("word"))
         width = sum(len(feature.levels) or 1 for feature in data.features)
         width -= max(0, words - TOPICS)
         is_narrow = width <= min(_WIDEST_FULL, len(data) / 10)
         return replace(self, covariance="full" if is_narrow else "diagonal")
 
-    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> GaussianClusters:
+    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> GaussianMixtureModel:
         steps = lloyd(data.x, data.weights, self.seeds(data, k, _KMEANS_STARTS, rng))
-        *_, (centres, costs) = islice(steps, _KMEANS_ROUNDS)
-        members = nearest_centres(data.x, centres[costs.argmin()])[:, None] == np.arange(k)
-        return self._maximise(data, members, least_variances(data.x, self.variance_floor))
+        *_, (centers, costs) = islice(steps, _KMEANS_ROUNDS)
+        members = find_nearest_centers(data.x, centers[costs.argmin()])[:, None] == np.arange(k)
+        return self._maximize(data, members, compute_variance_floor(data.x, self.variance_floor))
 
     def best_start(
-        self, data: Dataset, k: int, context: FitContext
-    ) -> tuple[GaussianClusters, GaussianClusters]:
-        found: list[tuple[GaussianClusters, GaussianClusters, float]] = []
-        while self.restarts_again(len(found), context):
-            began = self.start(data, k, context.rng)
-            *_, (ended, cost) = islice(self.hurried().rounds(data, began), self.iterations + 1)
+        self, data: Dataset, k: int, monitor: Monitor
+    ) -> tuple[GaussianMixtureModel, GaussianMixtureModel]:
+        found: list[tuple[GaussianMixtureModel, GaussianMixtureModel, float]] = []
+        while self.should_restart(len(found), monitor):
+            began = self.start(data, k, monitor.rng)
+            *_, (ended, cost) = islice(
+                self.with_fast_params().rounds(data, began), self.iterations + 1
+            )
             found.append((began, ended, cost))
         return min(found, key=lambda result: result[2])[:2]
 
     def rounds(
-        self, data: Dataset, start: GaussianClusters
-    ) -> Iterator[tuple[GaussianClusters, float]]:
-        model, floor, before = start, least_variances(data.x, self.variance_floor), math.inf
+        self, data: Dataset, start: GaussianMixtureModel
+    ) -> Iterator[tuple[GaussianMixtureModel, float]]:
+        model, floor, before = start, compute_variance_floor(data.x, self.variance_floor), math.inf
         is_slow = start.gaussians.is_full and data.x.size > _LARGE
         if is_slow and (np.abs(data.x).max(axis=0) < 1e5 * np.sqrt(floor)).all():
             # Twice as fast, and its rounding is far below the narrowest Gaussian.
@@ -120,25 +123,25 @@ class GaussianMixture(Clusterer[GaussianClusters]):
                 yield model, cost
             if not before - cost > self.tolerance:
                 return
-            model, before = self._maximise(data, memberships, floor), cost
+            model, before = self._maximize(data, memberships, floor), cost
 
-    def _maximise(self, data: Dataset, memberships: Array, floor: Array) -> GaussianClusters:
+    def _maximize(self, data: Dataset, memberships: Array, floor: Array) -> GaussianMixtureModel:
         memberships = memberships * data.weights[:, None]
         gaussians = estimate(data.x, memberships, self.covariance == "full", floor)
-        return GaussianClusters(memberships.sum(axis=0) / len(data), gaussians)
+        return GaussianMixtureModel(memberships.sum(axis=0) / len(data), gaussians)
 
-    def judge(self, data: Dataset) -> Callable[[GaussianClusters], float]:
+    def judge(self, data: Dataset) -> Callable[[GaussianMixtureModel], float]:
         return lambda model: model.bic(data)
 
-    def hurried(self) -> Self:
+    def with_fast_params(self) -> Self:
         return replace(self, restarts=1, tolerance=max(self.tolerance, 2e-3))
 
-    def seconds(self, data: Dataset) -> float:
+    def estimate_fit_time(self, data: Dataset) -> float:
         rows = len(data) + min(len(data), SEARCHED_ROWS) * (self.restarts + 5 * (self.k is None))
-        return 30 * rows * (self.k or 6) * (1e-8 + 2e-9 * min(data.width, _WIDEST_FULL))
+        return 30 * rows * (self.k or 6) * (1e-8 + 2e-9 * min(data.n_features, _WIDEST_FULL))
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
-        changes = super().remedies(verdict, data)
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+        changes = super().suggest_params(verdict, data)
         if verdict == "overfitting":
             changes.append({"variance_floor": min(1.0, max(0.01, 10 * self.variance_floor))})
             changes += [{"covariance": "diagonal"}] * (self.covariance == "full")

@@ -6,38 +6,44 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from mlcli.algorithms.cluster.base import SEARCHED_ROWS, Clusterer, Clusters
-from mlcli.algorithms.cluster.lloyd import is_worth_compiling, lloyd, nearest_centres, squared_gaps
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.monitor import FitContext
+from mlcli.algorithms.cluster.base import SEARCHED_ROWS, Clusterer, ClusterModel
+from mlcli.algorithms.cluster.lloyd import (
+    compute_squared_errors,
+    find_nearest_centers,
+    is_worth_compiling,
+    lloyd,
+)
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.metrics.clustering import Silhouette
 
 _SILHOUETTE_ROWS = 1500
 # Starts that advance together have at most this many centres.
-_CENTRES_AT_ONCE = 200
+_CENTERS_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
-class Centroids(Clusters):
+class KMeansModel(ClusterModel):
     means: Array
 
     @property
-    def centres(self) -> Array:
+    def centers(self) -> Array:
         return self.means
 
     def assign(self, x: Array) -> Array:
-        return nearest_centres(x, self.means)
+        return find_nearest_centers(x, self.means)
 
     def costs(self, x: Array) -> Array:
-        return squared_gaps(x, self.means, self.assign(x))
+        return compute_squared_errors(x, self.means, self.assign(x))
 
     def reordered(self, order: Array) -> Self:
         return replace(self, means=self.means[order])
 
 
 @dataclass(frozen=True)
-class KMeans(Clusterer[Centroids]):
+class KMeans(Clusterer[KMeansModel]):
     """Groups rows round k centres, each the mean of the rows nearest to it."""
 
     cost: ClassVar = "inertia"
@@ -51,42 +57,44 @@ class KMeans(Clusterer[Centroids]):
     def reads_blocks(self) -> bool:
         return True
 
-    def import_libraries(self, data: Dataset) -> None:
+    def preload(self, data: Dataset) -> None:
         if is_worth_compiling(data.x):
             import_module("mlcli.kernels.kmeans")
 
-    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> Centroids:
-        return Centroids(self.seeds(data, k, 1, rng)[0])
+    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> KMeansModel:
+        return KMeansModel(self.seeds(data, k, 1, rng)[0])
 
-    def best_start(self, data: Dataset, k: int, context: FitContext) -> tuple[Centroids, Centroids]:
+    def best_start(
+        self, data: Dataset, k: int, monitor: Monitor
+    ) -> tuple[KMeansModel, KMeansModel]:
         found: list[tuple[float, Array, Array]] = []
-        while self.restarts_again(len(found), context):
-            starts = min(self.restarts - len(found), max(1, _CENTRES_AT_ONCE // k))
-            seeds = self.seeds(data, k, starts, context.rng)
-            *_, (centres, costs) = islice(self._together(data, seeds), self.iterations + 1)
-            found += zip(costs, seeds, centres, strict=True)
+        while self.should_restart(len(found), monitor):
+            starts = min(self.restarts - len(found), max(1, _CENTERS_AT_ONCE // k))
+            seeds = self.seeds(data, k, starts, monitor.rng)
+            *_, (centers, costs) = islice(self._together(data, seeds), self.iterations + 1)
+            found += zip(costs, seeds, centers, strict=True)
         _, began, ended = min(found, key=lambda result: result[0])
-        return Centroids(began), Centroids(ended)
+        return KMeansModel(began), KMeansModel(ended)
 
-    def rounds(self, data: Dataset, start: Centroids) -> Iterator[tuple[Centroids, float]]:
-        for centres, costs in self._together(data, start.means[None]):
-            yield Centroids(centres[0]), costs[0]
+    def rounds(self, data: Dataset, start: KMeansModel) -> Iterator[tuple[KMeansModel, float]]:
+        for centers, costs in self._together(data, start.means[None]):
+            yield KMeansModel(centers[0]), costs[0]
 
     def _together(self, data: Dataset, seeds: Array) -> Iterator[tuple[Array, Array]]:
         before = np.full(len(seeds), np.inf)
-        for centres, costs in lloyd(data.x, data.weights, seeds):
-            yield centres, costs
+        for centers, costs in lloyd(data.x, data.weights, seeds):
+            yield centers, costs
             if np.all(before - costs <= self.tolerance * costs):
                 return
             before = costs
 
-    def judge(self, data: Dataset) -> Callable[[Centroids], float]:
+    def judge(self, data: Dataset) -> Callable[[KMeansModel], float]:
         silhouette = Silhouette(data.x, data.weights, _SILHOUETTE_ROWS)
         return lambda model: silhouette.of(model.assign(data.x))
 
-    def hurried(self) -> Self:
-        return replace(super().hurried(), tolerance=max(self.tolerance, 1e-3))
+    def with_fast_params(self) -> Self:
+        return replace(super().with_fast_params(), tolerance=max(self.tolerance, 1e-3))
 
-    def seconds(self, data: Dataset) -> float:
+    def estimate_fit_time(self, data: Dataset) -> float:
         rows = len(data) + min(len(data), SEARCHED_ROWS) * self.restarts
-        return 50 * rows * (1e-8 + 2e-11 * (self.k or 8) * data.width)
+        return 50 * rows * (1e-8 + 2e-11 * (self.k or 8) * data.n_features)

@@ -4,11 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.algorithms.linear.base import LinearLearner, LinearModel, fit_terms
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.monitor import FitContext
-from mlcli.engines.linear import LinearProblem, scores_of
+from mlcli.algorithms.linear.base import LinearLearner, LinearModel
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array, multiply_transposed
+from mlcli.core.monitor import Monitor
+from mlcli.engines.linear import LinearProblem, compute_scores
 from mlcli.engines.losses import Loss
+from mlcli.preprocessing.polynomial import fit_polynomial_features
 
 
 def _softplus(x: Array) -> Array:
@@ -20,7 +22,7 @@ class ProportionalOdds(Loss):
     """Ordered classes from one score: P(y ≤ k) = σ(cuts[k] − score)."""
 
     name = "log loss"
-    largest_curvature = 0.5
+    max_curvature = 0.5
     cuts: Array
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
@@ -37,7 +39,7 @@ class ProportionalOdds(Loss):
         narrowness = -np.log(np.maximum(-np.expm1(-np.diff(edges)), 1e-300))
         return over + under + narrowness[labels], -np.expm1(-over), -np.expm1(-under)
 
-    def outputs(self, scores: Array) -> Array:
+    def inverse_link(self, scores: Array) -> Array:
         return np.exp(-self.parts(scores, np.arange(len(self.cuts) + 1))[0])
 
 
@@ -58,9 +60,9 @@ class OrdinalProblem(LinearProblem):
     def _sums(self, parameters: Array, rows: slice | Array) -> tuple[float, Array]:
         x, labels, loss = self.x[rows], self.y[rows].astype(np.intp), _loss_at(parameters)
         weights = np.ones(len(x)) if self.weight is None else self.weight[rows]
-        costs, above, below = loss.parts(scores_of(x, parameters[:, 0]), labels)
-        slopes, gradient = weights * (above - below), np.zeros_like(parameters)
-        gradient[0, 0], gradient[1:, 0] = slopes.sum(), slopes @ x
+        costs, above, below = loss.parts(compute_scores(x, parameters[:, 0]), labels)
+        gradients, gradient = weights * (above - below), np.zeros_like(parameters)
+        gradient[0, 0], gradient[1:, 0] = gradients.sum(), multiply_transposed(x, gradients)
         sizes, aboves, belows = (
             np.bincount(labels, weights * part, len(loss.cuts) + 1) for part in (1, above, below)
         )
@@ -72,13 +74,13 @@ class OrdinalProblem(LinearProblem):
         return float(weights @ costs), gradient
 
     def mean_loss(self, parameters: Array) -> float:
-        costs = _loss_at(parameters).evaluate(scores_of(self.x, parameters[:, :1]), self.y)[0]
+        costs = _loss_at(parameters).evaluate(compute_scores(self.x, parameters[:, :1]), self.y)[0]
         return float(np.average(costs, weights=self.weight))
 
     def safe_rate(self, batch: int | None = None) -> float:
         # Each gap can add as much curvature as the intercept has.
         gaps = len(self.loss.cuts) - 1
-        return 1 / (1 / super().safe_rate(batch) + self.loss.largest_curvature * gaps)
+        return 1 / (1 / super().safe_rate(batch) + self.loss.max_curvature * gaps)
 
     def preconditioner(self) -> Callable[[Array], Array]:
         for_score = super().preconditioner()
@@ -100,20 +102,20 @@ class OrdinalRegression(LinearLearner):
     tasks: ClassVar = ("classification",)
     needs_order: ClassVar = True
 
-    def fit(self, data: Dataset, context: FitContext) -> LinearModel:
-        terms = fit_terms(data, self.degree)
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> LinearModel:
+        terms = fit_polynomial_features(data, self.degree)
         # Start from the cuts that give each class its share, which is never quite zero.
         shares = data.prior + 1e-3 / len(data)
         at_most = np.cumsum(shares / shares.sum())[:-1]
         cuts = np.log(at_most / (1 - at_most))
 
         def problem_of(rows: Dataset) -> OrdinalProblem:
-            x, loss = terms.predict(rows.x), ProportionalOdds(cuts)
+            x, loss = terms.transform(rows.x), ProportionalOdds(cuts)
             return OrdinalProblem(x, rows.y, rows.weight, loss, self.l2 or 0.0)
 
         problem = problem_of(data)
-        dev = None if context.dev is None else problem_of(context.dev)
+        dev = None if valid is None else problem_of(valid)
         start = np.zeros((problem.x.shape[1] + 1, len(cuts)))
         start[0] = np.append(-cuts[0], np.log(np.expm1(np.diff(cuts))))
-        parameters = self._solve(problem, dev, start, self.l1, context)
+        parameters = self._solve(problem, dev, start, self.l1, monitor)
         return LinearModel(terms, parameters[:, :1], _loss_at(parameters))

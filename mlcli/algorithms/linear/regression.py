@@ -3,12 +3,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.algorithms.linear.base import LinearLearner, LinearModel, fit_terms
+from mlcli.algorithms.linear.base import LinearLearner, LinearModel
 from mlcli.core.dataset import Dataset
-from mlcli.core.monitor import FitContext
+from mlcli.core.matrix import is_sparse
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.engines.linear import LinearProblem
-from mlcli.engines.losses import Absolute, Squared, target_scale
+from mlcli.engines.losses import Absolute, Squared, compute_target_scale
+from mlcli.preprocessing.polynomial import fit_polynomial_features
 
 
 @dataclass(frozen=True)
@@ -27,31 +29,31 @@ class LinearRegression(LinearLearner):
     def reads_blocks(self) -> bool:
         return self._is_plain and self.cost == "squared"
 
-    def fit(self, data: Dataset, context: FitContext) -> LinearModel:
-        terms = fit_terms(data, self.degree)
-        centre, spread = target_scale(data)
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> LinearModel:
+        terms = fit_polynomial_features(data, self.degree)
+        center, scale = compute_target_scale(data)
         squared = self.cost == "squared"
         if not squared:
-            centre = float(np.median(data.y))
-            spread = float(np.median(np.abs(data.y - centre))) or spread
+            center = float(np.median(data.y))
+            scale = float(np.median(np.abs(data.y - center))) or scale
         # The target is fitted at order 1. The penalties keep the meaning they have in its units.
-        l1, l2, unit = self.l1, (self.l2 or 0.0) * spread, spread
+        l1, l2, unit = self.l1, (self.l2 or 0.0) * scale, scale
         if squared:
-            l1, l2, unit = self.l1 / spread, self.l2 or 0.0, spread * spread
+            l1, l2, unit = self.l1 / scale, self.l2 or 0.0, scale * scale
         rounding = 1e-4 if self.solver == "auto" else 1e-2
 
         def problem_of(rows: Dataset) -> LinearProblem:
             loss = Squared() if squared else Absolute(rounding)
-            y = (rows.y - centre) / spread
-            return LinearProblem(terms.predict(rows.x), y, rows.weight, loss, l2)
+            y = (rows.y - center) / scale
+            return LinearProblem(terms.transform(rows.x), y, rows.weight, loss, l2)
 
         problem = problem_of(data)
-        if self.solver == "auto" and squared and not l1:
+        if self.solver == "auto" and squared and not l1 and not is_sparse(data.x):
             parameters = problem.least_squares()
         else:
-            dev = None if context.dev is None else problem_of(context.dev)
+            dev = None if valid is None else problem_of(valid)
             start = np.zeros((problem.x.shape[1] + 1, 1))
-            parameters = self._solve(problem, dev, start, l1, context, unit)
-        parameters = parameters * spread
-        parameters[0] += centre
+            parameters = self._solve(problem, dev, start, l1, monitor, unit)
+        parameters = parameters * scale
+        parameters[0] += center
         return LinearModel(terms, parameters, problem.loss)

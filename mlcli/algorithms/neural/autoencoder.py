@@ -1,16 +1,18 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from mlcli.algorithms.anomaly.base import Detector
-from mlcli.algorithms.neural.epochs import Examples, as_inputs, run_epochs
-from mlcli.algorithms.neural.network import Network, Trainer
+from mlcli.algorithms.anomaly.base import AnomalyDetector
+from mlcli.algorithms.neural.epochs import Examples, run_epochs, to_float32
+from mlcli.algorithms.neural.network import Network, NetworkTrainer
 from mlcli.algorithms.reducer import Reducer, mean_row, require_components
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.monitor import FitContext
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
+from mlcli.core.model import AnomalyScorer
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 
 _PATIENCE = 10
@@ -19,7 +21,7 @@ _ROWS_SEEN = 1_000_000
 
 
 @dataclass(frozen=True)
-class Bottleneck(Reducer):
+class AutoencoderModel(Reducer, AnomalyScorer):
     """Its outputs are a row's mean squared error when rebuilt, and then its codes."""
 
     # The networks work in this unit, so that one learning rate suits any scaling.
@@ -34,21 +36,25 @@ class Bottleneck(Reducer):
     def components(self) -> int:
         return len(self.encoder.layers[-1].bias)
 
-    def encode(self, centred: Array) -> Array:
-        return self.encoder.predict(centred / self.unit)
+    def encode(self, centered: Array) -> Array:
+        return self.encoder.predict(centered / self.unit)
 
     def decode(self, codes: Array) -> Array:
         return self.unit * self.decoder.predict(codes)
 
-    def outputs(self, centred: Array) -> Array:
-        codes = self.encode(centred)
-        # A network extrapolates, and could rebuild a row that is far out along its own curve.
-        rebuilt = self.decode(np.clip(codes, self.low, self.high))
-        return np.column_stack([np.mean((centred - rebuilt) ** 2, axis=1), codes])
+    def score_samples(self, x: Array) -> Array:
+        """Score each row by its mean squared reconstruction error."""
+
+        def measure(centered: Array) -> Array:
+            # A network extrapolates, and could rebuild a row that is far out along its own curve.
+            rebuilt = self.decode(np.clip(self.encode(centered), self.low, self.high))
+            return np.asarray(np.mean((centered - rebuilt) ** 2, axis=1, keepdims=True))
+
+        return self._in_blocks(measure, x)[:, 0]
 
 
 @dataclass(frozen=True)
-class Autoencoder(Detector[Bottleneck]):
+class Autoencoder(AnomalyDetector[AutoencoderModel]):
     """A network that rebuilds each row from a few codes; a row that it cannot rebuild is odd."""
 
     tasks: ClassVar = ("anomaly", "reduction")
@@ -75,24 +81,24 @@ class Autoencoder(Detector[Bottleneck]):
         None, "Don't learn to rebuild rows far from the mean. auto is on for the task anomaly."
     )
 
-    def for_task(self, task: str) -> "Autoencoder":
+    def for_task(self, task: str) -> Self:
         return replace(self, trim=task == "anomaly") if self.trim is None else self
 
-    def adapted(self, data: Dataset) -> "Autoencoder":
-        widest = max((data.width, *self.hidden))
+    def resolve_params(self, data: Dataset) -> Self:
+        widest = max((data.n_features, *self.hidden))
         return replace(
             self,
-            components=self.components or round(math.sqrt(data.width)),
+            components=self.components or round(math.sqrt(data.n_features)),
             epochs=self.epochs or int(np.clip(_ROWS_SEEN // len(data), 3, 100)),
             batch_size=self.batch_size or int(np.clip(len(data) // 4, 32, 256)),
             learning_rate=self.learning_rate or round(0.01 * min(1, math.sqrt(64 / widest)), 5),
         )
 
-    def fit(self, data: Dataset, context: FitContext) -> Bottleneck:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> AutoencoderModel:
         assert self.components and self.epochs and self.batch_size and self.learning_rate
         require_components(self.components, data)
-        centre, dev = mean_row(data), context.dev
-        distances = _distances(data, centre)
+        center, dev = mean_row(data), valid
+        distances = _distances(data, center)
         if self.trim:
             # Tukey's fence. Odd rows have the largest errors, so they would be learned first.
             lower, upper = np.quantile(
@@ -100,29 +106,39 @@ class Autoencoder(Detector[Bottleneck]):
             )
             fence = upper + 1.5 * (upper - lower)
             data = data.take(np.flatnonzero(near := distances <= fence))
-            dev = dev and dev.take(np.flatnonzero(_distances(dev, centre) <= fence))
-            distances, context.details["rows_trimmed"] = distances[near], int((~near).sum())
+            dev = dev and dev.take(np.flatnonzero(_distances(dev, center) <= fence))
+            distances, monitor.details["rows_trimmed"] = distances[near], int((~near).sum())
         unit = math.sqrt(np.average(distances, weights=data.weight)) or 1.0
 
         depth = len(self.hidden) + 1
-        trainer = Trainer(self._sizes(data), context.rng, self.learning_rate, linear=[depth - 1])
-        context.safe_settings["learning_rate"] = min(self.learning_rate / 10, 0.003)
-        context.begin("mean squared error", "epoch", self.epochs, _PATIENCE * self.early_stopping)
-        train, held = _examples(data, centre, unit), _examples(dev, centre, unit) if dev else None
-        layers = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)[0].layers
+        trainer = NetworkTrainer(
+            self._sizes(data), monitor.rng, self.learning_rate, linear=[depth - 1]
+        )
+        monitor.safe_params["learning_rate"] = min(self.learning_rate / 10, 0.003)
+        monitor.begin("mean squared error", "epoch", self.epochs, _PATIENCE * self.early_stopping)
+        train, held = _examples(data, center, unit), _examples(dev, center, unit) if dev else None
+        layers = run_epochs(trainer, train, held, self.epochs, self.batch_size, monitor)[0].layers
         encoder, decoder = Network(layers[:depth]), Network(layers[depth:])
         codes = encoder.predict(train.x)[data.weights > 0]
-        return Bottleneck(centre, unit, encoder, decoder, codes.min(axis=0), codes.max(axis=0))
+        return AutoencoderModel(
+            center, unit, encoder, decoder, codes.min(axis=0), codes.max(axis=0)
+        )
 
     def _sizes(self, data: Dataset) -> tuple[int, ...]:
-        return data.width, *self.hidden, self.components or 1, *reversed(self.hidden), data.width
+        return (
+            data.n_features,
+            *self.hidden,
+            self.components or 1,
+            *reversed(self.hidden),
+            data.n_features,
+        )
 
-    def seconds(self, data: Dataset) -> float:
-        filled = self.adapted(data)
+    def estimate_fit_time(self, data: Dataset) -> float:
+        filled = self.resolve_params(data)
         weights = sum(inputs * units for inputs, units in pairwise(filled._sizes(data)))
         return (filled.epochs or 1) * len(data) * (1e-6 + 2e-10 * weights)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "not_converged":
             return [{"epochs": max(50, 5 * (self.epochs or 1))}]
         if verdict == "overfitting":
@@ -131,16 +147,16 @@ class Autoencoder(Detector[Bottleneck]):
                 {"hidden": (max(4, min(self.hidden, default=0) // 4),)},
             ]
         wider = tuple(2 * units for units in self.hidden) or (64,)
-        return [{"components": min(2 * (self.components or 1), data.width)}, {"hidden": wider}]
+        return [{"components": min(2 * (self.components or 1), data.n_features)}, {"hidden": wider}]
 
 
-def _distances(data: Dataset, centre: Array) -> Array:
-    return np.asarray(np.mean((data.x - centre) ** 2, axis=1))
+def _distances(data: Dataset, center: Array) -> Array:
+    return np.asarray(np.mean((data.x - center) ** 2, axis=1))
 
 
-def _examples(data: Dataset, centre: Array, unit: float) -> Examples:
+def _examples(data: Dataset, center: Array, unit: float) -> Examples:
     """The network's outputs should be its inputs. The cost is reported in the table's unit."""
-    x, weights = as_inputs((data.x - centre) / unit), as_inputs(data.weights / data.width)
+    x, weights = to_float32((data.x - center) / unit), to_float32(data.weights / data.n_features)
 
     def cost(outputs: Array, rows: Array) -> tuple[float, Array]:
         gaps = outputs - x.take(rows, axis=0)

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlcli.algorithms.neural.network import Network, Trainer
-from mlcli.core.dataset import Array
-from mlcli.core.errors import Diverged
+from mlcli.algorithms.neural.network import Network, NetworkTrainer
+from mlcli.core.fitting import Diverged
 from mlcli.core.limits import require_memory
-from mlcli.core.monitor import FitContext
-from mlcli.core.parallel import one_blas_thread
+from mlcli.core.matrix import Array
+from mlcli.core.monitor import Monitor
+from mlcli.core.parallel import limit_blas_to_one_thread
 
 # From the outputs for some rows, and those rows' indices: their mean cost, and its gradient.
 Cost: TypeAlias = Callable[[Array, Array], tuple[float, Array]]
@@ -33,19 +33,19 @@ class Examples:
         return self.cost(network.predict(self.x), np.arange(len(self.x)))[0]
 
 
-def as_inputs(x: Array) -> Array:
+def to_float32(x: Array) -> Array:
     return np.ascontiguousarray(x, np.float32)
 
 
 def run_epochs(
-    trainer: Trainer,
+    trainer: NetworkTrainer,
     train: Examples,
     dev: Examples | None,
     epochs: int,
     batch_size: int,
-    context: FitContext,
+    monitor: Monitor,
 ) -> tuple[Network, int]:
-    """The network that was kept, and its epoch. Call `context.begin` first.
+    """The network that was kept, and its epoch. Call `monitor.begin` first.
 
     With patience and dev rows that is the best on dev, and otherwise the last. Its weights are a
     running average. That removes the noise of the steps as a falling rate would, but needs no
@@ -56,26 +56,26 @@ def run_epochs(
     average, kept = trainer.parameters.copy(), (trainer.snapshot(), 1)
     network = trainer.laid_out(average)
     # Threads change the last digits of a product, and training would magnify the difference.
-    with one_blas_thread():
-        context.record(0, train.mean_cost(network), dev.mean_cost(network) if dev else None)
+    with limit_blas_to_one_thread():
+        monitor.record(0, train.mean_cost(network), dev.mean_cost(network) if dev else None)
         for epoch in range(1, epochs + 1):
-            cost = _run_epoch(trainer, train, batch_size, average, context)
-            goes_on = context.record(epoch, cost, dev.mean_cost(network) if dev else None)
-            if epoch == 1 or context.curve.kept in (None, epoch):
+            cost = _run_epoch(trainer, train, batch_size, average, monitor)
+            goes_on = monitor.record(epoch, cost, dev.mean_cost(network) if dev else None)
+            if epoch == 1 or monitor.history.kept in (None, epoch):
                 kept = trainer.laid_out(average.copy()), epoch
             if not goes_on:
                 break
-    context.require_descent()
+    monitor.require_descent()
     if not np.isfinite(average).all():
         raise Diverged("The weights blew up in the last step.")
     return kept
 
 
 def _run_epoch(
-    trainer: Trainer, train: Examples, batch_size: int, average: Array, context: FitContext
+    trainer: NetworkTrainer, train: Examples, batch_size: int, average: Array, monitor: Monitor
 ) -> float:
     """One pass, which updates `average` too. Returns the mean cost of its batches."""
-    order, costs = context.rng.permutation(len(train.x)), []
+    order, costs = monitor.rng.permutation(len(train.x)), []
     # Batches are of even size, since a short last one would take a wild step.
     for batch in np.array_split(order, -(-len(order) // batch_size)):
         cost, gradient = train.cost(trainer.forward(train.x.take(batch, axis=0)), batch)
@@ -86,7 +86,7 @@ def _run_epoch(
             average[:] = trainer.parameters
         elif trainer.steps % _STEPS_PER_AVERAGE == 0:
             average += (trainer.parameters - average) * (_STEPS_PER_AVERAGE / memory)
-        if time.monotonic() > context.deadline:
-            context.timed_out = True
+        if time.monotonic() > monitor.deadline:
+            monitor.timed_out = True
             break
     return sum(costs) / len(costs)

@@ -1,31 +1,33 @@
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mlcli.algorithms.neural.epochs import Examples, run_epochs
-from mlcli.algorithms.neural.heads import TasksCost, fit_heads
-from mlcli.algorithms.neural.network import OPTIMIZERS, Trainer
-from mlcli.core.composition import chained
+from mlcli.algorithms.neural.heads import MultitaskLoss, fit_heads
+from mlcli.algorithms.neural.network import OPTIMIZERS, NetworkTrainer
+from mlcli.core.composition import chain_models
 from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Learner, Model, MultitaskLearner
-from mlcli.core.monitor import FitContext
+from mlcli.core.learner import Learner
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.preprocessing.piecewise_linear import fit_ramps
+from mlcli.preprocessing.piecewise_linear import fit_piecewise_linear
 
 _SMALL = 1000
 _LARGE = 5000
 # A run this short cannot overfit, and is asked for to be quick.
 _FEW_EPOCHS = 20
-_MOST_RAMPS = 400
-_MOST_RAMP_CELLS = 100_000_000
+_MAX_SEGMENTS = 400
+_MAX_SEGMENT_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
-class NeuralNetwork(Learner[Model], MultitaskLearner):
+class NeuralNetwork(Learner[Predictor]):
     """Layers of rectified units, which several targets can share."""
+
+    is_multi_output: ClassVar = True
 
     hidden: tuple[int, ...] | None = setting(
         None,
@@ -70,13 +72,13 @@ class NeuralNetwork(Learner[Model], MultitaskLearner):
     early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
 
     @property
-    def needs_dev(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.early_stopping
 
-    def adapted(self, data: Dataset) -> "NeuralNetwork":
-        rows, numbers = len(data), max(1, len(data.columns_of("number")))
+    def resolve_params(self, data: Dataset) -> Self:
+        rows, numbers = len(data), max(1, len(data.find_columns("number")))
         is_brief = self.epochs is not None and self.epochs <= _FEW_EPOCHS
-        ramps = min(_MOST_RAMPS, _MOST_RAMP_CELLS // rows)
+        ramps = min(_MAX_SEGMENTS, _MAX_SEGMENT_CELLS // rows)
         rate = 0.005 if rows < _LARGE else 0.008
         decay = float(np.clip(1500 / rows, 0.01, 0.3))
         if self.optimizer == "sgd":
@@ -90,23 +92,22 @@ class NeuralNetwork(Learner[Model], MultitaskLearner):
             "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
             "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
         }
-        return self._filled(automatic)
+        return self._with_defaults(automatic)
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
-        return self.fit_tasks([data], [context.dev] if context.dev else [], context)
-
-    def fit_tasks(
-        self, tasks: Sequence[Dataset], dev: Sequence[Dataset], context: FitContext
-    ) -> Model:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
+        tasks, dev = data.split_by_target(), valid.split_by_target() if valid else []
         assert self.bins and self.epochs and self.batch_size and self.learning_rate
-        ramps, (heads, start) = fit_ramps(tasks[0], self.bins, context.rng), fit_heads(tasks)
+        ramps, (heads, start) = (
+            fit_piecewise_linear(tasks[0], self.bins, monitor.rng),
+            fit_heads(tasks),
+        )
         # A trace of doubt in the labels keeps the scores of easy rows from growing for ever.
-        cost = TasksCost(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
-        train = Examples(ramps.predict(tasks[0].x), cost)
-        held = Examples(ramps.predict(dev[0].x), TasksCost(heads, dev)) if dev else None
-        trainer = Trainer(
+        cost = MultitaskLoss(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
+        train = Examples(ramps.transform(tasks[0].x), cost)
+        held = Examples(ramps.transform(dev[0].x), MultitaskLoss(heads, dev)) if dev else None
+        trainer = NetworkTrainer(
             (train.x.shape[1], *(self.hidden or ()), len(start)),
-            context.rng,
+            monitor.rng,
             self.learning_rate,
             self.optimizer,
             self.l2 or 0.0,
@@ -116,31 +117,33 @@ class NeuralNetwork(Learner[Model], MultitaskLearner):
         last = trainer.network.layers[-1]
         last.weights[:], last.bias[:] = last.weights / 10, start
         patience = int(np.clip(self.epochs / 10, 8, 20)) * self.early_stopping
-        context.begin(cost.name, "epoch", self.epochs, patience)
-        usual = replace(self, learning_rate=None).adapted(tasks[0]).learning_rate or 0.0
-        context.safe_settings["learning_rate"] = min(usual, self.learning_rate / 10)
-        context.details["weights"] = len(trainer.parameters)
-        network, kept = run_epochs(trainer, train, held, self.epochs, self.batch_size, context)
+        monitor.begin(cost.name, "epoch", self.epochs, patience)
+        usual = replace(self, learning_rate=None).resolve_params(tasks[0]).learning_rate or 0.0
+        monitor.safe_params["learning_rate"] = min(usual, self.learning_rate / 10)
+        monitor.details["weights"] = len(trainer.parameters)
+        network, kept = run_epochs(trainer, train, held, self.epochs, self.batch_size, monitor)
         if self.early_stopping:
             # Left automatic, bins and dropout would change with the number of epochs.
-            context.choose(epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout)
-        return chained(ramps, network, heads)
+            monitor.best_params.update(
+                epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout
+            )
+        return chain_models(ramps, network, heads)
 
-    def seconds(self, data: Dataset) -> float:
-        full = self.adapted(data)
-        sizes = (data.width * (full.bins or 1), *(full.hidden or ()), max(1, data.classes))
+    def estimate_fit_time(self, data: Dataset) -> float:
+        full = self.resolve_params(data)
+        sizes = (data.n_features * (full.bins or 1), *(full.hidden or ()), max(1, data.n_classes))
         weights = sum(inputs * units for inputs, units in pairwise(sizes))
         epochs = min(full.epochs or 1, 40 if self.early_stopping else np.inf)
         return epochs * len(data) * (1e-6 + 7e-11 * weights)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         pace: dict[str, object] = dict.fromkeys(("learning_rate", "epochs", "batch_size"))
         pace |= {"optimizer": "adam", "early_stopping": True}
         usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins"))
-        if self.adapted(data) != NeuralNetwork().adapted(data):
+        if self.resolve_params(data) != NeuralNetwork().resolve_params(data):
             return [pace, usual] if verdict == "not_converged" else [usual]
         if verdict == "not_converged":
-            return [{"epochs": 4 * (self.adapted(data).epochs or 1)}]
+            return [{"epochs": 4 * (self.resolve_params(data).epochs or 1)}]
         if verdict == "overfitting":
             return [{"dropout": 0.3, "l2": 1.0}]
         return [{"hidden": (256, 256, 256), "dropout": 0.0}]

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError
-from mlcli.core.learner import Model
-from mlcli.core.limits import MOST_LAYERS, MOST_WEIGHTS, require_memory
+from mlcli.core.limits import MAX_LAYERS, MAX_WEIGHTS, require_memory
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor, Transformer
 from mlcli.core.parallel import map_blocks
 
 OPTIMIZERS = ("adam", "sgd")
@@ -23,14 +23,14 @@ _STEPS_PER_FLUSH = 128
 
 
 @dataclass(frozen=True)
-class Layer(Model):
+class DenseLayer(Transformer):
     """x·weights + bias, followed by max(0, ·) if it is rectified."""
 
     weights: Array
     bias: Array
     rectified: bool
 
-    def predict(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         out: Array = x @ self.weights
         out += self.bias
         if self.rectified:
@@ -40,13 +40,13 @@ class Layer(Model):
 
 
 @dataclass(frozen=True)
-class Network(Model):
-    layers: tuple[Layer, ...]
+class Network(Predictor):
+    layers: tuple[DenseLayer, ...]
 
     def forward(self, x: Array) -> Array:
         """The outputs for one float32 row, or for a batch of them."""
         for layer in self.layers:
-            x = layer.predict(x)
+            x = layer.transform(x)
         return x
 
     def predict(self, x: Array) -> Array:
@@ -56,7 +56,7 @@ class Network(Model):
         return np.concatenate(blocks, dtype=float)
 
 
-class Trainer:
+class NetworkTrainer:
     """A network in training: call `forward`, and then `step` with the gradient of the cost.
 
     `sizes` runs from the inputs to the outputs. The last layer is linear, as are those in `linear`,
@@ -79,10 +79,10 @@ class Trainer:
         self._linear = {*linear, len(self._shapes) - 1}
         self._weight_count = sum(inputs * units for inputs, units in self._shapes)
         count = self._weight_count + sum(sizes[1:])
-        if count > MOST_WEIGHTS or len(self._shapes) > MOST_LAYERS:
+        if count > MAX_WEIGHTS or len(self._shapes) > MAX_LAYERS:
             raise UserError(
                 f"The network has {count:,} weights in {len(self._shapes):,} layers; the limits "
-                f"are {MOST_WEIGHTS:,} and {MOST_LAYERS}.",
+                f"are {MAX_WEIGHTS:,} and {MAX_LAYERS}.",
                 "Set fewer or smaller layers, such as hidden=[256,128].",
             )
         require_memory(32 * count, f"A network of {count:,} weights", "Use smaller layers.")
@@ -102,8 +102,8 @@ class Trainer:
         lengths = [a * b for a, b in self._shapes] + [units for _, units in self._shapes]
         parts, depth = np.split(vector, np.cumsum(lengths)), len(self._shapes)
         layers = (
-            Layer(parts[at].reshape(shape), parts[depth + at], at not in self._linear)
-            for at, shape in enumerate(self._shapes)
+            DenseLayer(parts[i].reshape(shape), parts[depth + i], i not in self._linear)
+            for i, shape in enumerate(self._shapes)
         )
         return Network(tuple(layers))
 
@@ -116,7 +116,7 @@ class Trainer:
         self._inputs.clear()
         for layer in self.network.layers:
             self._inputs.append(x)
-            x = layer.predict(x)
+            x = layer.transform(x)
             if self._dropout and layer.rectified:
                 # Each 64-bit draw serves four units.
                 draws = self._rng.bit_generator.random_raw(x.size // 4 + 1).view(np.uint16)
@@ -128,13 +128,13 @@ class Trainer:
         """Fill `self.gradient`, given the cost's gradient in the outputs of the last `forward`."""
         layers, gradient = self.network.layers, gradient.astype(np.float32, copy=False)
         ones = np.ones(len(gradient), np.float32)
-        for at in reversed(range(len(layers))):
-            inputs, slopes = self._inputs[at], self._slopes.layers[at]
+        for i in reversed(range(len(layers))):
+            inputs, slopes = self._inputs[i], self._slopes.layers[i]
             np.dot(inputs.T, gradient, out=slopes.weights)
             np.dot(ones, gradient, out=slopes.bias)
-            if at:
-                gradient = np.dot(gradient, layers[at].weights.T)
-                if layers[at - 1].rectified:
+            if i:
+                gradient = np.dot(gradient, layers[i].weights.T)
+                if layers[i - 1].rectified:
                     # A unit that was dropped is 0 too, so one mask serves for both.
                     gradient *= inputs > 0
                     if self._dropout:

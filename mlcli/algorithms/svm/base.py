@@ -9,17 +9,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mlcli.algorithms.svm.kernel_functions import MOST_DEGREE, Kernel
+from mlcli.algorithms.svm.kernel_functions import MAX_DEGREE, KernelFunction
 from mlcli.algorithms.svm.platt import fit_platt
-from mlcli.algorithms.svm.solver import MarginProblem, Solution
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
+from mlcli.algorithms.svm.solver import Solution, SVMProblem
+from mlcli.core.dataset import Dataset
+from mlcli.core.findings import Finding
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.parallel import parallel_map
 from mlcli.core.params import setting
-from mlcli.render.blocks import Finding
+from mlcli.core.splitters import SortedHoldout, SortedKFold
 
-Fold = tuple[Dataset, Dataset]
+SearchFold = tuple[Dataset, Dataset]
 
 # Settings are tried on at most this many rows, and scored on as many others.
 TRIAL_ROWS = 2000
@@ -29,8 +32,8 @@ _STRIDES = {"c": (4.0, 4), "gamma": (2.5, 4), "epsilon": (2.5, 2)}
 
 
 @dataclass(frozen=True)
-class MarginLearner(Learner[Model]):
-    most_scored: ClassVar = 3000
+class SVMLearner(Learner[Predictor]):
+    max_eval_rows: ClassVar = 3000
 
     kernel: str = setting(
         "rbf",
@@ -51,24 +54,24 @@ class MarginLearner(Learner[Model]):
         above=0,
         tune=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
     )
-    degree: int = setting(3, "Of the polynomial kernel.", low=1, high=MOST_DEGREE)
+    degree: int = setting(3, "Of the polynomial kernel.", low=1, high=MAX_DEGREE)
 
-    def import_libraries(self, data: Dataset) -> None:
+    def preload(self, data: Dataset) -> None:
         import_module("mlcli.kernels.smo")
 
-    def adapted(self, data: Dataset) -> Self:
+    def resolve_params(self, data: Dataset) -> Self:
         return replace(self, kernel="polynomial") if self.kernel == "poly" else self
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if self.c is not None or self.gamma is not None:
             return [{"c": None, "gamma": None}]
         if verdict == "overfitting":
             return [{"c": 0.3}, {"kernel": "linear"}]
         return [{"kernel": "rbf"}]
 
-    def _problem(self, data: Dataset) -> MarginProblem:
-        kernel = Kernel(self.kernel, self.gamma or 0.0, self.degree)
-        return MarginProblem(data, kernel, self.c or 1.0, 0.0)
+    def _problem(self, data: Dataset, valid: Dataset | None = None) -> SVMProblem:
+        kernel = KernelFunction(self.kernel, self.gamma or 0.0, self.degree)
+        return SVMProblem(data, kernel, self.c or 1.0, 0.0, valid)
 
     def _first_guess(self, data: Dataset) -> dict[str, float]:
         variance = float(data.x.var(axis=0).sum()) or 1.0
@@ -76,88 +79,73 @@ class MarginLearner(Learner[Model]):
             return {"c": 2 / variance}
         return {"c": 2.0, "gamma": (1.0 if self.kernel == "rbf" else 0.4) / variance}
 
-    def _rough_decisions(self, folds: Sequence[Fold], context: FitContext) -> Array:
+    def _rough_decisions(self, folds: Sequence[SearchFold], monitor: Monitor) -> Array:
         """For the held-out rows of each fold in turn."""
 
-        def decide(fold: Fold) -> Array:
-            return self._problem(fold[0]).solve_roughly(context.deadline).predict(fold[1].x)
+        def decide(fold: SearchFold) -> Array:
+            return (
+                self._problem(fold[0]).solve_roughly(monitor.deadline).decision_function(fold[1].x)
+            )
 
         return np.vstack(parallel_map(decide, folds)) if len(folds) > 1 else decide(folds[0])
 
-    def _searched(self, folds: Sequence[Fold], context: FitContext) -> Self:
+    def _search_params(self, folds: Sequence[SearchFold], monitor: Monitor) -> Self:
         """With each automatic setting moved by strides while the held-out cost falls."""
         guess = self._first_guess(folds[0][0])
         guess = {name: value for name, value in guess.items() if getattr(self, name) is None}
-        held = held_rows(folds)
+        held = join_validation_rows(folds)
 
         def settings_at(place: tuple[int, ...]) -> dict[str, Any]:
             moves = zip(guess.items(), place, strict=True)
-            return {key: float(f"{at * _STRIDES[key][0] ** by:.2g}") for (key, at), by in moves}
+            return {key: float(f"{i * _STRIDES[key][0] ** by:.2g}") for (key, i), by in moves}
 
         def cost_at(place: tuple[int, ...]) -> float:
-            decisions = replace(self, **settings_at(place))._rough_decisions(folds, context)
-            if held.classes:
+            decisions = self.with_params(settings_at(place))._rough_decisions(folds, monitor)
+            if held.n_classes:
                 return fit_platt(decisions, held)[1]
             return float(np.sqrt(np.mean(held.weights * (decisions[:, 0] - held.y) ** 2)))
 
         # Half of the time is kept for the fit itself.
-        deadline = (time.monotonic() + context.deadline) / 2
+        deadline = (time.monotonic() + monitor.deadline) / 2
         reaches, least_gain = [_STRIDES[name][1] for name in guess], max(0.005, 2 / len(held))
         found = settings_at(_descend(cost_at, reaches, least_gain, deadline))
-        context.choose(**found)
-        context.details |= found
-        return replace(self, **found)
+        monitor.best_params.update(**found)
+        monitor.details |= found
+        return self.with_params(found)
 
-    def _report(self, solution: Solution, data: Dataset, context: FitContext) -> None:
-        context.details["support_vectors"] = solution.support
-        if data.classes and solution.lengths.any():
-            context.details["margin"] = float(1 / solution.lengths.max())
-        context.curve.converged = solution.converged
-        if not solution.converged and context.advance(1, 2):
+    def _report(self, solution: Solution, data: Dataset, monitor: Monitor) -> None:
+        monitor.details["support_vectors"] = solution.support
+        if data.n_classes and solution.lengths.any():
+            monitor.details["margin"] = float(1 / solution.lengths.max())
+        monitor.history.converged = solution.converged
+        if not solution.converged and monitor.advance(1, 2):
             message = "The solver stopped short of the optimum. Lower c, or use --scale standard."
-            context.findings.append(Finding("solver_stopped", message))
+            monitor.findings.append(Finding("solver_stopped", message))
 
 
-def weighty(data: Dataset) -> Dataset:
+def drop_zero_weight(data: Dataset) -> Dataset:
     return data if data.weight is None else data.take(np.flatnonzero(data.weight))
 
 
-def folds_of(data: Dataset, rng: np.random.Generator) -> list[Fold]:
+def make_search_folds(data: Dataset, rng: np.random.Generator) -> list[SearchFold]:
     """Rows to fit and rows to score: cross-validation of a small table, one sample of a large."""
     # The kernel of a wide table is costly, so it gets fewer rows.
-    most = int(np.clip(np.sqrt(1e9 / data.width), 1000, TRIAL_ROWS))
+    most = int(np.clip(np.sqrt(1e9 / data.n_features), 1000, TRIAL_ROWS))
     if len(data) < _FOLDS:
         return [(data, data)] * _FOLDS
     if len(data) <= most:
-        fold = _ranks(data, rng) % _FOLDS
-        return [_split(data, fold == number) for number in range(_FOLDS)]
+        return SortedKFold(_FOLDS).split_dataset(data, rng)
     data = data.sample(2 * most, rng)
     return [split_off(data, max(1 - most / len(data), 1 / _FOLDS), rng)]
 
 
-def split_off(data: Dataset, share: float, rng: np.random.Generator) -> Fold:
-    """The rest, and a share of the rows, spread evenly over the target."""
-    return _split(data, _ranks(data, rng) * share % 1 < share)
+def split_off(data: Dataset, fraction: float, rng: np.random.Generator) -> SearchFold:
+    """Return the rest of the rows, and a holdout. One row can only stand in for both."""
+    return next(iter(SortedHoldout(fraction).split_dataset(data, rng)), (data, data))
 
 
-def held_rows(folds: Sequence[Fold]) -> Dataset:
-    return reduce(Dataset.joined, [held for _, held in folds])
-
-
-def _ranks(data: Dataset, rng: np.random.Generator) -> Array:
-    """Each row's place in the order of the target, with ties broken at random.
-
-    Copies of a row share a place, or memorising would score well; unless repeats are the norm.
-    """
-    prints = np.einsum("ij,j->i", data.x, rng.random(data.width)) + data.y
-    _, firsts, originals = np.unique(prints, return_index=True, return_inverse=True)
-    if len(firsts) < max(_FOLDS, len(data) / 2):
-        firsts = originals = np.arange(len(data))
-    return np.asarray(np.lexsort((rng.random(len(firsts)), data.y[firsts])).argsort()[originals])
-
-
-def _split(data: Dataset, is_held: Array) -> Fold:
-    return data.take(np.flatnonzero(~is_held)), data.take(np.flatnonzero(is_held))
+def join_validation_rows(folds: Sequence[SearchFold]) -> Dataset:
+    return reduce(Dataset.concatenate, [held for _, held in folds])
 
 
 def _descend(

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from mlcli.algorithms.svm.kernel_functions import FEW_ROWS, Gram
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 
 _WORKING_ROWS = 1024
 # A working set is left once its violation has fallen to this share, as the rest has moved on.
@@ -55,7 +55,7 @@ class Dual:
         self.residuals -= self.gram.times(beta - self.beta)
         self.beta = beta
 
-    def solve(self, tolerance: float, most_steps: int, deadline: float = math.inf) -> bool:
+    def solve(self, tolerance: float, max_steps: int, deadline: float = math.inf) -> bool:
         """Say whether every violation of optimality was brought under `tolerance`."""
         recent = np.empty(0, np.intp)
         while True:
@@ -63,13 +63,13 @@ class Dual:
             top, bottom = rising.max(), falling.min()
             if top - bottom <= tolerance:
                 return True
-            left = most_steps - self.steps
+            left = max_steps - self.steps
             if left <= 0 or (self.steps and time.monotonic() > deadline):
                 return False
             # Shrinking: a row that is in no violating pair is likely to stay where it is.
             active = np.flatnonzero((rising >= bottom) | (falling <= top))
             if len(self.beta) <= FEW_ROWS:
-                self._optimise_pairs(tolerance, left)
+                self._optimize_pairs(tolerance, left)
             elif 2 * len(active) < len(self.beta):
                 self._solve_part(active, max(tolerance, (top - bottom) / 30), left, deadline)
             else:
@@ -79,9 +79,9 @@ class Dual:
                 rows, recent = np.union1d(worst, recent), worst
                 self._solve_part(rows, enough, min(left, 20 * len(rows)), deadline)
 
-    def _solve_part(self, rows: Array, tolerance: float, most_steps: int, deadline: float) -> None:
+    def _solve_part(self, rows: Array, tolerance: float, max_steps: int, deadline: float) -> None:
         part, change = self._take(rows), np.zeros(len(self.beta))
-        part.solve(0.9 * tolerance, most_steps, deadline)
+        part.solve(0.9 * tolerance, max_steps, deadline)
         change[rows] = part.beta - self.beta[rows]
         self.beta[rows] = part.beta
         self.residuals -= self.gram.times(change)
@@ -91,15 +91,15 @@ class Dual:
         low, high, beta = self.low[rows], self.high[rows], self.beta[rows]
         return type(self)(self.gram.take(rows), low, high, self.epsilon, beta, self.residuals[rows])
 
-    def _optimise_pairs(self, tolerance: float, most_steps: int) -> None:
-        from mlcli.kernels.smo import optimise_pairs
+    def _optimize_pairs(self, tolerance: float, max_steps: int) -> None:
+        from mlcli.kernels.smo import optimize_pairs
 
         assert self.gram.cache is not None
         # Without the bias, which no step depends on, float32 resolves the residuals finely.
         bias, work = self.bias, np.empty((4, len(self.beta)), np.float32)
         work[0] = self.residuals - bias
-        burst = min(most_steps, _BURST // len(self.beta))
-        steps = optimise_pairs(
+        burst = min(max_steps, _BURST // len(self.beta))
+        steps = optimize_pairs(
             self.gram.cache,
             self.beta,
             self.low,

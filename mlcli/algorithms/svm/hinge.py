@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.engines.losses import Loss, Softmax
 
 
@@ -24,8 +24,10 @@ class Hinge(Loss):
         side = y if self.one_sided else np.sign(y - scores)
         start = self.epsilon - self.rounding / 2
         excess = np.maximum(side * (y - scores) - (start if self.one_sided else max(start, 0)), 0)
-        slopes = np.minimum(excess / self.rounding, 1)
-        return np.einsum("ij->i", slopes * (excess - self.rounding / 2 * slopes)), -side * slopes
+        gradients = np.minimum(excess / self.rounding, 1)
+        return np.einsum(
+            "ij->i", gradients * (excess - self.rounding / 2 * gradients)
+        ), -side * gradients
 
 
 @dataclass(frozen=True)
@@ -40,5 +42,5 @@ class JointHinge(Loss):
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         handicapped = (scores - y / 2) / self.rounding
-        costs, slopes = Softmax(y.shape[1]).evaluate(handicapped, y.argmax(axis=1))
-        return self.rounding * costs, slopes
+        costs, gradients = Softmax(y.shape[1]).evaluate(handicapped, y.argmax(axis=1))
+        return self.rounding * costs, gradients

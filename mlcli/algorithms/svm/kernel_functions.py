@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from mlcli.core.dataset import Array
 from mlcli.core.errors import UserError
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
-from mlcli.core.stored import Stored
+from mlcli.core.stored import InvalidModel, Stored
 
 # A block of kernel values stays in the processor's cache from its product to its sum.
 _BLOCK_ROWS, _BLOCK_COLUMNS = 512, 512
@@ -18,14 +18,14 @@ _CACHE_BYTES = 256 << 20
 _WORTH_CACHING = 100
 # A matrix of this many rows is always held whole.
 FEW_ROWS = 2048
-MOST_DEGREE = 10
+MAX_DEGREE = 10
 # Past this exponent, float32 would round away the differences between near rows.
 _LARGEST_SINGLE = 1e3
 _LARGEST_VALUE = 1e15
 
 
 @dataclass(frozen=True)
-class Kernel(Stored):
+class KernelFunction(Stored):
     """linear is x·z, rbf is exp(−γ|x − z|²), and polynomial is (γx·z + 1)^degree.
 
     Each is a function of one dot product, of `left(x)` and `right(z)`.
@@ -36,8 +36,8 @@ class Kernel(Stored):
     degree: int
 
     def check(self) -> None:
-        if self.degree > MOST_DEGREE:
-            raise ValueError("the degree is past its limit")
+        if self.degree > MAX_DEGREE:
+            raise InvalidModel("the degree is past its limit")
 
     def left(self, x: Array) -> Array:
         if self.name == "linear":
@@ -73,8 +73,8 @@ class Kernel(Stored):
         out = np.zeros((len(left), *weights.shape[1:]))
 
         def add(rows: slice) -> None:
-            for at in range(0, len(right), _BLOCK_COLUMNS):
-                some = slice(at, at + _BLOCK_COLUMNS)
+            for i in range(0, len(right), _BLOCK_COLUMNS):
+                some = slice(i, i + _BLOCK_COLUMNS)
                 out[rows] += self.values(left[rows], right[some]) @ weights[some]
 
         map_blocks(add, len(left), _BLOCK_ROWS * max(1, _BLOCK_COLUMNS // max(len(right), 1)))
@@ -97,19 +97,19 @@ class Kernel(Stored):
 class Gram:
     """The kernel between every two of some rows. It is cached where that fits and pays."""
 
-    kernel: Kernel
+    kernel: KernelFunction
     left: Array
     right: Array
     cache: Array | None
 
     @classmethod
-    def of(cls, kernel: Kernel, x: Array) -> Self:
+    def of(cls, kernel: KernelFunction, x: Array) -> Self:
         kind = kernel.precision(x)
         left, right = (np.ascontiguousarray(side(x), kind) for side in (kernel.left, kernel.right))
         return cls._cached(kernel, left, right)
 
     @classmethod
-    def _cached(cls, kernel: Kernel, left: Array, right: Array) -> Self:
+    def _cached(cls, kernel: KernelFunction, left: Array, right: Array) -> Self:
         count, width = left.shape
         if count > FEW_ROWS and (width < _WORTH_CACHING or 4 * count**2 > _CACHE_BYTES):
             return cls(kernel, left, right, None)
@@ -137,7 +137,7 @@ class Gram:
         if self.cache is None:
             return self.kernel.sums(self.left, self.right[used], weights[used])
         out = np.zeros(len(weights))
-        for at in range(0, len(used), _BLOCK_ROWS):
-            some = used[at : at + _BLOCK_ROWS]
+        for i in range(0, len(used), _BLOCK_ROWS):
+            some = used[i : i + _BLOCK_ROWS]
             out += np.einsum("i,ij->j", weights[some].astype(np.float32), self.cache[some])
         return out

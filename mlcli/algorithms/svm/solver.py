@@ -13,76 +13,78 @@ import numpy as np
 
 from mlcli.algorithms.svm.dual import Dual
 from mlcli.algorithms.svm.hinge import Hinge, JointHinge
-from mlcli.algorithms.svm.kernel_functions import Gram, Kernel
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
+from mlcli.algorithms.svm.kernel_functions import Gram, KernelFunction
+from mlcli.core.dataset import Dataset
+from mlcli.core.fitting import FitContext
 from mlcli.core.limits import require_memory
-from mlcli.core.monitor import FitContext
+from mlcli.core.matrix import Array
+from mlcli.core.model import DecisionFunction
+from mlcli.core.monitor import Monitor
 from mlcli.core.parallel import map_blocks, parallel_map
-from mlcli.engines.linear import LinearProblem, scores_of
+from mlcli.engines.linear import LinearProblem, compute_scores
 from mlcli.engines.losses import Loss
 from mlcli.engines.optimizers import quasi_newton
 
 # Under this many rows, handing machines to threads takes longer than solving them.
 _THREADED_ROWS = 1000
-_MOST_PRIMAL_STEPS = 500
+_MAX_PRIMAL_STEPS = 500
 _ROUNDING = 0.2
 _CURVE_ROWS = 1000
 
 
-class Effort(NamedTuple):
+class SolverLimits(NamedTuple):
     tolerance: float
     most_steps_a_row: int
 
 
-ROUGH, EXACT = Effort(0.05, 20), Effort(1e-3, 500)
+ROUGH, EXACT = SolverLimits(0.05, 20), SolverLimits(1e-3, 500)
 # A small problem pauses at these tolerances, for its curve.
-_PAUSES, _MOST_PAUSED = (1.9, 1.0, 0.3, 0.1), 5000
+_PAUSES, _MAX_PAUSED = (1.9, 1.0, 0.3, 0.1), 5000
 
 
 @dataclass(frozen=True)
-class Machines(Model):
+class SVMDecisionFunction(DecisionFunction):
     """Decision values, a column for each machine: Σ coefficient × kernel(x, vector) + bias."""
 
-    kernel: Kernel
+    kernel: KernelFunction
     # Rows are measured from here, which keeps the kernel's sums from cancelling.
-    centre: Array
+    center: Array
     vectors: Array
     coefficients: Array
     bias: Array
 
-    def predict(self, x: Array) -> Array:
-        left, right = self.kernel.left(x - self.centre), self.kernel.right(self.vectors)
+    def decision_function(self, x: Array) -> Array:
+        left, right = self.kernel.left(x - self.center), self.kernel.right(self.vectors)
         return np.asarray(self.kernel.sums(left, right, self.coefficients) + self.bias)
 
 
 @dataclass(frozen=True)
 class Solution:
-    machines: Machines
+    machines: SVMDecisionFunction
     support: int
     # |w| of each machine.
     lengths: Array
     converged: bool
 
 
-def targets_of(data: Dataset) -> Array:
-    if not data.classes:
+def make_svm_targets(data: Dataset) -> Array:
+    if not data.n_classes:
         return data.outputs
-    return np.asarray(2 * data.outputs[:, 1 if data.classes == 2 else 0 :] - 1)
+    return np.asarray(2 * data.outputs[:, 1 if data.n_classes == 2 else 0 :] - 1)
 
 
-def duals_of(gram: Gram, data: Dataset, costs: Array, epsilon: float = 0.0) -> list[Dual]:
+def make_duals(gram: Gram, data: Dataset, costs: Array, epsilon: float = 0.0) -> list[Dual]:
     """A problem for each machine. `costs` is each row's own c."""
     duals = []
-    for target in targets_of(data).T:
+    for target in make_svm_targets(data).T:
         low, high = -costs, costs
-        if data.classes:
+        if data.n_classes:
             low, high = low * (target < 0), high * (target > 0)
         duals.append(Dual(gram, low, high, epsilon, np.zeros(len(data)), target.copy()))
     return duals
 
 
-def solve_all(duals: Sequence[Dual], effort: Effort, deadline: float) -> bool:
+def solve_all(duals: Sequence[Dual], effort: SolverLimits, deadline: float) -> bool:
     """Say whether all converged."""
     rows = len(duals[0].beta)
 
@@ -93,119 +95,128 @@ def solve_all(duals: Sequence[Dual], effort: Effort, deadline: float) -> bool:
     return all(parallel_map(solve, duals) if is_threaded else [*map(solve, duals)])
 
 
-def solution_of(duals: Sequence[Dual], data: Dataset, centre: Array, converged: bool) -> Solution:
+def make_solution(duals: Sequence[Dual], data: Dataset, center: Array, converged: bool) -> Solution:
     kernel = duals[0].gram.kernel
     betas = np.column_stack([dual.beta for dual in duals])
-    sums = targets_of(data) - np.column_stack([dual.residuals for dual in duals])
+    sums = make_svm_targets(data) - np.column_stack([dual.residuals for dual in duals])
     used = np.flatnonzero(betas.any(axis=1))
-    vectors, coefficients = data.x[used] - centre, betas[used]
+    vectors, coefficients = data.x[used] - center, betas[used]
     if kernel.name == "linear":
         vectors, coefficients = coefficients.T @ vectors, np.eye(len(duals))
     bias = np.array([dual.bias for dual in duals])
     lengths = np.sqrt(np.abs(np.einsum("ij,ij->j", betas, sums)))
     return Solution(
-        Machines(kernel, centre, vectors, coefficients, bias), len(used), lengths, converged
+        SVMDecisionFunction(kernel, center, vectors, coefficients, bias),
+        len(used),
+        lengths,
+        converged,
     )
 
 
 @dataclass(frozen=True)
-class MarginProblem:
+class SVMProblem:
     data: Dataset
-    kernel: Kernel
+    kernel: KernelFunction
     c: float
     epsilon: float
+    # Only for the history.
+    valid: Dataset | None = None
 
     @property
     def is_joint(self) -> bool:
         """One plane seldom parts a class from all the others, so many are fitted together."""
-        return self.kernel.name == "linear" and self.data.classes > 2
+        return self.kernel.name == "linear" and self.data.n_classes > 2
 
-    def solve_roughly(self, deadline: float) -> Machines:
+    def solve_roughly(self, deadline: float) -> SVMDecisionFunction:
         """Well enough to compare settings by."""
         if self.kernel.name == "linear":
-            context = FitContext(np.random.default_rng(0), deadline=deadline)
-            return self.solve_primal(context, effort=ROUGH).machines
-        centre, duals = self._duals()
-        return solution_of(duals, self.data, centre, solve_all(duals, ROUGH, deadline)).machines
+            monitor = Monitor(FitContext(deadline=deadline))
+            return self.solve_primal(monitor, effort=ROUGH).machines
+        center, duals = self._duals()
+        return make_solution(duals, self.data, center, solve_all(duals, ROUGH, deadline)).machines
 
-    def solve_dual(self, context: FitContext) -> Solution:
-        centre, duals = self._duals()
-        record = self.recorder(context, "step") if len(self.data) <= _MOST_PAUSED else None
+    def solve_dual(self, monitor: Monitor) -> Solution:
+        center, duals = self._duals()
+        record = self.recorder(monitor, "step") if len(self.data) <= _MAX_PAUSED else None
         for tolerance in (*(_PAUSES if record else ()), EXACT.tolerance):
-            converged = solve_all(duals, EXACT._replace(tolerance=tolerance), context.deadline)
-            solution = solution_of(duals, self.data, centre, converged)
+            converged = solve_all(duals, EXACT._replace(tolerance=tolerance), monitor.deadline)
+            solution = make_solution(duals, self.data, center, converged)
             if record:
                 record(sum(dual.steps for dual in duals), solution.machines)
         return solution
 
     def _duals(self) -> tuple[Array, list[Dual]]:
-        centre = self.data.x.mean(axis=0)
-        gram = Gram.of(self.kernel, self.data.x - centre)
-        return centre, duals_of(gram, self.data, self.c * self.data.weights, self.epsilon)
+        center = self.data.x.mean(axis=0)
+        gram = Gram.of(self.kernel, self.data.x - center)
+        return center, make_duals(gram, self.data, self.c * self.data.weights, self.epsilon)
 
-    def recorder(self, context: FitContext, unit: str) -> Callable[[int, Machines], None]:
+    def recorder(self, monitor: Monitor, unit: str) -> Callable[[int, SVMDecisionFunction], None]:
         """Begin a curve, and return the function that adds a point to it."""
-        loss = Hinge(bool(self.data.classes), self.epsilon)
-        parts = [_thinned(part) for part in (self.data, context.dev) if part]
-        context.begin(loss.name, unit, 0)
+        loss = Hinge(bool(self.data.n_classes), self.epsilon)
+        parts = [_thinned(part) for part in (self.data, self.valid) if part]
+        monitor.begin(loss.name, unit, 0)
 
-        def mean_loss(machines: Machines, rows: Dataset) -> float:
-            costs = loss.evaluate(machines.predict(rows.x), targets_of(rows))[0]
+        def mean_loss(machines: SVMDecisionFunction, rows: Dataset) -> float:
+            costs = loss.evaluate(machines.decision_function(rows.x), make_svm_targets(rows))[0]
             return float(np.mean(costs * rows.weights))
 
-        def record(step: int, machines: Machines) -> None:
-            if step not in context.curve.step:
-                context.record(step, *(mean_loss(machines, part) for part in parts))
+        def record(step: int, machines: SVMDecisionFunction) -> None:
+            if step not in monitor.history.step:
+                monitor.record(step, *(mean_loss(machines, part) for part in parts))
 
         return record
 
     def solve_primal(
-        self, context: FitContext, landmarks: int = 0, effort: Effort = EXACT
+        self, monitor: Monitor, landmarks: int = 0, effort: SolverLimits = EXACT
     ) -> Solution:
         """By L-BFGS on a rounded hinge: on the features, or for a kernel on Nyström's."""
-        centre = self.data.x.mean(axis=0)
-        basis = self._basis(centre, landmarks, context.rng)
-        loss: Loss = Hinge(bool(self.data.classes), self.epsilon, _ROUNDING)
+        center = self.data.x.mean(axis=0)
+        basis = self._basis(center, landmarks, monitor.rng)
+        loss: Loss = Hinge(bool(self.data.n_classes), self.epsilon, _ROUNDING)
         loss = JointHinge(_ROUNDING) if self.is_joint else loss
 
         def problem_of(rows: Dataset) -> LinearProblem:
-            y, l2 = targets_of(rows).astype(np.float32), 1 / (self.c * len(self.data))
+            y, l2 = make_svm_targets(rows).astype(np.float32), 1 / (self.c * len(self.data))
             weight = None if rows.weight is None else rows.weight.astype(np.float32)
-            return LinearProblem(self._features(rows.x, centre, basis), y, weight, loss, l2)
+            return LinearProblem(self._features(rows.x, center, basis), y, weight, loss, l2)
 
         problem = problem_of(self.data)
-        shown = [problem_of(_thinned(part)) for part in (self.data, context.dev) if part]
+        shown = [problem_of(_thinned(part)) for part in (self.data, self.valid) if part]
         powers = np.einsum("ij,ij->j", problem.x, problem.x) / len(problem.x)
-        curvature = np.append(1, powers + problem.l2)[:, None]
+        hessian = np.append(1, powers + problem.l2)[:, None]
 
         def objective(parameters: Array) -> tuple[float, Array]:
             cost, gradient = problem.cost_and_gradient(parameters.astype(np.float32))
             return cost, gradient.astype(float)
 
-        step, parameters = 0, np.zeros((len(curvature), problem.y.shape[1]))
+        step, parameters = 0, np.zeros((len(hessian), problem.y.shape[1]))
         # A step's gain is far less than the distance that is left.
         least_gain = effort.tolerance / 30
-        steps = quasi_newton(objective, parameters, 0, lambda slope: slope / curvature, least_gain)
-        context.begin(loss.name, "step", _MOST_PRIMAL_STEPS)
-        for step, (parameters, _) in enumerate(islice(steps, _MOST_PRIMAL_STEPS), 1):
+        steps = quasi_newton(objective, parameters, 0, lambda slope: slope / hessian, least_gain)
+        monitor.begin(loss.name, "step", _MAX_PRIMAL_STEPS)
+        for step, (parameters, _) in enumerate(islice(steps, _MAX_PRIMAL_STEPS), 1):
             costs = (part.mean_loss(parameters.astype(np.float32)) for part in shown)
-            if not context.record(step, *costs):
+            if not monitor.record(step, *costs):
                 break
-        slopes = loss.evaluate(scores_of(problem.x, parameters.astype(np.float32)), problem.y)[1]
+        gradients = loss.evaluate(
+            compute_scores(problem.x, parameters.astype(np.float32)), problem.y
+        )[1]
         bias, weights = parameters[0], parameters[1:]
         if basis is None:
-            machines = Machines(self.kernel, centre, weights.T, np.eye(len(bias)), bias)
+            machines = SVMDecisionFunction(self.kernel, center, weights.T, np.eye(len(bias)), bias)
         else:
             machines = replace(basis, coefficients=basis.coefficients @ weights, bias=bias)
         support, lengths = (
-            int((np.abs(slopes) > 0.01).any(axis=1).sum()),
+            int((np.abs(gradients) > 0.01).any(axis=1).sum()),
             np.linalg.norm(weights, axis=0),
         )
         return Solution(
-            machines, support, lengths, step < _MOST_PRIMAL_STEPS and not context.timed_out
+            machines, support, lengths, step < _MAX_PRIMAL_STEPS and not monitor.timed_out
         )
 
-    def _basis(self, centre: Array, landmarks: int, rng: np.random.Generator) -> Machines | None:
+    def _basis(
+        self, center: Array, landmarks: int, rng: np.random.Generator
+    ) -> SVMDecisionFunction | None:
         """Features whose dot products approximate the kernel: k(x, landmarks)·K^(−½)."""
         kernel = self.kernel
         if kernel.name == "linear":
@@ -213,13 +224,15 @@ class MarginProblem:
         count = min(landmarks, len(self.data))
         size = count * (4 * len(self.data) + 32 * count)
         require_memory(size, f"{count:,} landmarks", "Lower landmarks, or set kernel=linear.")
-        vectors = self.data.sample(count, rng).x - centre
+        vectors = self.data.sample(count, rng).x - center
         sizes, axes = np.linalg.eigh(kernel.values(kernel.left(vectors), kernel.right(vectors)))
         kept = sizes > 1e-7 * sizes[-1]
-        return Machines(kernel, centre, vectors, axes[:, kept] / np.sqrt(sizes[kept]), np.zeros(1))
+        return SVMDecisionFunction(
+            kernel, center, vectors, axes[:, kept] / np.sqrt(sizes[kept]), np.zeros(1)
+        )
 
-    def _features(self, x: Array, centre: Array, basis: Machines | None) -> Array:
-        kernel, x = self.kernel, x - centre
+    def _features(self, x: Array, center: Array, basis: SVMDecisionFunction | None) -> Array:
+        kernel, x = self.kernel, x - center
         kind = kernel.precision(x)
         if basis is None:
             return np.ascontiguousarray(x, np.float32)

@@ -1,28 +1,34 @@
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from mlcli.algorithms.svm.base import MarginLearner, folds_of, held_rows, weighty
+from mlcli.algorithms.svm.base import (
+    SVMLearner,
+    drop_zero_weight,
+    join_validation_rows,
+    make_search_folds,
+)
 from mlcli.algorithms.svm.kernel_functions import Gram
-from mlcli.algorithms.svm.platt import by_class, fit_platt
+from mlcli.algorithms.svm.platt import expand_to_classes, fit_platt
 from mlcli.algorithms.svm.solver import (
     ROUGH,
     Solution,
-    duals_of,
-    solution_of,
+    make_duals,
+    make_solution,
+    make_svm_targets,
     solve_all,
-    targets_of,
 )
 from mlcli.algorithms.svm.svm import SupportVectorMachine
-from mlcli.core.composition import chained
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.composition import chain_models
+from mlcli.core.dataset import Dataset
+from mlcli.core.findings import Finding
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.engines.losses import softmax
-from mlcli.render.blocks import Finding
 
-_MOST_LABELLED, _MOST_UNLABELLED = 20_000, 5000
+_MAX_LABELLED, _MAX_UNLABELLED = 20_000, 5000
 # In nats of log loss over all held-out rows.
 _CLEAR_HARM = 4.0
 # For each round: the share of unlabelled rows that take part, and their cost as a share of c.
@@ -30,85 +36,93 @@ _ROUNDS = [(0.0, 0.0), *zip(np.linspace(0.2, 0.8, 8), np.geomspace(0.05, 0.3, 8)
 
 
 @dataclass(frozen=True)
-class TransductiveSvm(MarginLearner):
+class TransductiveSVM(SVMLearner):
     """A margin that is wide for the unlabelled rows too, whose labels it guesses in rounds."""
 
     tasks: ClassVar = ("classification",)
-    uses_unlabelled: ClassVar = True
+    is_semi_supervised: ClassVar = True
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
-        known = weighty(data.labelled())
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
+        known = drop_zero_weight(data.drop_unlabelled())
         unknown = data.take(np.flatnonzero(np.isnan(data.y) & (data.weights > 0)))
-        most = _MOST_UNLABELLED if len(known) <= _MOST_LABELLED else 0
+        most = _MAX_UNLABELLED if len(known) <= _MAX_LABELLED else 0
         if len(unknown) > most:
             message = f"Used {most:,} of the {len(unknown):,} unlabelled rows, to bound the time."
-            context.findings.append(Finding("unlabelled_sampled", message))
+            monitor.findings.append(Finding("unlabelled_sampled", message))
         if not (most and unknown):
-            return SupportVectorMachine(**asdict(self)).fit(known, context)
-        unknown = unknown.sample(most, context.rng)
-        folds = folds_of(known, context.rng)
-        learner = self._searched(folds, context)
+            return self._to_supervised()._fit(known, valid, monitor)
+        unknown = unknown.sample(most, monitor.rng)
+        folds = make_search_folds(known, monitor.rng)
+        learner = self._search_params(folds, monitor)
         # Guessed labels carry what the true ones say, so each fold makes its own guesses.
         decisions = [
-            learner._transduce(train, unknown, context).machines.predict(held.x)
+            learner._transduce(train, unknown, monitor).machines.decision_function(held.x)
             for train, held in folds
         ]
-        held = held_rows(folds)
+        held = join_validation_rows(folds)
         platt, loss = fit_platt(np.vstack(decisions), held)
-        plain_loss = fit_platt(learner._rough_decisions(folds, context), held)[1]
+        plain_loss = fit_platt(learner._rough_decisions(folds, monitor), held)[1]
         if (loss - plain_loss) * len(held) > _CLEAR_HARM:
             message = "Guessed labels did worse on held-out train rows, so they were left out."
-            context.findings.append(Finding("unlabelled_unused", message))
-            return SupportVectorMachine(**asdict(learner)).fit(known, context)
-        solution = learner._transduce(known, unknown, context, drawn=True)
-        self._report(solution, known, context)
-        return chained(solution.machines, platt)
+            monitor.findings.append(Finding("unlabelled_unused", message))
+            return learner._to_supervised()._fit(known, valid, monitor)
+        solution = learner._transduce(known, unknown, monitor, valid, drawn=True)
+        self._report(solution, known, monitor)
+        return chain_models(solution.machines, platt)
 
-    def seconds(self, data: Dataset) -> float:
-        known = data.labelled()
-        rows = len(known) + min(len(data) - len(known), _MOST_UNLABELLED)
-        rounds = rows**2 * (2e-8 * max(1, data.classes / 2) + 6e-11 * data.width)
-        is_transductive = len(known) < len(data) and len(known) <= _MOST_LABELLED
-        return SupportVectorMachine(**asdict(self)).seconds(known) + is_transductive * rounds
+    def _to_supervised(self) -> SupportVectorMachine:
+        return SupportVectorMachine().with_params(vars(self))
+
+    def estimate_fit_time(self, data: Dataset) -> float:
+        known = data.drop_unlabelled()
+        rows = len(known) + min(len(data) - len(known), _MAX_UNLABELLED)
+        rounds = rows**2 * (2e-8 * max(1, data.n_classes / 2) + 6e-11 * data.n_features)
+        is_transductive = len(known) < len(data) and len(known) <= _MAX_LABELLED
+        return self._to_supervised().estimate_fit_time(known) + is_transductive * rounds
 
     def _transduce(
-        self, known: Dataset, unknown: Dataset, context: FitContext, drawn: bool = False
+        self,
+        known: Dataset,
+        unknown: Dataset,
+        monitor: Monitor,
+        valid: Dataset | None = None,
+        drawn: bool = False,
     ) -> Solution:
-        problem, count = self._problem(known), len(known)
-        rows = known.joined(unknown)
-        centre = rows.x.mean(axis=0)
-        gram = Gram.of(problem.kernel, rows.x - centre)
-        record = problem.recorder(context, "round") if drawn else None
+        problem, count = self._problem(known, valid), len(known)
+        rows = known.concatenate(unknown)
+        center = rows.x.mean(axis=0)
+        gram = Gram.of(problem.kernel, rows.x - center)
+        record = problem.recorder(monitor, "round") if drawn else None
         guesses, doubts, betas = np.zeros(len(unknown)), np.ones(len(unknown)), list[Array]()
         for number, (share, cost) in enumerate(_ROUNDS):
             rows = replace(rows, y=np.append(known.y, guesses))
             weights = np.append(known.weights, cost * unknown.weights * (doubts < share))
-            duals = duals_of(gram, rows, problem.c * weights)
+            duals = make_duals(gram, rows, problem.c * weights)
             for dual, beta in zip(duals, betas, strict=False):
                 dual.start_from(beta)
-            converged = solve_all(duals, ROUGH, context.deadline)
-            solution = solution_of(duals, rows, centre, converged)
+            converged = solve_all(duals, ROUGH, monitor.deadline)
+            solution = make_solution(duals, rows, center, converged)
             if record:
                 record(number, solution.machines)
-            if not context.advance(number + 1, len(_ROUNDS)):
+            if not monitor.advance(number + 1, len(_ROUNDS)):
                 break
             betas = [dual.beta for dual in duals]
             # Without its own term in the decision, a guess cannot vouch for itself.
             gaps = [dual.residuals - dual.bias + gram.diagonal * dual.beta for dual in duals]
-            decisions = targets_of(rows) - np.column_stack(gaps)
-            guesses, doubts = balanced_guesses(by_class(decisions[count:]), known)
+            decisions = make_svm_targets(rows) - np.column_stack(gaps)
+            guesses, doubts = assign_balanced_labels(expand_to_classes(decisions[count:]), known)
         return solution
 
 
-def balanced_guesses(scores: Array, known: Dataset) -> tuple[Array, Array]:
+def assign_balanced_labels(scores: Array, known: Dataset) -> tuple[Array, Array]:
     """A class for each row, and the share of that class's guesses that are surer.
 
     Each class's share is held within a standard error of its share of the known labels. Left
     free, the widest margin would put every row on one side.
     """
-    usual = np.bincount(known.labels, minlength=known.classes) / len(known)
+    usual = np.bincount(known.labels, minlength=known.n_classes) / len(known)
     error = np.sqrt(usual * (1 - usual) / len(known))
-    found = np.bincount(scores.argmax(axis=1), minlength=known.classes) / len(scores)
+    found = np.bincount(scores.argmax(axis=1), minlength=known.n_classes) / len(scores)
     wanted = found.clip(usual - error, usual + error)
     chances = softmax(scores / (0.1 * scores.std() + 1e-12)) + 1e-30
     # Sinkhorn's scaling: of classes to their shares and rows to 1, in turn.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array
 from mlcli.core.limits import require_memory
-from mlcli.core.parallel import map_blocks, thread_count
-from mlcli.core.thread_group import Team
+from mlcli.core.matrix import Array
+from mlcli.core.parallel import count_threads, map_blocks
+from mlcli.core.thread_group import ThreadGroup
 from mlcli.engines.binning import Bins
 from mlcli.engines.losses import Loss
 from mlcli.engines.trees import Trees
@@ -17,7 +17,7 @@ from mlcli.kernels.trees import BINS, FEATURE, LEAF, RULE
 
 # Sums of gradients and of Hessians each stay under this, leaving room for rounding.
 _FIXED_POINT = 2.0**30
-_BLOCK_CELLS, _LEAST_SHARED = 1 << 18, 1 << 16
+_BLOCK_CELLS, _MIN_SHARED = 1 << 18, 1 << 16
 # Below this many histogram updates a tree, waking a second thread costs more than it saves.
 _WORK_PER_THREAD = 150_000
 
@@ -51,7 +51,7 @@ class Booster:
         self._drawn = (np.arange(len(y)) < trained).astype(np.uint8)
         # Few and equal blocks: threads would queue for the interpreter between small ones.
         blocks = 2 * -(-trained * loss.width // (2 * _BLOCK_CELLS))
-        self._block = trained if trained * loss.width < _LEAST_SHARED else -(-trained // blocks)
+        self._block = trained if trained * loss.width < _MIN_SHARED else -(-trained // blocks)
         self._rules = np.zeros(split_finding.RULES)
         self._grown: list[Trees] = []
         self._space: tuple[Array, ...] = ()
@@ -74,10 +74,10 @@ class Booster:
     def _allocate(self, bins: int) -> None:
         leaves, (rows, outputs) = self._shape.leaves, self.scores.shape
         work = outputs * (self._words.size * 4 + bins * leaves // 4)
-        threads = max(1, min(thread_count(), work // _WORK_PER_THREAD))
+        threads = max(1, min(count_threads(), work // _WORK_PER_THREAD))
         cells = -(-bins * outputs // 8) * 8
         require_memory(8 * cells * (leaves + threads), "Boosting", "Use fewer leaves or bins.")
-        self._team, self._signals = Team(threads), np.zeros(boosting.SIGNALS, np.int64)
+        self._team, self._signals = ThreadGroup(threads), np.zeros(boosting.SIGNALS, np.int64)
         self._space = (
             np.empty((leaves, cells), np.int64),
             np.empty((threads, cells), np.int64),
@@ -111,7 +111,7 @@ class Booster:
 
     def _differentiate(self, rows: slice) -> Array:
         costs, gradients = self._loss.evaluate(self.scores[rows], self._y[rows])
-        hessians = self._loss.curvature(gradients)
+        hessians = self._loss.hessian(gradients)
         if self._weight is not None:
             weight = self._weight[rows]
             costs, gradients = costs * weight, gradients * weight[:, None]

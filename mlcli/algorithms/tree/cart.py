@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
 from mlcli.engines.binning import bin_features
 from mlcli.engines.trees import Trees
 from mlcli.kernels import cart
@@ -18,12 +19,14 @@ class Cart:
     def __init__(self, data: Dataset) -> None:
         self._bins = bin_features(data.x, data.is_category)
         self._sparse = _sparse_columns(self._bins.codes)
-        self._classes, self._has_categories = data.classes, bool(data.is_category.any())
+        self._classes, self._has_categories = data.n_classes, bool(data.is_category.any())
         self._y = np.require(data.y, np.float64, ("C", "W"))
-        self._labels = (data.y if data.classes else np.zeros(len(data))).astype(np.uint32)
+        self._labels = (data.y if data.n_classes else np.zeros(len(data))).astype(np.uint32)
         # Squares of sums must stay finite and above zero whatever the target's unit.
         size = np.abs(data.y).max() or 1.0
-        self._targets = np.ones(len(data)) if data.classes else np.ldexp(data.y, -np.frexp(size)[1])
+        self._targets = (
+            np.ones(len(data)) if data.n_classes else np.ldexp(data.y, -np.frexp(size)[1])
+        )
 
     def grow(
         self,

@@ -6,23 +6,25 @@ from typing import TypeAlias
 import numpy as np
 
 from mlcli.algorithms.tree.cart import Cart
-from mlcli.algorithms.tree.pruning import Branches
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
+from mlcli.algorithms.tree.pruning import CostComplexityPruner
+from mlcli.core.dataset import Dataset
+from mlcli.core.fitting import FitContext
+from mlcli.core.learner import Learner, Refit, Refittable
+from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
+from mlcli.core.monitor import Monitor
 from mlcli.core.parallel import parallel_map
 from mlcli.core.params import setting
 from mlcli.engines.trees import Trees
-from mlcli.ensemble.base import Refit, Refittable
 
 _FIRST_WINDOW = 0.1
-_MOST_WINDOWS = 50
+_MAX_WINDOWS = 50
 
 _Grow: TypeAlias = Callable[[Array, np.random.Generator], Trees]
 
 
 @dataclass(frozen=True)
-class TreeLearner(Learner[Model]):
+class TreeLearner(Learner[Predictor]):
     """The settings of one tree, for the algorithms that grow one or many."""
 
     criterion: str = setting(
@@ -51,7 +53,7 @@ class TreeLearner(Learner[Model]):
     def _tree_seconds(self, rows: int, tries: float) -> float:
         return 1e-4 + 4e-9 * rows * (2 + tries) * min(self.max_depth or rows, math.log2(rows))
 
-    def _looser(self) -> list[dict[str, object]]:
+    def _suggest_looser_params(self) -> list[dict[str, object]]:
         looser: dict[str, object] = {}
         if self.max_depth is not None:
             looser["max_depth"] = max(2 * self.max_depth, 6)
@@ -76,67 +78,73 @@ class DecisionTree(TreeLearner, Refittable):
     )
 
     @property
-    def needs_dev(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.prune is None
 
-    def fit(self, data: Dataset, context: FitContext) -> Trees:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Trees:
         grow = self._grower(data)
 
         def interruptibly(weights: Array, rng: np.random.Generator) -> Trees:
             return parallel_map(lambda rows: grow(rows, rng), [weights])[0]
 
-        return self._shaped(interruptibly, data, context)
+        return self._grow_pruned(interruptibly, data, valid, monitor)
 
-    def refitter(self, data: Dataset) -> Refit:
+    def make_refit(self, data: Dataset) -> Refit:
         grow = self._grower(data)
         if not (self.prune or self.windowing):
             return grow
-        return lambda weights, rng: self._shaped(grow, data.weighted(weights), FitContext(rng))
+        return lambda weights, rng: self._grow_pruned(
+            grow, data.with_weight(weights), None, Monitor(FitContext(rng))
+        )
 
-    def _shaped(self, grow: _Grow, data: Dataset, context: FitContext) -> Trees:
+    def _grow_pruned(
+        self, grow: _Grow, data: Dataset, valid: Dataset | None, monitor: Monitor
+    ) -> Trees:
         """A tree with its windowing, pruning and smoothed leaves."""
         weights = data.weights
         if self.windowing:
-            weights = weights * _window(grow, data, context)
-        tree = grow(weights, context.rng)
-        branches = Branches(tree, data, weights)
+            weights = weights * _window(grow, data, monitor)
+        tree = grow(weights, monitor.rng)
+        branches = CostComplexityPruner(tree, data, weights)
         strength = self.prune
         if strength is None:
-            strength = 0.0 if context.dev is None else branches.best_strength(context.dev)
-            context.choose(prune=strength)
+            strength = 0.0 if valid is None else branches.best_strength(valid)
+            monitor.best_params.update(prune=strength)
         tree = branches.pruned(strength)
         levels = tree.levels()
-        context.details.update(depth=len(levels) - 1, leaves=(sum(map(len, levels)) + 1) // 2)
+        monitor.details.update(depth=len(levels) - 1, leaves=(sum(map(len, levels)) + 1) // 2)
         return tree
 
-    def seconds(self, data: Dataset) -> float:
-        return self._tree_seconds(len(data), data.width)
+    def estimate_fit_time(self, data: Dataset) -> float:
+        return self._tree_seconds(len(data), data.n_features)
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "overfitting":
             larger = max(2 * self.min_leaf, round(len(data) ** 0.35))
             return [{"prune": None}, {"min_leaf": larger}]
         if verdict == "underfitting":
             unpruned: list[dict[str, object]] = [{"prune": None}] if self.prune else []
-            return [change | {"prune": None} for change in self._looser()] or unpruned
+            return [
+                change | {"prune": None} for change in self._suggest_looser_params()
+            ] or unpruned
         return []
 
 
-def _window(grow: _Grow, data: Dataset, context: FitContext) -> Array:
+def _window(grow: _Grow, data: Dataset, monitor: Monitor) -> Array:
     """The rows from which a tree gets every other row right, or to within a tenth of the spread."""
-    order = context.rng.permutation(np.flatnonzero(data.weights))
+    order = monitor.rng.permutation(np.flatnonzero(data.weights))
     size = max(2, int(_FIRST_WINDOW * len(order)))
     window = np.zeros(len(data), bool)
     window[order[:size]] = True
-    for rounds in range(1, _MOST_WINDOWS + 1):
-        outputs = grow(data.weights * window, context.rng).predict(data.x)
-        if data.classes:
+    for rounds in range(1, _MAX_WINDOWS + 1):
+        outputs = grow(data.weights * window, monitor.rng).predict(data.x)
+        if data.n_classes:
             wrong = outputs.argmax(axis=1) != data.labels
         else:
             wrong = np.abs(outputs[:, 0] - data.y) > 0.1 * data.y.std()
         missed = order[(wrong & ~window)[order]]
-        context.details.update(window_rounds=rounds, window_rows=int(window.sum()))
-        if not len(missed) or not context.advance(rounds, _MOST_WINDOWS):
+        monitor.details.update(window_rounds=rounds, window_rows=int(window.sum()))
+        if not len(missed) or not monitor.advance(rounds, _MAX_WINDOWS):
             break
         window[missed[:size]] = True
     return window

@@ -1,39 +1,45 @@
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from mlcli.algorithms.tree.booster import Booster, TreeShape
-from mlcli.algorithms.tree.derived_features import summarise
-from mlcli.core.composition import chained
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
+from mlcli.algorithms.tree.derived_features import derive_features
+from mlcli.core.composition import chain_models
+from mlcli.core.dataset import Dataset
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
+from mlcli.core.model import DecisionFunction, Predictor, Transformer
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.engines.binning import bin_features
-from mlcli.engines.losses import Loss, target_scale, usual_loss
+from mlcli.engines.losses import Loss, compute_target_scale, get_default_loss
 from mlcli.engines.trees import Trees
 
 # From this many rows, noise against overfitting and a second series of trees no longer pay.
 _LARGE = 100_000
-_MOST_LEVELS = 30
+_MAX_LEVELS = 30
 _SMALL_LEAVES = 6
 # Laying out new features costs about as much as a tree, so a draw serves several.
 _TREES_PER_DRAW = 4
 
 
 @dataclass(frozen=True)
-class BoostedModel(Model):
+class BoostedModel(Predictor, DecisionFunction):
     start: Array
     trees: Trees
     loss: Loss
 
     def predict(self, x: Array) -> Array:
-        return self.loss.outputs(self.start + self.trees.predict(x))
+        return self.loss.inverse_link(self.decision_function(x))
+
+    def decision_function(self, x: Array) -> Array:
+        return np.asarray(self.start + self.trees.predict(x))
 
 
 @dataclass(frozen=True)
-class GradientBoosting(Learner[Model]):
+class GradientBoosting(Learner[Predictor]):
     """A sum of small trees, each fitted to the errors of those before it."""
 
     trees: int | None = setting(
@@ -93,22 +99,22 @@ class GradientBoosting(Learner[Model]):
         return None
 
     @property
-    def needs_dev(self) -> bool:
+    def needs_validation(self) -> bool:
         return self.early_stopping
 
     @property
     def main_setting(self) -> str:
         return "leaves"
 
-    def adapted(self, data: Dataset) -> "GradientBoosting":
+    def resolve_params(self, data: Dataset) -> Self:
         rows, count = data.x.shape
-        is_large, outputs = rows >= _LARGE, usual_loss(data).width
+        is_large, outputs = rows >= _LARGE, get_default_loss(data).width
         trees = self.trees or (2000 if self.early_stopping else 300)
         # Randomness needs many trees to average out.
         is_brief = trees <= 150
         is_smooth = not (is_large or is_brief)
         is_gentle = is_smooth and rows * outputs < 50_000
-        has_words = len(data.columns_of("word")) > 0
+        has_words = len(data.find_columns("word")) > 0
         features = (100 / count / outputs**0.5) ** 0.7
         automatic = {
             "trees": trees,
@@ -125,58 +131,58 @@ class GradientBoosting(Learner[Model]):
             "noise": 0.9 if is_smooth else 0.0,
             "paired": not (is_large or self.trees or self.leaves or self.max_depth),
         }
-        return self._filled(automatic)
+        return self._with_defaults(automatic)
 
-    def fit(self, data: Dataset, context: FitContext) -> Model:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
         assert self.trees and self.learning_rate
-        loss, (centre, spread) = usual_loss(data), target_scale(data)
-        steps, series = self._series(data, context, loss)
-        start = loss.start((data.prior - centre) / spread)
+        loss, (center, scale) = get_default_loss(data), compute_target_scale(data)
+        steps, series = self._series(data, valid, monitor, loss)
+        start = loss.fit_intercept((data.prior - center) / scale)
         boosters = [booster for booster, _ in series]
         for booster in boosters:
             booster.scores += start
         patience = int(np.clip(3 / self.learning_rate, 20, 200)) * self.early_stopping
-        context.begin(loss.name, "tree", self.trees, patience)
-        context.safe_settings = {"learning_rate": 0.1}
-        train, dev, unit = slice(len(data)), slice(len(data), None), spread * spread
+        monitor.begin(loss.name, "tree", self.trees, patience)
+        monitor.safe_params = {"learning_rate": 0.1}
+        train, dev, unit = slice(len(data)), slice(len(data), None), scale * scale
         for step in range(self.trees + 1):
             if step:
-                self._grow(series, step, context.rng)
+                self._grow(series, step, monitor.rng)
             cost, scores = boosters[0].take_gradients(), boosters[0].scores
             if len(boosters) > 1:
                 boosters[1].take_gradients()
                 scores = (scores + boosters[1].scores) / 2
                 cost = boosters[0].mean_cost(scores, train)
-            dev_cost = None if context.dev is None else unit * boosters[0].mean_cost(scores, dev)
-            if not context.record(step, unit * cost, dev_cost):
+            dev_cost = None if valid is None else unit * boosters[0].mean_cost(scores, dev)
+            if not monitor.record(step, unit * cost, dev_cost):
                 break
-        context.require_descent()
-        kept = max(1, step if context.curve.kept is None else context.curve.kept)
+        monitor.require_descent()
+        kept = max(1, step if monitor.history.kept is None else monitor.history.kept)
         if self.early_stopping:
-            context.choose(trees=kept, early_stopping=False)
+            monitor.best_params.update(trees=kept, early_stopping=False)
         trees = Trees.joined([booster.trees(kept) for booster in boosters])
-        trees = replace(trees, values=trees.values * (spread / len(boosters)))
-        return chained(*steps, BoostedModel(start * spread + centre, trees, loss))
+        trees = replace(trees, values=trees.values * (scale / len(boosters)))
+        return chain_models(*steps, BoostedModel(start * scale + center, trees, loss))
 
     def _series(
-        self, data: Dataset, context: FitContext, loss: Loss
-    ) -> tuple[list[Model], list[tuple[Booster, int]]]:
+        self, data: Dataset, valid: Dataset | None, monitor: Monitor, loss: Loss
+    ) -> tuple[list[Transformer], list[tuple[Booster, int]]]:
         """The steps that make the features, and each booster with how many of them it sees."""
         assert self.leaves and self.min_leaf and self.learning_rate and self.cuts and self.bins
-        dev, parts = context.dev, [data] if context.dev is None else [data, context.dev]
+        dev, parts = valid, [data] if valid is None else [data, valid]
         x, dev_x, is_category = data.x, None if dev is None else dev.x, data.is_category
         steps, plain = [], x.shape[1]
-        if summary := summarise(data, _MOST_LEVELS, bool(self.paired), context.rng):
+        if summary := derive_features(data, _MAX_LEVELS, bool(self.paired), monitor.rng):
             steps, x, is_category, plain = (
                 [summary.step],
                 summary.train,
                 summary.is_category,
                 summary.plain,
             )
-            dev_x = None if dev_x is None else summary.step.predict(dev_x)
+            dev_x = None if dev_x is None else summary.step.transform(dev_x)
         bins = bin_features(x, is_category, self.bins, dev_x)
-        centre, spread = target_scale(data)
-        y = (np.concatenate([part.y for part in parts]) - centre) / spread
+        center, scale = compute_target_scale(data)
+        y = (np.concatenate([part.y for part in parts]) - center) / scale
         weight = None if data.weight is None else np.concatenate([part.weights for part in parts])
         shape = TreeShape(
             leaves=min(self.leaves, len(data) + 1),
@@ -212,10 +218,13 @@ class GradientBoosting(Learner[Model]):
                 booster.draw_rows(self.rows, rng)
             booster.add_tree(int(rng.integers(2**31)))
 
-    def seconds(self, data: Dataset) -> float:
-        return 4e-7 * data.x.size * math.sqrt(usual_loss(data).width)
+    def count_models(self, data: Dataset) -> int:
+        return self.trees or 1
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def estimate_fit_time(self, data: Dataset) -> float:
+        return 4e-7 * data.x.size * math.sqrt(get_default_loss(data).width)
+
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         pace: dict[str, object] = {"trees": None, "learning_rate": None, "early_stopping": True}
         shape = dict.fromkeys(("leaves", "max_depth", "min_leaf", "l2", "rows", "features"))
         if (

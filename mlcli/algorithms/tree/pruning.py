@@ -5,34 +5,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
 from mlcli.engines.trees import Trees
 from mlcli.kernels.trees import CHILD, FEATURE, LEAF
 
 
-class Branches:
+class CostComplexityPruner:
     """What every node of a tree would predict as a leaf, and its squared error on train."""
 
     def __init__(self, tree: Trees, data: Dataset, weights: Array) -> None:
         self._tree, self._levels = tree, tree.levels()
-        self._classes, self._centre = data.classes, 0.0 if data.classes else data.prior[0]
-        self._size = 1.0 if data.classes else np.abs(data.y - self._centre).max() or 1.0
+        self._classes, self._centre = data.n_classes, 0.0 if data.n_classes else data.prior[0]
+        self._size = 1.0 if data.n_classes else np.abs(data.y - self._centre).max() or 1.0
         counts, sums = self._sums(data, weights)
         means = sums / counts[:, None]
         # The error is Σy² − Σs²/n, and its first term is the same for every pruning.
         self._errors = -np.einsum("ij,ij->i", sums, means)
-        squares = 1.0 if data.classes else ((data.y - self._centre) / self._size) ** 2
+        squares = 1.0 if data.n_classes else ((data.y - self._centre) / self._size) ** 2
         self._whole = float(np.sum(weights * squares) + self._errors[0])
         self._means = means
-        if data.classes:
+        if data.n_classes:
             # Half a row is spread over the classes, so that a small leaf is not sure of itself.
-            self._means = (sums + 0.5 / data.classes) / (counts[:, None] + 0.5)
+            self._means = (sums + 0.5 / data.n_classes) / (counts[:, None] + 0.5)
 
     def _sums(self, data: Dataset, weights: Array) -> tuple[Array, Array]:
         """The weight of the rows that pass each node, and their summed outputs."""
         leaves, count = self._tree.leaves_of(data.x), len(self._tree.nodes)
-        if data.classes:
-            sums = np.bincount(leaves * data.classes + data.labels, weights, count * data.classes)
+        if data.n_classes:
+            sums = np.bincount(
+                leaves * data.n_classes + data.labels, weights, count * data.n_classes
+            )
         else:
             sums = np.bincount(leaves, weights * (data.y - self._centre) / self._size, count)
         both = np.column_stack([np.bincount(leaves, weights, count), sums.reshape(count, -1)])

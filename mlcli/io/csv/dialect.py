@@ -7,22 +7,37 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec, module_from_spec
 from itertools import islice, pairwise, zip_longest
+from typing import Any
 
-from mlcli.core.errors import UserError, quoted
-from mlcli.core.limits import MOST_CELL_CHARACTERS, MOST_COLUMNS
-from mlcli.io.content import Content, decoded, display_name, not_text
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import quote
+from mlcli.core.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
+from mlcli.io.content import Content, decode_text, display_name, not_text
 from mlcli.io.dates import looks_like_date
 from mlcli.io.numbers import decimal_mark, is_marker, is_number
 
-csv.field_size_limit(MOST_CELL_CHARACTERS)
+
+def _load_private_csv() -> Any:
+    """Load a second instance of the csv module, with a field size limit of its own."""
+    spec = find_spec(csv.reader.__module__)
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_CELL_CHARACTERS)
+    return module
+
+
+_csv = _load_private_csv()
+
 
 # In order of preference when they fit equally well: a comma may be a decimal comma.
 _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"
 _HEAD_BYTES = 1 << 18
 _SAMPLE_ROWS = 200
-_MOST_TITLES = 40
+_MAX_TITLES = 40
 _SAMPLE_CELLS = 10_000
 _BOM = b"\xef\xbb\xbf"
 _STRUCTURED = re.compile(r'\s*(?:(\[\s*)?\{\s*"|(<\?xml|<!doctype|<html))', re.IGNORECASE)
@@ -45,7 +60,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     separator: str
     quoted: bool
     # None for a column without a name.
@@ -63,17 +78,17 @@ class Layout:
     samples: tuple[frozenset[str], ...]
 
 
-def tidy(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Without the spaces around it, and in one Unicode form."""
     text = text.strip()
     return text if text.isascii() else unicodedata.normalize("NFC", text).strip("\u200b\ufeff")
 
 
-def records(
+def read_records(
     text: str, separator: str, quoting: bool = True
 ) -> Iterator[tuple[int, int, list[str]]]:
     """The first line, last line and fields of each record."""
-    reader = csv.reader(
+    reader = _csv.reader(
         io.StringIO(text, newline=""),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
@@ -83,18 +98,18 @@ def records(
     try:
         for fields in reader:
             yield last + 1, (last := reader.line_num), fields
-    except csv.Error:
+    except _csv.Error:
         raise UserError(
-            f"A cell near line {last + 1} has over {MOST_CELL_CHARACTERS:,} characters.",
+            f"A cell near line {last + 1} has over {MAX_CELL_CHARACTERS:,} characters.",
             "Look for a quote that is never closed.",
         ) from None
 
 
-def head_of(content: Content, source: str) -> tuple[int, str]:
+def read_head(content: Content, source: str) -> tuple[int, str]:
     """Where the text starts, and its first whole lines."""
     start = len(_BOM) if content[:3] == _BOM else 0
     end = content.find(b"\n", max(_HEAD_BYTES, 4 * content.find(b"\n")))
-    head = decoded(content[start : len(content) if end < 0 else end + 1], source)
+    head = decode_text(content[start : len(content) if end < 0 else end + 1], source)
     name = display_name(source)
     if "\0" in head:
         raise not_text(source, "UTF-8", ": it holds zero bytes")
@@ -106,19 +121,21 @@ def head_of(content: Content, source: str) -> tuple[int, str]:
     return start, head
 
 
-def separator_of(options: ReadOptions) -> str | None:
+def parse_separator(options: ReadOptions) -> str | None:
     separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(options.sep or "", options.sep)
     if separator is not None and not re.fullmatch(r'[^"0-9\r\n\x80-\U0010ffff]', separator):
-        raise UserError(f"--sep must be one character or 'tab', not {quoted(separator)}.")
+        raise UserError(f"--sep must be one character or 'tab', not {quote(separator)}.")
     return separator
 
 
-def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
-    start, head = head_of(content, source)
+def detect_dialect(content: Content, source: str, options: ReadOptions) -> Dialect:
+    start, head = read_head(content, source)
     lines = io.StringIO(head, newline="").readlines()
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.IGNORECASE)
-    given = separator_of(options) or (declared and declared[1])
-    if not given and tidy(lines[0]).strip('"').casefold() in map(str.casefold, options.lone):
+    given = parse_separator(options) or (declared and declared[1])
+    if not given and normalize_text(lines[0]).strip('"').casefold() in map(
+        str.casefold, options.lone
+    ):
         given = _NO_SEPARATOR
     separator, quoting = max(
         (
@@ -131,24 +148,30 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
     if not given and not _regularity(head, separator, quoting):
         separator, quoting = "\t" if "\t" in head or head.count(",") > len(lines) / 9 else ",", True
     rows = [
-        row for row in islice(records(head, separator, quoting), _SAMPLE_ROWS) if _filled(row[2])
+        row
+        for row in islice(read_records(head, separator, quoting), _SAMPLE_ROWS)
+        if _filled(row[2])
     ]
     rows = rows[bool(declared) :]
     if not rows:
         raise UserError(f"{display_name(source)} is empty.")
     usual_width = Counter(len(row[2]) for row in reversed(rows)).most_common(1)[0][0]
-    if usual_width > MOST_COLUMNS:
-        raise UserError(f"{usual_width:,} columns are more than the limit, {MOST_COLUMNS:,}.")
+    if usual_width > MAX_COLUMNS:
+        raise UserError(f"{usual_width:,} columns are more than the limit, {MAX_COLUMNS:,}.")
 
-    all_named = bool(options.positions) and set(map(tidy, rows[0][2])) <= set(options.positions[0])
+    all_named = bool(options.positions) and set(map(normalize_text, rows[0][2])) <= set(
+        options.positions[0]
+    )
     has_header = options.header is not False or all_named
     titles = _count_titles(rows, usual_width, has_header, options)
     first_line, last_line, first = rows[titles]
     body = [row[2] for row in rows[titles + has_header :][: max(10, _SAMPLE_CELLS // usual_width)]]
-    cells = [[tidy(cell) for cell in column] for column in zip_longest(*body, fillvalue="")]
+    cells = [
+        [normalize_text(cell) for cell in column] for column in zip_longest(*body, fillvalue="")
+    ]
     names: tuple[str | None, ...] = (None,) * usual_width
     if has_header:
-        names = tuple(" ".join(tidy(name).splitlines()) or None for name in first)
+        names = tuple(" ".join(normalize_text(name).splitlines()) or None for name in first)
         # A header that recurs, as in files joined end to end, is refused later by its line.
         recurs = first in body and not any(map(is_number, first)) and any(map(is_number, body[0]))
         is_data = not recurs and _looks_like_data(names, cells, options.expected)
@@ -159,7 +182,7 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
             )
         _refuse_duplicates(names, source, first_line)
     elif options.positions:
-        names = names_by_position(options.positions, usual_width, source, not any(cells[-1]))
+        names = match_names_by_position(options.positions, usual_width, source, not any(cells[-1]))
     skipped = last_line if has_header else first_line - 1
     width = max(len(names), len(cells))
     samples = tuple(map(frozenset, cells)) + (frozenset(),) * (width - len(cells))
@@ -167,7 +190,7 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
     if decimal is None:
         numeric = (texts for texts in samples if all(is_number(t) or is_marker(t) for t in texts))
         decimal = decimal_mark(text for texts in numeric for text in texts)
-    return Layout(
+    return Dialect(
         separator=separator,
         quoted=quoting,
         names=names,
@@ -182,7 +205,7 @@ def find_layout(content: Content, source: str, options: ReadOptions) -> Layout:
     )
 
 
-def names_by_position(
+def match_names_by_position(
     positions: Sequence[tuple[str, ...]], width: int, source: str, ends_empty: bool = False
 ) -> tuple[str, ...]:
     fitting = [names for names in positions if len(names) in (width, width - ends_empty)]
@@ -204,7 +227,7 @@ def _regularity(head: str, separator: str, quoting: bool) -> float:
     """The share of the first rows that have the usual number of fields, if that is several."""
     if separator not in head:
         return 0
-    rows = (row[2] for row in islice(records(head, separator, quoting), 40))
+    rows = (row[2] for row in islice(read_records(head, separator, quoting), 40))
     widths = Counter(len(fields) for fields in rows if len(fields) > 1 or _filled(fields))
     width, count = max(widths.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
     return count / widths.total() if width > 1 else 0
@@ -216,19 +239,19 @@ def _count_titles(
     """Titles, comments and export details stand above the table, and fill less than a row."""
     usual = Counter(_filled(fields) for _, _, fields in reversed(rows)).most_common(1)[0][0]
     wanted = {name.casefold() for name in options.expected}
-    for count, (_, _, fields) in enumerate(rows[:_MOST_TITLES]):
+    for count, (_, _, fields) in enumerate(rows[:_MAX_TITLES]):
         filled, leads = _filled(fields), bool(fields[0].strip())
         # Without a header, a lone cell could also be a short row, which must not be lost.
         is_lone = (
             len(fields) == 1
             and not (options.positions and not has_header)
-            and not is_number(tidy(fields[0]))
+            and not is_number(normalize_text(fields[0]))
         )
         is_title = len(fields) != width and (fields[0].startswith("#") or is_lone)
-        is_named = filled > 1 and wanted & {tidy(field).casefold() for field in fields}
+        is_named = filled > 1 and wanted & {normalize_text(field).casefold() for field in fields}
         if has_header and filled < usual and not is_named:
             # A header names every column but a row index, so the true one is still to come.
-            later = (row[2] for row in rows[count + 1 : _MOST_TITLES])
+            later = (row[2] for row in rows[count + 1 : _MAX_TITLES])
             full = next((row for row in later if _filled(row) >= usual - (not row[0])), None)
             names_follow = full is not None and not any(map(is_number, full))
             is_sparse = filled < usual - 1 or (leads and filled <= 2 and len(fields) != width)
@@ -268,6 +291,6 @@ def _refuse_duplicates(names: Sequence[str | None], source: str, line: int) -> N
     for name, count in Counter(names).items():
         if name is not None and count > 1:
             raise UserError(
-                f"Line {line} of {display_name(source)} names {count} columns {quoted(name)}.",
+                f"Line {line} of {display_name(source)} names {count} columns {quote(name)}.",
                 "Give each duplicate a name of its own, or remove it.",
             )

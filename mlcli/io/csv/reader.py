@@ -10,16 +10,17 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, counted
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import pluralize
+from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
-from mlcli.io.content import Content, decoded, display_name, read_blocks, viewed
-from mlcli.io.csv.dialect import Layout, ReadOptions, find_layout
-from mlcli.io.csv.parser import Parsed, parse_rows
+from mlcli.io.content import Content, decode_text, display_name, read_blocks, view_bytes
+from mlcli.io.csv.dialect import Dialect, ReadOptions, detect_dialect
+from mlcli.io.csv.parser import ParsedRows, parse_rows
 from mlcli.io.csv.validation import rows_with_lines, widest_row
 from mlcli.io.numbers import doubtful_point, is_marker, is_plain
-from mlcli.io.table import Cells, Column, RawTable, blanks_in
-from mlcli.render.blocks import Finding
+from mlcli.io.table import Column, StringColumn, Table, find_blanks
 
 # Given a column's name and first values, whether its spelling must be kept even if it is numbers.
 KeepsText: TypeAlias = Callable[[str, frozenset[str]], bool]
@@ -33,21 +34,21 @@ def read_table(
     source: str,
     options: ReadOptions,
     keeps_text: KeepsText = lambda name, sample: False,
-) -> RawTable:
+) -> Table:
     """All of a file, without its empty rows."""
     content = _with_line_feeds(content)
-    layout = find_layout(content, source, options)
+    layout = detect_dialect(content, source, options)
     table = _Body(content, layout, source, options, keeps_text).table()
     return _without_rows(table, _empty_rows(table))
 
 
-def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> Iterator[RawTable]:
+def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
     """A file in bounded memory. Rows of bare separators count, unless they end the file."""
     blocks = (
         _with_line_feeds(block) for block in read_blocks(source, options.encoding, _BATCH_BYTES)
     )
     pending = bytes(next(blocks, b""))
-    layout = find_layout(pending, source, options)
+    layout = detect_dialect(pending, source, options)
     for block in chain(blocks, [None]):
         end = len(pending) if block is None else _last_record_end(pending, layout)
         if end > layout.body or block is None:
@@ -57,7 +58,7 @@ def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> It
                 empty = _empty_rows(table)
                 ending = np.logical_and.accumulate(empty[::-1])[::-1]
                 if ending.any() and layout.width > 1:
-                    count = counted(int(ending.sum()), "row")
+                    count = pluralize(int(ending.sum()), "row")
                     message = f"Left out {count} of bare separators at the end."
                     table.findings.append(Finding("empty_rows", message))
                 table = _without_rows(table, ending)
@@ -68,7 +69,7 @@ def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> It
         pending += bytes(block or b"")
 
 
-def _last_record_end(content: bytes, layout: Layout) -> int:
+def _last_record_end(content: bytes, layout: Dialect) -> int:
     """Just past the last line that holds a value and ends outside quotes."""
     filler = b' \r\n"' + layout.separator.encode()
     filled = content.rfind(b"\n") + 1
@@ -91,16 +92,16 @@ def _with_line_feeds(content: Content) -> Content:
     return content[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _empty_rows(table: RawTable) -> Array:
+def _empty_rows(table: Table) -> Array:
     empty = np.ones(table.rows, bool)
     for column in table.columns.values():
-        empty &= blanks_in(column)
+        empty &= find_blanks(column)
         if not empty.any():
             break
     return empty
 
 
-def _without_rows(table: RawTable, dropped: Array) -> RawTable:
+def _without_rows(table: Table, dropped: Array) -> Table:
     if not dropped.any():
         return table
     kept = np.flatnonzero(~dropped)
@@ -116,7 +117,7 @@ class _Body:
     def __init__(
         self,
         content: Content,
-        layout: Layout,
+        layout: Dialect,
         source: str,
         options: ReadOptions,
         keeps_text: KeepsText,
@@ -124,13 +125,13 @@ class _Body:
         self.layout, self._content, self._source, self._options = layout, content, source, options
         taken = set(layout.names)
         self._names = [
-            name or (f"c{at}" if f"c{at}" not in taken else f"unnamed {at}")
-            for at, name in enumerate(layout.names, 1)
+            name or (f"c{i}" if f"c{i}" not in taken else f"unnamed {i}")
+            for i, name in enumerate(layout.names, 1)
         ]
         decimal = layout.decimal or "."
         self._numeric = {
-            at
-            for at, (name, sample) in enumerate(zip(self._names, layout.samples, strict=False))
+            i
+            for i, (name, sample) in enumerate(zip(self._names, layout.samples, strict=False))
             if all(is_plain(text, decimal) or is_marker(text) for text in sample)
             and (layout.decimal or layout.separator == "," or not doubtful_point(sample))
             # A lone column's markers must stay visible, or its rows would pass for empty ones.
@@ -139,24 +140,24 @@ class _Body:
             )
         }
 
-    def table(self) -> RawTable:
+    def table(self) -> Table:
         parsed = self._checked_rows()
         self._rows, self.line_breaks = parsed.rows, parsed.line_breaks
         # Text further down, or a code such as 007, means that the first rows misled.
         misread = self._numeric - parsed.columns.keys()
-        whole = {at for at in self._numeric - misread if _is_whole(parsed.columns[at])}
+        whole = {i for i in self._numeric - misread if _is_whole(parsed.columns[i])}
         if whole and self._has_padded_codes():
             misread |= whole
         if misread:
             self._numeric -= misread
             del parsed
             parsed = self._parse()
-        layout, columns = self.layout, [parsed.columns[at] for at in range(len(self._names))]
+        layout, columns = self.layout, [parsed.columns[i] for i in range(len(self._names))]
         for name in reversed(layout.names[1:]):
-            if name is not None or not self._rows or not blanks_in(columns[-1]).all():
+            if name is not None or not self._rows or not find_blanks(columns[-1]).all():
                 break
             columns.pop()
-        table = RawTable(
+        table = Table(
             display_name(self._source),
             dict(zip(self._names, columns, strict=False)),
             self._rows,
@@ -165,14 +166,16 @@ class _Body:
         )
         _refuse_repeated_header(table)
         if layout.titles:
-            message = f"Skipped {counted(layout.titles, 'line')} above the table in {table.source}."
+            message = (
+                f"Skipped {pluralize(layout.titles, 'line')} above the table in {table.source}."
+            )
             table.findings.append(Finding("title_lines", message))
         return table
 
-    def _parse(self) -> Parsed:
+    def _parse(self) -> ParsedRows:
         return parse_rows(self._content, self.layout, self._numeric)
 
-    def _checked_rows(self) -> Parsed:
+    def _checked_rows(self) -> ParsedRows:
         try:
             parsed = self._parse()
             if parsed.is_regular:
@@ -188,7 +191,7 @@ class _Body:
         except pd.errors.ParserError as error:
             raise UserError(f"Cannot read {display_name(self._source)}: {error}") from None
 
-    def _careful_layout(self) -> Layout:
+    def _careful_layout(self) -> Dialect:
         text, layout = self._text(), self.layout
         if "\0" in text:
             line = layout.first_line + text.count("\n", 0, text.index("\0"))
@@ -207,7 +210,7 @@ class _Body:
         body, separator = self.layout.body, ord(self.layout.separator)
 
         def holds_one(part: slice) -> bool:
-            with viewed(self._content, body + part.start, body + part.stop + 2) as view:
+            with view_bytes(self._content, body + part.start, body + part.stop + 2) as view:
                 text = np.frombuffer(view, np.uint8)
                 starts = (text[:-2] == separator) | (text[:-2] <= ord('"'))
                 return bool(np.any(starts & (text[1:-1] == ord("0")) & (text[2:] - ord("0") < 10)))
@@ -215,7 +218,7 @@ class _Body:
         return any(map_blocks(holds_one, len(self._content) - body, _SCAN_BYTES))
 
     def _text(self) -> str:
-        return decoded(self._content[self.layout.body :], self._source, self.layout.first_line)
+        return decode_text(self._content[self.layout.body :], self._source, self.layout.first_line)
 
     @cached_property
     def _lines(self) -> list[int]:
@@ -231,14 +234,14 @@ class _Body:
 
 
 def _is_whole(values: Column) -> bool:
-    return not (isinstance(values, Cells) or np.any(np.abs(np.modf(values[:1000])[0]) > 0))
+    return not (isinstance(values, StringColumn) or np.any(np.abs(np.modf(values[:1000])[0]) > 0))
 
 
-def _refuse_repeated_header(table: RawTable) -> None:
+def _refuse_repeated_header(table: Table) -> None:
     """Files that were joined end to end would otherwise gain a row of names."""
     repeats = np.full(table.rows, table.has_header and len(table.columns) > 1)
     for name, column in table.columns.items():
-        if not isinstance(column, Cells) or name not in column.values:
+        if not isinstance(column, StringColumn) or name not in column.values:
             return
         repeats &= column.codes == column.values.index(name)
     if repeats.any():

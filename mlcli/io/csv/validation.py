@@ -3,22 +3,23 @@
 import io
 from collections.abc import Iterator
 
-from mlcli.core.errors import UserError, counted, quoted
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import pluralize, quote
 from mlcli.io.content import display_name
-from mlcli.io.csv.dialect import Layout, records
+from mlcli.io.csv.dialect import Dialect, read_records
 from mlcli.io.numbers import is_marker, is_number
 
 
-def rows_with_lines(body: str, layout: Layout) -> Iterator[tuple[int, int, list[str]]]:
+def rows_with_lines(body: str, layout: Dialect) -> Iterator[tuple[int, int, list[str]]]:
     """The records that pandas makes rows of. A blank line is one only in a single column."""
-    for first, last, fields in records(body, layout.separator, layout.quoted):
+    for first, last, fields in read_records(body, layout.separator, layout.quoted):
         if len(fields) > 1 or (fields and fields[0].strip()) or layout.width == 1:
             yield first, last, fields or [""]
 
 
-def widest_row(body: str, layout: Layout, source: str) -> int:
+def widest_row(body: str, layout: Dialect, source: str) -> int:
     """The most fields in a row, counting empty ones at its end. Refuses a row that is broken."""
-    named = [at for at, name in enumerate(layout.names, 1) if name]
+    named = [i for i, name in enumerate(layout.names, 1) if name]
     least = named[-1] if layout.has_header and named else len(layout.names)
     lines = io.StringIO(body, newline="").readlines()
     widest = layout.width
@@ -40,33 +41,32 @@ def widest_row(body: str, layout: Layout, source: str) -> int:
         if is_short or is_long:
             hint = "Leave a missing value empty, but keep its separator."
             if is_long:
-                hint = f"Put quotes around a value that holds {quoted(layout.separator)}."
-            shown = quoted(spanned[0].strip())
-            raise UserError(f"{where} has {counted(count, 'field')}, not {least}: {shown}.", hint)
+                hint = f"Put quotes around a value that holds {quote(layout.separator)}."
+            shown = quote(spanned[0].strip())
+            raise UserError(f"{where} has {pluralize(count, 'field')}, not {least}: {shown}.", hint)
         widest = max(widest, len(fields))
     return widest
 
 
-def _ends_open(lines: list[str], layout: Layout) -> bool:
+def _ends_open(lines: list[str], layout: Dialect) -> bool:
     """Whether the file ends inside a quote, so that one more line would join this record."""
-    return len(list(records("".join([*lines, "\nx"]), layout.separator, layout.quoted))) == 1
+    return len(list(read_records("".join([*lines, "\nx"]), layout.separator, layout.quoted))) == 1
 
 
-def _swallows_rows(lines: list[str], layout: Layout) -> bool:
+def _swallows_rows(lines: list[str], layout: Dialect) -> bool:
     """Whether the later lines of one record would pass for rows, were it not for the quote."""
     rows = [line.rstrip("\r\n").split(layout.separator) for line in lines if line.strip()]
     if any(len(row) < len(layout.names) for row in rows) or len(layout.names) == 1:
         return False
     telling = [
-        (at, texts, all(is_number(text) or is_marker(text) for text in texts))
-        for at, texts in enumerate(layout.samples[: len(layout.names)])
+        (i, texts, all(is_number(text) or is_marker(text) for text in texts))
+        for i, texts in enumerate(layout.samples[: len(layout.names)])
     ]
 
     def fits(row: list[str]) -> bool:
         cells = [cell.strip(' "') for cell in row]
         found = sum(
-            is_number(cells[at]) if numeric else cells[at] in texts
-            for at, texts, numeric in telling
+            is_number(cells[i]) if numeric else cells[i] in texts for i, texts, numeric in telling
         )
         return 2 * found >= len(telling) - 1 and found > 0
 

@@ -1,33 +1,35 @@
-"""Tables and charts that several commands show."""
+"""Tables and charts that several views show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.core.monitor import Curve
-from mlcli.inspection.error_analysis import calibration
-from mlcli.metrics.predictions import Scored
-from mlcli.render.blocks import Block, Cell, Chart, Series, Table
-
-# A part of a JSON document, and the blocks that show it.
-Reading = tuple[dict[str, Any], list[Block]]
+from mlcli.core.dataset import TargetInfo
+from mlcli.core.fitting import History
+from mlcli.core.formatting import format_number, pluralize
+from mlcli.core.matrix import Array
+from mlcli.inspection.error_analysis import calibration_curve
+from mlcli.metrics.predictions import Predictions
+from mlcli.render.blocks import Block, Cell, Chart, DiagnosisBlock, Facts, Series, TableBlock
+from mlcli.tasks.table_splits import TableSummary
+from mlcli.workflows.results import Evaluation, TrainResult
 
 _CURVE_ROWS = 6
-_MOST_POINTS = 1000
-_MOST_CURVES = 8
+_MAX_POINTS = 1000
+_MAX_CURVES = 8
 
 
-def metrics_table(
+def make_metrics_table(
     rows: Mapping[str, Mapping[str, Any]], names: Sequence[str], title: str = ""
-) -> Table:
+) -> TableBlock:
     """A row per part and a column per metric."""
     lines = [[label, *(metrics.get(name) for name in names)] for label, metrics in rows.items()]
-    return Table("", [title, *names], lines)
+    return TableBlock("", [title, *names], lines)
 
 
-def curve_chart(curve: Curve) -> Chart:
+def make_curve_chart(curve: History) -> Chart:
     series = [Series("train", curve.step, curve.train)]
     if curve.dev:
         series.append(Series("dev", curve.step, curve.dev))
@@ -37,24 +39,24 @@ def curve_chart(curve: Curve) -> Chart:
         places.add(curve.step.index(curve.kept))
     rows: list[list[Cell]] = [
         [
-            f"{'kept ' * (curve.step[at] == curve.kept)}{curve.step[at]:,}",
-            *(s.y[at] for s in series),
+            label_step(curve.step[i], curve.kept),
+            *(s.y[i] for s in series),
         ]
-        for at in sorted(places)
+        for i in sorted(places)
     ]
-    table = Table("", [curve.unit, *(line.name for line in series)], rows)
+    table = TableBlock("", [curve.unit, *(line.name for line in series)], rows)
     return Chart(
         f"{curve.cost[:1].upper()}{curve.cost[1:]} by {curve.unit}", curve.unit, series, table=table
     )
 
 
-def bar_chart(title: str, measure: str, given: Mapping[str, float | None]) -> Chart:
+def make_bar_chart(title: str, measure: str, given: Mapping[str, float | None]) -> Chart:
     values = {name: value for name, value in given.items() if value is not None}
     series = Series(measure, range(len(values)), list(values.values()))
     return Chart(title, measure, [series], "bars", ticks=list(values))
 
 
-def prediction_charts(scored: Scored) -> list[Chart]:
+def make_prediction_charts(scored: Predictions) -> list[Chart]:
     """ROC, precision-recall and calibration for classes, and residuals for numbers."""
     target = scored.target
     if not target.classes:
@@ -71,7 +73,7 @@ def prediction_charts(scored: Scored) -> list[Chart]:
         ]
     names = target.classes if target.positive is None else [target.classes[target.positive]]
     roc, precision = [], []
-    for name, ranking in zip(names[:_MOST_CURVES], scored.rankings, strict=False):
+    for name, ranking in zip(names[:_MAX_CURVES], scored.rankings, strict=False):
         true, false = (counts[_thinned(len(counts))] for counts in ranking.counts(scored.weights))
         if true[-1] and false[-1]:
             roc.append(Series(name, [0, *false / false[-1]], [0, *true / true[-1]]))
@@ -81,21 +83,96 @@ def prediction_charts(scored: Scored) -> list[Chart]:
     return [
         Chart("ROC", "false positive rate", roc, y_label="true positive rate"),
         Chart("Precision and recall", "recall", precision, y_label="precision"),
-        calibration_chart(scored),
+        make_calibration_chart(scored),
     ]
 
 
-def calibration_chart(scored: Scored) -> Chart:
-    bands = calibration(scored)
-    said, happened = ([band[key] for band in bands] for key in ("said", "happened"))
-    series = [Series("ideal", said, said), Series("model", said, happened)]
-    table = Table(
-        "", ["said", "happened", "rows"], [[b["said"], b["happened"], b["rows"]] for b in bands]
+def make_calibration_chart(scored: Predictions) -> Chart:
+    bands = calibration_curve(scored)
+    mean_predicted, fraction_positive = (
+        [band[key] for band in bands] for key in ("said", "happened")
+    )
+    series = [
+        Series("ideal", mean_predicted, mean_predicted),
+        Series("model", mean_predicted, fraction_positive),
+    ]
+    table = TableBlock(
+        "",
+        ["predicted", "observed", "rows"],
+        [[b["said"], b["happened"], b["rows"]] for b in bands],
     )
     return Chart(
-        "Calibration", "probability said", series, table=table, y_label="share that happened"
+        "Calibration",
+        "mean predicted probability",
+        series,
+        table=table,
+        y_label="observed frequency",
     )
 
 
 def _thinned(count: int) -> Array:
-    return np.unique(np.linspace(0, count - 1, _MOST_POINTS).astype(np.intp))
+    return np.unique(np.linspace(0, count - 1, _MAX_POINTS).astype(np.intp))
+
+
+def label_step(step: int, kept: int | None) -> str:
+    return f"kept {step:,}" if step == kept else f"{step:,}"
+
+
+def make_interval_table(
+    scores: Mapping[str, float],
+    intervals: Mapping[str, Sequence[float]],
+    baseline: Mapping[str, float],
+    title: str,
+    note: str,
+) -> TableBlock:
+    rows: list[list[Cell]] = [
+        [name, value, format_interval(intervals.get(name, ())), baseline.get(name)]
+        for name, value in scores.items()
+    ]
+    return TableBlock("", [title, "score", "95% interval", "baseline"], rows, note)
+
+
+def format_interval(bounds: Sequence[float]) -> str:
+    return " to ".join(map(format_number, bounds))
+
+
+def format_verdict(verdict: str | None) -> str:
+    return (verdict or "").replace("_", " ")
+
+
+def format_part_sizes(rows: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {part}" for part, count in rows.items() if count)
+
+
+def format_split(rows: Mapping[str, int]) -> str:
+    return f"{format_part_sizes(rows)} (held back)" if rows["test"] else format_part_sizes(rows)
+
+
+def format_model(algorithm: str, path: str | None) -> str:
+    return f"{algorithm}, {path}" if path else algorithm
+
+
+def describe_table(
+    result: TrainResult, describe_target: Callable[[TargetInfo], str]
+) -> list[tuple[str, str]]:
+    """Make the opening lines of a report on a table: the data, each target and the split."""
+    data = result.data
+    assert isinstance(data, TableSummary)
+    sizes = f"{pluralize(data.n_rows, 'row')}, {pluralize(data.n_columns, 'feature column')}"
+    targets = [("Target", f"{target.column}: {describe_target(target)}") for target in data.targets]
+    return [("Data", f"{data.source}: {sizes}"), *targets, ("Split", format_split(result.rows))]
+
+
+def describe_scored(evaluation: Evaluation, unit: str = "row", about_model: str = "") -> Facts:
+    model = format_model(evaluation.algorithm, evaluation.model_path) + about_model
+    return Facts(
+        [("Model", model), ("Scored", f"{evaluation.on}: {pluralize(evaluation.rows, unit)}")]
+    )
+
+
+def recall_diagnosis(evaluation: Evaluation) -> list[Block]:
+    """Show the verdict of training, if there was one, with its cures."""
+    diagnosis = evaluation.diagnosis
+    cures = () if diagnosis.verdict == "good_fit" else diagnosis.next
+    recalled = replace(diagnosis, evidence=f"At training: {diagnosis.evidence}", next=cures)
+    return [DiagnosisBlock(recalled, evaluation.model_path)] if diagnosis.verdict else []

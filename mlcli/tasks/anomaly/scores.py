@@ -1,23 +1,21 @@
 """Anomaly scores: where to cut them, how well they rank, and what makes a row's score high."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from mlcli.algorithms.anomaly.base import Typical
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
-from mlcli.io.categories import Levels
-from mlcli.io.target import Target
-from mlcli.metrics.predictions import Ranking, Scored
+from mlcli.core.composition import PipelineModel
+from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.matrix import Array
+from mlcli.engines.feature_statistics import FeatureStatistics
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.ranking import Ranking
 
 LABEL_METRICS = ("roc_auc", "average_precision", "precision", "recall", "f1")
 _SPOILED_ROWS = 2000
 _SPOILED_SHARE = 0.1
-_MOST_SUSPECTS = 24
+_MAX_SUSPECTS = 24
 
 
-def threshold_for(share: float, scores: Array, weight: Array | None) -> float:
+def find_contamination_threshold(share: float, scores: Array, weight: Array | None) -> float:
     """The cut that flags `share` of the rows, or fewer where scores are tied."""
     last = np.quantile(scores, 1 - share, weights=weight, method="inverted_cdf")
     higher = scores[scores > last]
@@ -26,52 +24,51 @@ def threshold_for(share: float, scores: Array, weight: Array | None) -> float:
     return float(midway if midway > last else last + 1e-6 * (abs(last) or 1))
 
 
-def against_labels(
-    scores: Array, data: Dataset, target: Target | None, threshold: float | None = None
-) -> Scored | None:
+def pair_with_labels(
+    scores: Array, data: Dataset, target: TargetInfo | None, threshold: float | None = None
+) -> Predictions | None:
     """The labelled rows as two classes, the positive one and the rest; None if there are none."""
     rows = np.flatnonzero(~np.isnan(data.y))
     if target is None or target.positive is None or not len(rows):
         return None
-    two = replace(target, levels=Levels(("normal", "anomaly"), False), positive=1)
+    two = TargetInfo(target.column, ("normal", "anomaly"), positive=1)
     outputs = np.column_stack([-scores[rows], scores[rows]])
-    return Scored(
+    return Predictions(
         outputs, 1.0 * (data.y[rows] == target.positive), two, data.weights[rows], threshold
     )
 
 
-def synthetic_auc(model: Model, data: Dataset) -> float:
+def synthetic_auc(model: PipelineModel, typical: FeatureStatistics, data: Dataset) -> float:
     """ROC AUC for telling rows from spoiled copies, by which detectors are ranked without labels.
 
     In a copy, a tenth of the features take a value drawn evenly from their range in training.
     """
     rng = np.random.default_rng(0)
     data = data.sample(_SPOILED_ROWS, rng)
-    typical, along = Typical.within(model), rng.random(data.x.shape)
+    along = rng.random(data.x.shape)
     drawn = (1 - along) * typical.low + along * typical.high
     drawn = np.where([feature.kind == "number" for feature in data.features], drawn, drawn.round())
-    changed = rng.random(data.x.shape).argsort(axis=1) < _SPOILED_SHARE * data.width
-    scores = model.predict(np.vstack([data.x, np.where(changed, drawn, data.x)]))[:, 0]
+    changed = rng.random(data.x.shape).argsort(axis=1) < _SPOILED_SHARE * data.n_features
+    scores = model.score_samples(np.vstack([data.x, np.where(changed, drawn, data.x)]))
     ranking = Ranking.of(scores, np.arange(len(scores)) >= len(data))
     return float(ranking.areas(np.tile(data.weights, 2))[0])
 
 
-def causes(model: Model, row: Array) -> Array:
+def find_anomaly_causes(model: PipelineModel, typical: FeatureStatistics, row: Array) -> Array:
     """The features that make `row` odd, the most telling first.
 
     One is credited with what the score loses when it alone is made typical, plus what the typical
     row's score gains from it alone: the first misses causes that mask each other, and the second
     misses odd combinations.
     """
-    typical = Typical.within(model)
     with np.errstate(all="ignore"):
         distances = np.nan_to_num(np.abs(row - typical.row) / typical.spread, nan=1.0)
     distances[row == typical.row] = 0
-    suspects = np.argsort(-distances, kind="stable")[:_MOST_SUSPECTS]
+    suspects = np.argsort(-distances, kind="stable")[:_MAX_SUSPECTS]
     # The last trial swaps nothing.
     swapped = np.append(suspects, -1)[:, None] == np.arange(len(row))
     trials = np.vstack([np.where(swapped, typical.row, row), np.where(swapped, row, typical.row)])
-    mended, spoiled = model.predict(trials)[:, 0].reshape(2, -1)
+    mended, spoiled = model.score_samples(trials).reshape(2, -1)
     blame = (spoiled - mended)[:-1] - (spoiled - mended)[-1]
     order = np.argsort(-blame, kind="stable")
     return np.asarray(suspects[order[blame[order] > max(0, blame.max() / 4)]])

@@ -1,19 +1,20 @@
 """What a clustering is worth, and what its clusters hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mlcli.algorithms.cluster.base import Clusters
-from mlcli.algorithms.cluster.gaussian_mixture import GaussianClusters
+from mlcli.algorithms.cluster.base import ClusterModel
+from mlcli.algorithms.cluster.gaussian_mixture import GaussianMixtureModel
 from mlcli.algorithms.cluster.kmeans import KMeans
-from mlcli.algorithms.cluster.lloyd import squared_gaps
-from mlcli.core.composition import Pipeline, chained
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.learner import Model
-from mlcli.core.monitor import FitContext
-from mlcli.metrics.clustering import Silhouette
+from mlcli.algorithms.cluster.lloyd import compute_squared_errors
+from mlcli.core.composition import PipelineModel
+from mlcli.core.dataset import Dataset
+from mlcli.core.fitting import FitContext
+from mlcli.core.matrix import Array
+from mlcli.core.monitor import Monitor
+from mlcli.metrics.clustering import Silhouette, adjusted_rand
 
 _SILHOUETTE_ROWS = 2000
 _CHANCE_ROWS = 500
@@ -21,24 +22,23 @@ _TOP_WORDS = 8
 
 
 @dataclass(frozen=True)
-class Grouping:
+class ClusterAssignment:
     """Rows as the file has them, the same rows as the model measures them, and their clusters."""
 
     rows: Dataset
     points: Dataset
-    model: Clusters
+    model: ClusterModel
     clusters: Array
 
     @staticmethod
-    def of(model: Model, rows: Dataset) -> "Grouping":
-        *steps, last = chained(model).steps
-        assert isinstance(last, Clusters)
-        points = Dataset(Pipeline(tuple(steps)).predict(rows.x), (), rows.y, weight=rows.weight)
-        return Grouping(rows, points, last, last.assign(points.x))
+    def of(model: PipelineModel, rows: Dataset) -> "ClusterAssignment":
+        final, points = model.final, replace(rows, x=model.preprocess(rows.x), features=())
+        assert isinstance(final, ClusterModel)
+        return ClusterAssignment(rows, points, final, final.assign(points.x))
 
     @property
     def k(self) -> int:
-        return len(self.model.centres)
+        return len(self.model.centers)
 
     @cached_property
     def sizes(self) -> Array:
@@ -47,24 +47,26 @@ class Grouping:
     def metrics(self) -> dict[str, float]:
         x, weights = self.points.x, self.points.weights
         found = {
-            "inertia": float(squared_gaps(x, self.model.centres, self.clusters) @ weights / len(x)),
+            "inertia": float(
+                compute_squared_errors(x, self.model.centers, self.clusters) @ weights / len(x)
+            ),
             "silhouette": Silhouette(x, weights, _SILHOUETTE_ROWS).of(self.clusters),
         }
-        if isinstance(self.model, GaussianClusters):
+        if isinstance(self.model, GaussianMixtureModel):
             found["log_likelihood"] = -self.model.cost(self.points)
-        if self.rows.classes:
+        if self.rows.n_classes:
             found["adjusted_rand"] = adjusted_rand(self.label_counts())
         return found
 
-    def baseline(self, train: "Grouping") -> dict[str, float]:
+    def baseline(self, train: "ClusterAssignment") -> dict[str, float]:
         """The metrics of one cluster, centred on the train rows."""
         gaps = self.points.x - train.points.weights @ train.points.x / len(train.points)
         inertia = np.average(np.einsum("ij,ij->i", gaps, gaps), weights=self.points.weight)
-        return {"inertia": float(inertia)} | ({"adjusted_rand": 0.0} if self.rows.classes else {})
+        return {"inertia": float(inertia)} | ({"adjusted_rand": 0.0} if self.rows.n_classes else {})
 
     def label_counts(self) -> Array:
         """Rows by cluster and label. The last label stands for all that training did not have."""
-        return self._tally(self.rows.y, self.rows.classes + 1, np.ones(len(self.rows)))
+        return self._tally(self.rows.y, self.rows.n_classes + 1, np.ones(len(self.rows)))
 
     def level_shares(self, feature: int) -> Array:
         """Each cluster's share of each level of a category, among the rows that have one."""
@@ -95,17 +97,15 @@ class Grouping:
 
     def top_words(self) -> list[list[str]]:
         """By p·log(p/q), where p of a cluster's rows hold the word and q of all rows do."""
-        words = self.rows.columns_of("word")
+        words = self.rows.find_columns("word")
         row, word = np.nonzero(self.rows.x[:, words])
         cells = self.clusters[row] * len(words) + word
         holders = np.bincount(cells, minlength=self.k * len(words)).reshape(self.k, -1)
         inside = holders / np.maximum(self.sizes, 1)[:, None]
         worth = inside * np.log((inside + 1e-12) / (holders.sum(axis=0) / len(self.rows) + 1e-12))
-        names = [self.rows.features[at].name.rpartition(": ")[2] for at in words]
+        names = [self.rows.features[i].name.rpartition(": ")[2] for i in words]
         best = np.argsort(-worth, axis=1, kind="stable")[:, :_TOP_WORDS]
-        return [
-            [names[at] for at in top if own[at] > 0] for top, own in zip(best, worth, strict=True)
-        ]
+        return [[names[i] for i in top if own[i] > 0] for top, own in zip(best, worth, strict=True)]
 
     def chance_silhouette(self) -> float:
         """What k-means scores on a cloud of rows that has the same spread, and no clusters."""
@@ -114,27 +114,14 @@ class Grouping:
         spreads = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)
         # An even cloud scores more than a bell-shaped one, and so is the harder test.
         cloud = Dataset(rng.random((len(x), len(spreads))) * spreads, (), np.empty(len(x)))
-        learner = KMeans().hurried()
-        model = learner.best_start(cloud, min(self.k, len(x)), FitContext(rng))[1]
+        learner = KMeans().with_fast_params()
+        model = learner.best_start(cloud, min(self.k, len(x)), Monitor(FitContext(rng)))[1]
         return learner.judge(cloud)(model)
 
     def _tally(self, codes: Array, count: int, weights: Array) -> Array:
         known = np.flatnonzero(~np.isnan(codes))
         cells = self.clusters[known] * count + codes[known].astype(np.intp)
         return np.bincount(cells, weights[known], self.k * count).reshape(self.k, count)
-
-
-def adjusted_rand(counts: Array) -> float:
-    """How often two groupings agree on a pair of rows: 1 for always, and 0 for as by chance."""
-    both, first, second, every = (
-        float(np.sum(n * (n - 1) / 2))
-        for n in (counts, counts.sum(axis=1), counts.sum(axis=0), counts.sum())
-    )
-    if not every:
-        return np.nan
-    expected = first * second / every
-    most = (first + second) / 2
-    return (both - expected) / (most - expected) if most > expected else 1.0
 
 
 def _ratio(above: Array, below: Array) -> Array:

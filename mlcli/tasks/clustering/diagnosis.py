@@ -1,18 +1,18 @@
 """Whether a clustering found anything, and what to try next."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from mlcli.algorithms.cluster.gaussian_mixture import GaussianClusters
-from mlcli.core.errors import counted
-from mlcli.render.blocks import Advice, figure
-from mlcli.tasks.clustering.assignment import Grouping
+from mlcli.algorithms.cluster.gaussian_mixture import GaussianMixtureModel
+from mlcli.core.findings import Diagnosis, suggest_training
+from mlcli.core.formatting import format_number, pluralize
+from mlcli.io.content import STANDARD_INPUT
+from mlcli.tasks.clustering.assignment import ClusterAssignment
 from mlcli.tasks.run import Run
-from mlcli.tasks.table_splits import Experiment
-from mlcli.workflows.suggestions import command, train_command
+from mlcli.tasks.table_splits import TableSplits
+from mlcli.tasks.unsupervised import suggest_prediction
 
 # How far a silhouette has come from that of rows without clusters to 1: to count, and to be clear.
 _SOME_LEAD, _CLEAR_LEAD = 0.04, 0.14
@@ -22,44 +22,44 @@ _OVERFIT = 0.65
 _STRAY = 0.04
 
 
-def advise(
-    prepared: Experiment, run: Run, parts: Mapping[str, Grouping], model_path: str
-) -> Advice:
-    config, train = prepared.config, parts["train"]
+def diagnose_clustering(
+    splits: TableSplits, run: Run, parts: Mapping[str, ClusterAssignment]
+) -> Diagnosis:
+    spec, train = splits.spec, parts["train"]
     verdict, evidence = _verdict(run, train, parts.get("dev"))
-
-    def retrain(changes: Mapping[str, Any]) -> str:
-        return train_command(config, run.algorithm, changes)
-
-    steps = [*map(retrain, run.learner.remedies(verdict or "", prepared.train[0]))]
-    if run.context.timed_out:
-        steps = [train_command(replace(config, time_limit=None), run.algorithm, {})]
+    retrain = partial(suggest_training, run.algorithm)
+    steps = [*map(retrain, run.resolved_learner.suggest_params(verdict or "", splits.train))]
+    if run.fit.timed_out:
+        steps = [retrain(time_limit=None)]
     smallest = int(train.sizes.min())
-    if smallest < _STRAY * train.sizes.mean() and not steps and not config.remove_outliers:
-        evidence += f" The smallest cluster has only {counted(smallest, 'row')}."
-        cleaned = replace(config, remove_outliers=0.01)
-        steps.append(train_command(cleaned, run.algorithm, {}))
-    if trials := train.model.trials:
-        steps += [retrain({"k": k}) for k in trials.ranking[1:2]]
+    if smallest < _STRAY * train.sizes.mean() and not steps and not spec.remove_outliers:
+        evidence += f" The smallest cluster has only {pluralize(smallest, 'row')}."
+        steps.append(retrain(remove_outliers=0.01))
+    if search := train.model.trials:
+        steps += [retrain({"k": k}) for k in search.ranking[1:2]]
     elif verdict != "good_fit":
         steps.append(retrain({"k": None}))
-    if verdict in ("good_fit", None) and config.data != "-":
-        steps.insert(0, command("predict", model_path, config.data or ""))
-    return Advice(verdict, evidence, steps[:3])
+    if verdict in ("good_fit", None) and spec.data != STANDARD_INPUT:
+        steps.insert(0, suggest_prediction(spec, None))
+    return Diagnosis(verdict, evidence, tuple(steps))
 
 
-def _verdict(run: Run, train: Grouping, dev: Grouping | None) -> tuple[str | None, str]:
-    curve = run.context.curve
-    if run.context.timed_out:
+def _verdict(
+    run: Run, train: ClusterAssignment, dev: ClusterAssignment | None
+) -> tuple[str | None, str]:
+    curve = run.fit.history
+    if run.fit.timed_out:
         return "not_converged", "The time limit ended the fit, and the clusters may be rough."
     if not curve.converged:
-        done = counted(curve.step[-1], "iteration")
+        done = pluralize(curve.step[-1], "iteration")
         return "not_converged", f"The {curve.cost} was still falling after {done}."
     silhouette = run.metrics["train"]["silhouette"]
     if np.isnan(silhouette):
         return None, "With the rows in one cluster, there is no silhouette to judge by."
     if dev is not None and _overfits(train, dev):
-        costs = f"{figure(curve.train[-1])} on train and {figure(curve.dev[-1])} on dev"
+        costs = (
+            f"{format_number(curve.train[-1])} on train and {format_number(curve.dev[-1])} on dev"
+        )
         return "overfitting", f"The clusters fit new rows worse: the {curve.cost} is {costs}."
     chance = train.chance_silhouette()
     against = f"silhouette {silhouette:.2f}, against {chance:.2f} for rows without clusters."
@@ -67,12 +67,14 @@ def _verdict(run: Run, train: Grouping, dev: Grouping | None) -> tuple[str | Non
         return "good_fit", f"The {train.k} clusters stand apart: {against}"
     if silhouette > chance + _SOME_LEAD * (1 - chance):
         return None, f"The {train.k} clusters overlap: {against}"
-    if isinstance(train.model, GaussianClusters) and train.model.beats_one_gaussian(train.points):
+    if isinstance(train.model, GaussianMixtureModel) and train.model.beats_one_gaussian(
+        train.points
+    ):
         return None, f"{train.k} Gaussians fit better than one, by BIC, but overlap: {against}"
     return "no_signal", f"The clusters are slices of one cloud, not natural groups: {against}"
 
 
-def _overfits(train: Grouping, dev: Grouping) -> bool:
+def _overfits(train: ClusterAssignment, dev: ClusterAssignment) -> bool:
     """By a test of ranks, so that one odd row in dev is not taken for overfitting."""
     usual = np.sort(train.model.costs(train.points.x))
     new = dev.model.costs(dev.points.x)

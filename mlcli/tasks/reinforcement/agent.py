@@ -9,29 +9,34 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
+from mlcli.core.model import Model
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.tasks.reinforcement.envs import State, World
+from mlcli.tasks.reinforcement.envs.base import Environment, State
 from mlcli.tasks.reinforcement.episodes import (
-    Budget,
+    EpisodeBudget,
     Returns,
-    Step,
-    by_state,
-    episode,
-    episodes,
+    Transition,
+    cache_by_state,
+    play_episode,
+    play_episodes,
     total_reward,
 )
-from mlcli.tasks.reinforcement.transitions import Replay, Transitions
+from mlcli.tasks.reinforcement.transitions import OffPolicyEvaluator, Transitions
 
-_GLANCE = Budget(5, 300, 2000)
-_PROOF = Budget(30, 1000, 25_000)
+_GLANCE = EpisodeBudget(5, 300, 2000)
+_PROOF = EpisodeBudget(30, 1000, 25_000)
 
 
-class ActionValues(Model):
+class ActionValues(Model, ABC):
     """Its outputs are what each action is worth."""
+
+    @abstractmethod
+    def action_values(self, x: Array) -> Array: ...
 
     def knows(self, x: Array) -> Array:
         """For each state, whether training had any bearing on it."""
@@ -43,21 +48,21 @@ class Agent(Model):
     """Action values, which are −∞ for an action that is illegal or was never logged."""
 
     values: ActionValues
-    world: World | None
+    environment: Environment | None
 
-    def predict(self, x: Array) -> Array:
-        values = self.values.predict(x)
-        return values if self.world is None else values + self.world.barred(x)
+    def action_values(self, x: Array) -> Array:
+        values = self.values.action_values(x)
+        return values if self.environment is None else values + self.environment.action_mask(x)
 
 
-class Student(ABC):
+class OnlineTrainer(ABC):
     """Action values while they are being learned."""
 
     @abstractmethod
     def values(self, state: State) -> list[float]: ...
 
     @abstractmethod
-    def learn(self, steps: list[Step], progress: float) -> None:
+    def learn(self, steps: list[Transition], progress: float) -> None:
         """Learn from an episode, which came at this share of the whole training."""
 
     @abstractmethod
@@ -67,8 +72,8 @@ class Student(ABC):
 @dataclass(frozen=True)
 class ValueLearner(Learner[Agent]):
     tasks: ClassVar = ("reinforcement",)
-    most_scored: ClassVar = 50_000
-    # How long training lasts when `episodes` is automatic, in a world and on a log.
+    max_eval_rows: ClassVar = 50_000
+    # How long training lasts when `play_episodes` is automatic, in a world and on a log.
     usual_steps: ClassVar[int]
     usual_passes: ClassVar[int]
     # The share of training over which exploration falls, and how often the policy is validated.
@@ -89,82 +94,92 @@ class ValueLearner(Learner[Agent]):
         tune=(0.02, 0.1, 0.3),
     )
 
-    @abstractmethod
-    def student(self, sample: Transitions, world: World, context: FitContext) -> Student: ...
+    @property
+    def scaling(self) -> None:
+        return None
 
     @abstractmethod
-    def passes(self, log: Transitions, count: int, context: FitContext) -> Iterator[ActionValues]:
+    def make_trainer(
+        self, sample: Transitions, environment: Environment, monitor: Monitor
+    ) -> OnlineTrainer: ...
+
+    @abstractmethod
+    def passes(self, log: Transitions, count: int, monitor: Monitor) -> Iterator[ActionValues]:
         """The action values after each of `count` passes over a log, or fewer if they settle."""
 
-    def fit(self, data: Dataset, context: FitContext) -> Agent:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Agent:
         if not isinstance(data, Transitions):
             raise UserError("A reinforcement algorithm learns from rewards, not from a target.")
-        if data.world is None:
-            return self._study(data, context)
-        return self._practise(self.student(data, data.world, context), data.world, context)
+        if data.environment is None:
+            return self._fit_offline(data, valid, monitor)
+        return self._fit_online(
+            self.make_trainer(data, data.environment, monitor), data.environment, monitor
+        )
 
-    def _practise(self, student: Student, world: World, context: FitContext) -> Agent:
-        rng = Random(int(context.rng.integers(1 << 63)))
+    def _fit_online(
+        self, make_trainer: OnlineTrainer, environment: Environment, monitor: Monitor
+    ) -> Agent:
+        rng = Random(int(monitor.rng.integers(1 << 63)))
         total = self.episodes or self.usual_steps
-        context.begin("mean return (train explores, dev does not)", "episode", total)
-        keeper, recent = _Keeper(world, rng, context), []
+        monitor.begin("mean return (train explores, dev does not)", "episode", total)
+        keeper, recent = _BestPolicyCheckpoint(environment, rng, monitor), []
         count = spent = done = 0
         goes_on = True
         while goes_on:
             exploration = max(self.exploration, 1 - done / total / self.exploring)
-            steps = episode(world, student.values, exploration, rng)
-            student.learn(steps, done / total)
+            steps = play_episode(environment, make_trainer.values, exploration, rng)
+            make_trainer.learn(steps, done / total)
             recent.append(total_reward(steps))
             count, spent = count + 1, spent + len(steps)
             before, done = done, count if self.episodes else spent
-            goes_on = context.advance(done, total) and done < total
+            goes_on = monitor.advance(done, total) and done < total
             if not goes_on or done * self.validations // total > before * self.validations // total:
-                agent = Agent(student.snapshot(), world)
-                context.curve.converged = keeper.validate(agent, count, float(np.mean(recent)))
-                goes_on, recent = goes_on and not context.curve.converged, []
-        context.details |= {"episodes": count, "steps": spent}
+                agent = Agent(make_trainer.snapshot(), environment)
+                monitor.history.converged = keeper.validate(agent, count, float(np.mean(recent)))
+                goes_on, recent = goes_on and not monitor.history.converged, []
+        monitor.details |= {"episodes": count, "steps": spent}
         return keeper.agent
 
-    def _study(self, log: Transitions, context: FitContext) -> Agent:
+    def _fit_offline(self, log: Transitions, valid: Dataset | None, monitor: Monitor) -> Agent:
         """Dev rows are only watched, as choosing by so rough an estimate would flatter it."""
         total = self.episodes or self.usual_passes
-        context.begin("estimated return", "pass", total)
-        curve, watched = context.curve, [(context.curve.train, log)]
-        if isinstance(context.dev, Transitions):
-            watched.append((curve.dev, context.dev))
-        watched = [(line, rows.sample(self.most_scored, context.rng)) for line, rows in watched]
+        monitor.begin("estimated return", "pass", total)
+        curve, watched = monitor.history, [(monitor.history.train, log)]
+        if isinstance(valid, Transitions):
+            watched.append((curve.dev, valid))
+        watched = [(line, rows.sample(self.max_eval_rows, monitor.rng)) for line, rows in watched]
 
         def record(count: int, values: ActionValues) -> None:
             curve.step.append(count)
             for line, rows in watched:
-                line.append(Replay.greedy(rows, values.predict(rows.x)).mean)
+                line.append(OffPolicyEvaluator.greedy(rows, values.action_values(rows.x)).mean)
 
-        for count, values in enumerate(self.passes(log, total, context), 1):
+        for count, values in enumerate(self.passes(log, total, monitor), 1):
             if count.bit_count() == 1:
                 record(count, values)
-            if not context.advance(count, total):
+            if not monitor.advance(count, total):
                 break
         if count not in curve.step:
             record(count, values)
-        curve.converged = count < total and not context.timed_out
-        context.details["passes"] = count
+        curve.converged = count < total and not monitor.timed_out
+        monitor.details["passes"] = count
         return Agent(values, None)
 
 
-class _Keeper:
+class _BestPolicyCheckpoint:
     """Plays validation episodes, and holds the latest policy that is not worse than the best."""
 
     agent: Agent
 
-    def __init__(self, world: World, rng: Random, context: FitContext) -> None:
-        self._world, self._rng, self._curve = world, rng, context.curve
+    def __init__(self, environment: Environment, rng: Random, monitor: Monitor) -> None:
+        self._world, self._rng, self._curve = environment, rng, monitor.history
         self._best = -math.inf
 
     def validate(self, agent: Agent, count: int, in_training: float) -> bool:
         """Add a point to the curve, and say whether the world is solved."""
-        goal, values = self._world.goal, by_state(agent.predict)
+        goal, values = self._world.goal, cache_by_state(agent.action_values)
         for budget in (_GLANCE, _PROOF):
-            returns = Returns.of(episodes(self._world, values, 0, self._rng, budget))
+            returns = Returns.of(play_episodes(self._world, values, 0, self._rng, budget))
             solved = goal is not None and returns.mean - 2 * returns.error >= goal
             if not solved:
                 break

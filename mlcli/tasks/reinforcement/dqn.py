@@ -5,16 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.algorithms.neural.network import Network, Trainer
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import Diverged
-from mlcli.core.learner import Model
+from mlcli.algorithms.neural.network import Network, NetworkTrainer
+from mlcli.core.dataset import Dataset
+from mlcli.core.fitting import Diverged
 from mlcli.core.limits import require_memory
-from mlcli.core.monitor import FitContext
+from mlcli.core.matrix import Array
+from mlcli.core.model import Transformer
+from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.tasks.reinforcement.agent import ActionValues, Student, ValueLearner
-from mlcli.tasks.reinforcement.envs import State, World
-from mlcli.tasks.reinforcement.episodes import Step
+from mlcli.tasks.reinforcement.agent import ActionValues, OnlineTrainer, ValueLearner
+from mlcli.tasks.reinforcement.envs.base import Environment, State
+from mlcli.tasks.reinforcement.episodes import Transition
 from mlcli.tasks.reinforcement.transitions import Transitions
 
 _STEPS_PER_UPDATE = 2
@@ -26,45 +27,45 @@ _FARTHEST = 1e3
 
 
 @dataclass(frozen=True)
-class StateInputs(Model):
+class StateEncoder(Transformer):
     """Standardised numbers, and then a flag for each level of each category."""
 
     numbers: Array
-    centre: Array
-    spread: Array
+    center: Array
+    scale: Array
     flagged: Array
     flag_values: Array
 
     @staticmethod
-    def of(data: Transitions) -> "StateInputs":
+    def of(data: Transitions) -> "StateEncoder":
         """Unlike a design matrix, it has flags for the levels that `data` never reached."""
-        numbers = data.columns_of("number")
-        centre, spread = data.x[:, numbers].mean(axis=0), data.x[:, numbers].std(axis=0)
+        numbers = data.find_columns("number")
+        center, scale = data.x[:, numbers].mean(axis=0), data.x[:, numbers].std(axis=0)
         counts = [len(feature.levels) for feature in data.features]
-        flagged = np.repeat(np.arange(data.width), counts)
+        flagged = np.repeat(np.arange(data.n_features), counts)
         levels = np.concatenate([np.arange(count) for count in counts])
-        return StateInputs(numbers, centre, np.where(spread > 0, spread, 1), flagged, levels)
+        return StateEncoder(numbers, center, np.where(scale > 0, scale, 1), flagged, levels)
 
     @property
     def width(self) -> int:
         return len(self.numbers) + len(self.flagged)
 
-    def predict(self, x: Array) -> Array:
-        scaled = (x.take(self.numbers, axis=1) - self.centre) / self.spread
+    def transform(self, x: Array) -> Array:
+        scaled = (x.take(self.numbers, axis=1) - self.center) / self.scale
         flags = x.take(self.flagged, axis=1) == self.flag_values
         return np.concatenate([scaled.clip(-_FARTHEST, _FARTHEST), flags], axis=1, dtype=np.float32)
 
 
 @dataclass(frozen=True)
-class ValueNetwork(ActionValues):
-    inputs: StateInputs
+class QNetwork(ActionValues):
+    inputs: StateEncoder
     network: Network
     # The reward that the network counts as 1.
     unit: float
 
-    def predict(self, x: Array) -> Array:
+    def action_values(self, x: Array) -> Array:
         step = 1 + (1 << 20) // self.inputs.width
-        blocks = (self.inputs.predict(x[at : at + step]) for at in range(0, len(x), step))
+        blocks = (self.inputs.transform(x[i : i + step]) for i in range(0, len(x), step))
         return self.unit * np.concatenate([*map(self.network.forward, blocks)], dtype=float)
 
 
@@ -89,42 +90,44 @@ class DeepQNetwork(ValueLearner):
     )
     batch_size: int = setting(64, "Replayed steps in each update.", low=1, high=65_536)
 
-    def student(self, sample: Transitions, world: World, context: FitContext) -> Student:
-        return _Apprentice(self, sample, world, context)
+    def make_trainer(
+        self, sample: Transitions, environment: Environment, monitor: Monitor
+    ) -> OnlineTrainer:
+        return _DQNTrainer(self, sample, environment, monitor)
 
-    def passes(self, log: Transitions, count: int, context: FitContext) -> Iterator[ActionValues]:
+    def passes(self, log: Transitions, count: int, monitor: Monitor) -> Iterator[ActionValues]:
         """A pass is the updates towards one target network, on rows drawn at random."""
-        fitter = _Fitter(self, log, context)
+        fitter = _DoubleDQNUpdater(self, log, monitor)
         for done in range(count):
             fitter.update(log, len(log), _UPDATES_PER_TARGET, done / count)
             yield fitter.snapshot()
 
-    def seconds(self, data: Dataset) -> float:
+    def estimate_fit_time(self, data: Dataset) -> float:
         return 20.0
 
-    def remedies(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
+    def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         if verdict == "overfitting":
             return [{"hidden": tuple(max(units // 4, 4) for units in self.hidden)}]
         return [{"hidden": tuple(2 * units for units in self.hidden) or (64,)}]
 
 
-class _Fitter:
+class _DoubleDQNUpdater:
     """Double DQN: Q(s, a) moves towards r + γ·Q_old(s′, argmax Q(s′, ·))."""
 
-    def __init__(self, settings: DeepQNetwork, data: Transitions, context: FitContext) -> None:
-        self._settings, self._rng, self._inputs = settings, context.rng, StateInputs.of(data)
-        self._deadline = context.deadline
+    def __init__(self, settings: DeepQNetwork, data: Transitions, monitor: Monitor) -> None:
+        self._settings, self._rng, self._inputs = settings, monitor.rng, StateEncoder.of(data)
+        self._deadline = monitor.deadline
         earned = np.abs(data.rewards[data.rewards != 0])
         self._unit = float(earned.mean()) if len(earned) else 1.0
-        sizes = [self._inputs.width, *settings.hidden, data.classes]
+        sizes = [self._inputs.width, *settings.hidden, data.n_classes]
         require_memory(16 * settings.batch_size * sum(sizes), "A batch", "Use a smaller one.")
-        self._trainer = Trainer(sizes, context.rng, settings.learning_rate)
+        self._trainer = NetworkTrainer(sizes, monitor.rng, settings.learning_rate)
         self._old = self._trainer.snapshot()
-        context.safe_settings = {"learning_rate": min(settings.learning_rate / 10, 1e-3)}
-        context.safe_settings |= {"discount": 0.99} if settings.discount > 0.99 else {}
+        monitor.safe_params = {"learning_rate": min(settings.learning_rate / 10, 1e-3)}
+        monitor.safe_params |= {"discount": 0.99} if settings.discount > 0.99 else {}
 
     def outputs(self, x: Array) -> Array:
-        return self._trainer.network.forward(self._inputs.predict(x))
+        return self._trainer.network.forward(self._inputs.transform(x))
 
     def update(self, memory: Transitions, filled: int, count: int, progress: float) -> None:
         """`count` gradient steps, on batches from the first `filled` rows of `memory`."""
@@ -133,15 +136,15 @@ class _Fitter:
         batch = np.arange(settings.batch_size)
         for _ in range(count):
             rows = self._rng.integers(filled, size=len(batch))
-            following = memory.following[rows]
-            inputs = self._inputs.predict(following)
+            next_state = memory.next_state[rows]
+            inputs = self._inputs.transform(next_state)
             choices = trainer.network.forward(inputs)
-            if memory.world is not None:
-                choices += memory.world.barred(following)
+            if memory.environment is not None:
+                choices += memory.environment.action_mask(next_state)
             ahead = self._old.forward(inputs)[batch, choices.argmax(axis=1)]
             ahead[memory.terminal[rows]] = 0
             target = memory.rewards[rows] / self._unit + settings.discount * ahead
-            values = trainer.forward(self._inputs.predict(memory.x[rows]))
+            values = trainer.forward(self._inputs.transform(memory.x[rows]))
             taken = batch, memory.y[rows].astype(np.intp)
             gradient = np.zeros_like(values)
             gradient[taken] = (values[taken] - target).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
@@ -154,28 +157,32 @@ class _Fitter:
                 break
 
     def snapshot(self) -> ActionValues:
-        return ValueNetwork(self._inputs, self._trainer.snapshot(), self._unit)
+        return QNetwork(self._inputs, self._trainer.snapshot(), self._unit)
 
 
-class _Apprentice(Student):
+class _DQNTrainer(OnlineTrainer):
     """Remembers its latest steps, starting with those of random play, and replays them."""
 
     def __init__(
-        self, settings: DeepQNetwork, sample: Transitions, world: World, context: FitContext
+        self,
+        settings: DeepQNetwork,
+        sample: Transitions,
+        environment: Environment,
+        monitor: Monitor,
     ) -> None:
-        self._fitter, self._world = _Fitter(settings, sample, context), world
+        self._fitter, self._world = _DoubleDQNUpdater(settings, sample, monitor), environment
         self._memory, self._seen = sample.take(np.arange(_MEMORY) % len(sample)), len(sample)
 
     def values(self, state: State) -> list[float]:
         x = np.array([state])
-        values: list[float] = (self._fitter.outputs(x) + self._world.barred(x))[0].tolist()
+        values: list[float] = (self._fitter.outputs(x) + self._world.action_mask(x))[0].tolist()
         return values
 
-    def learn(self, steps: list[Step], progress: float) -> None:
+    def learn(self, steps: list[Transition], progress: float) -> None:
         memory, before = self._memory, self._seen
         self._seen += len(steps)
         places = np.arange(before, self._seen) % _MEMORY
-        columns = (memory.x, memory.y, memory.rewards, memory.following, memory.terminal)
+        columns = (memory.x, memory.y, memory.rewards, memory.next_state, memory.terminal)
         for column, values in zip(columns, zip(*steps, strict=True), strict=True):
             column[places] = values
         due = self._seen // _STEPS_PER_UPDATE - before // _STEPS_PER_UPDATE

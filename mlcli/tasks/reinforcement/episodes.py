@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.tasks.reinforcement.envs import State, World
+from mlcli.core.matrix import Array
+from mlcli.tasks.reinforcement.envs.base import Environment, State
 
 # The value of each action in a state, which is −∞ for an illegal one.
 Values: TypeAlias = Callable[[State], list[float]]
@@ -18,40 +18,42 @@ Values: TypeAlias = Callable[[State], list[float]]
 _REMEMBERED_STATES = 1 << 16
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     state: State
     action: int
     reward: float
-    following: State
+    next_state: State
     # False where the episode was merely cut off: that state still has a future.
     terminal: bool
 
 
-def episode(world: World, values: Values, exploration: float, rng: Random) -> list[Step]:
+def play_episode(
+    environment: Environment, values: Values, exploration: float, rng: Random
+) -> list[Transition]:
     """Takes the best action or, with the chance `exploration`, any legal one."""
-    state, move = world.begin(rng)
+    state, move = environment.begin(rng)
     steps = []
-    for _ in range(world.most_steps):
+    for _ in range(environment.max_steps):
         worth = values(state)
         if rng.random() < exploration:
-            action = rng.choice([at for at, value in enumerate(worth) if value != -math.inf])
+            action = rng.choice([i for i, value in enumerate(worth) if value != -math.inf])
         else:
             action = worth.index(max(worth))
-        following, reward, terminal, truncated = move(state, action)
-        steps.append(Step(state, action, reward, following, terminal))
+        next_state, reward, terminal, truncated = move(state, action)
+        steps.append(Transition(state, action, reward, next_state, terminal))
         if terminal or truncated:
             break
-        state = following
+        state = next_state
     return steps
 
 
-def by_state(predict: Callable[[Array], Array]) -> Values:
+def cache_by_state(predict: Callable[[Array], Array]) -> Values:
     """A fixed function of many states, as one of a single state."""
     return lru_cache(_REMEMBERED_STATES)(lambda state: predict(np.array([state]))[0].tolist())
 
 
 @dataclass(frozen=True)
-class Budget:
+class EpisodeBudget:
     """Play `most` episodes; but if they are long, stop after `fewest` once `steps` are spent."""
 
     fewest: int
@@ -59,17 +61,17 @@ class Budget:
     steps: int
 
 
-def episodes(
-    world: World, values: Values, exploration: float, rng: Random, budget: Budget
-) -> Iterator[list[Step]]:
+def play_episodes(
+    environment: Environment, values: Values, exploration: float, rng: Random, budget: EpisodeBudget
+) -> Iterator[list[Transition]]:
     count = spent = 0
     while count < budget.fewest or (count < budget.most and spent < budget.steps):
-        steps = episode(world, values, exploration, rng)
+        steps = play_episode(environment, values, exploration, rng)
         count, spent = count + 1, spent + len(steps)
         yield steps
 
 
-def total_reward(steps: list[Step]) -> float:
+def total_reward(steps: list[Transition]) -> float:
     return sum(step.reward for step in steps)
 
 
@@ -81,7 +83,7 @@ class Returns:
     ended: Array
 
     @staticmethod
-    def of(played: Iterator[list[Step]]) -> "Returns":
+    def of(played: Iterator[list[Transition]]) -> "Returns":
         totals, ended = np.array([(total_reward(steps), steps[-1].terminal) for steps in played]).T
         return Returns(totals, ended)
 

@@ -7,50 +7,51 @@ from typing import Self
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
+from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.matrix import Array
 from mlcli.engines.distances import nearest_points
-from mlcli.preprocessing.numeric import fit_design
-from mlcli.tasks.reinforcement.envs import World
-from mlcli.tasks.reinforcement.episodes import Step
+from mlcli.preprocessing.numeric import fit_numeric_preprocessor
+from mlcli.tasks.reinforcement.envs.base import Environment
+from mlcli.tasks.reinforcement.episodes import Transition
 
 # A log has no episodes, so its return is the sum of the rewards of this many steps.
 HORIZON = 100
 
 _ROWS_PER_ACTION = 8
-_MOST_REGIONS = 256
+_MAX_REGIONS = 256
 _RESAMPLES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Transitions(Dataset):
-    """`x` holds the states, and `y` which of the `classes` actions was taken in each.
+    """`x` holds the states, and `y` which of the target's actions was taken in each.
 
-    With a `world` to practise in, they are a sample of random play in it.
+    With a `environment` to practise in, they are a sample of random play in it.
     """
 
     rewards: Array
-    following: Array
+    next_state: Array
     terminal: Array
-    world: World | None = None
+    environment: Environment | None = None
 
     @staticmethod
-    def of(steps: Sequence[Step], world: World) -> "Transitions":
-        x, y, rewards, following, terminal = (
+    def of(steps: Sequence[Transition], environment: Environment) -> "Transitions":
+        x, y, rewards, next_state, terminal = (
             np.array(column, float) for column in zip(*steps, strict=True)
         )
         return Transitions(
-            *(x, world.features, y, len(world.actions)),
+            *(x, environment.features, y, (TargetInfo("action", environment.actions),)),
             rewards=rewards,
-            following=following,
+            next_state=next_state,
             terminal=terminal > 0,
-            world=world,
+            environment=environment,
         )
 
     def take(self, rows: Array) -> Self:
         return replace(
             super().take(rows),
             rewards=self.rewards[rows],
-            following=self.following[rows],
+            next_state=self.next_state[rows],
             terminal=self.terminal[rows],
         )
 
@@ -64,38 +65,38 @@ class Transitions(Dataset):
     @cached_property
     def regions(self) -> Array:
         """A number for each state and for each next state, shared by those that are alike."""
-        both = np.vstack([self.x, self.following])
+        both = np.vstack([self.x, self.next_state])
         if self.is_category.all():
             found = np.zeros(len(both), np.intp)
             for feature, codes in zip(self.features, np.nan_to_num(both.T + 1), strict=True):
                 found = np.unique(found * (len(feature.levels) + 1) + codes, return_inverse=True)[1]
         else:
-            points = fit_design(self, "standard").predict(both)
-            count = np.clip(len(self) // (_ROWS_PER_ACTION * self.classes), 1, _MOST_REGIONS)
-            centres = points[np.linspace(0, len(self) - 1, count, dtype=np.intp)]
-            found = nearest_points(points, centres, 1)[0]
+            points = fit_numeric_preprocessor(self, "standard").transform(both)
+            count = np.clip(len(self) // (_ROWS_PER_ACTION * self.n_classes), 1, _MAX_REGIONS)
+            centers = points[np.linspace(0, len(self) - 1, count, dtype=np.intp)]
+            found = nearest_points(points, centers, 1)[0]
         return found.reshape(2, -1)
 
 
 @dataclass(frozen=True)
-class Replay:
+class OffPolicyEvaluator:
     """A policy, as the weight that it gives to each logged row among those of its region."""
 
     log: Transitions
     weights: Array
 
     @staticmethod
-    def greedy(log: Transitions, values: Array) -> "Replay":
-        return Replay(log, values.argmax(axis=1) == log.labels)
+    def greedy(log: Transitions, values: Array) -> "OffPolicyEvaluator":
+        return OffPolicyEvaluator(log, values.argmax(axis=1) == log.labels)
 
     @staticmethod
-    def random(log: Transitions) -> "Replay":
-        pairs = log.regions[0] * log.classes + log.labels
-        return Replay(log, 1 / np.bincount(pairs)[pairs])
+    def random(log: Transitions) -> "OffPolicyEvaluator":
+        pairs = log.regions[0] * log.n_classes + log.labels
+        return OffPolicyEvaluator(log, 1 / np.bincount(pairs)[pairs])
 
     @staticmethod
-    def logged(log: Transitions) -> "Replay":
-        return Replay(log, np.ones(len(log)))
+    def logged(log: Transitions) -> "OffPolicyEvaluator":
+        return OffPolicyEvaluator(log, np.ones(len(log)))
 
     @property
     def coverage(self) -> float:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.tasks.rules.transactions import Baskets
+from mlcli.core.matrix import Array
+from mlcli.tasks.rules.transactions import Transactions
 
 # Fills the places after the last item of a set.
 NO_ITEM = -1
@@ -21,7 +21,7 @@ _STEP_WORDS = 1 << 16
 _BATCH_ENTRIES = 1 << 20
 
 
-class TooMany(Exception):
+class TooManyItemsets(Exception):
     """The thresholds let through more than the caller would accept."""
 
 
@@ -43,7 +43,7 @@ class Itemsets:
         return np.asarray(self.counts[order][np.searchsorted(keys[order], wanted)])
 
 
-def packed(rows: Array, places: Array, height: int, width: int) -> Array:
+def pack_bits(rows: Array, places: Array, height: int, width: int) -> Array:
     """`height` rows of at least `width` bits, with a 1 at each distinct (row, place)."""
     words = -(-width // 64)
     bits = np.zeros(height * words, np.uint64)
@@ -51,12 +51,12 @@ def packed(rows: Array, places: Array, height: int, width: int) -> Array:
     return bits.reshape(height, words)
 
 
-def ones_in(bits: Array) -> Array:
+def count_ones(bits: Array) -> Array:
     return np.asarray(np.einsum("ij->i", np.bitwise_count(bits), dtype=np.int32))
 
 
 def frequent_itemsets(
-    baskets: Baskets,
+    baskets: Transactions,
     least: int,
     longest: int | None,
     most: int,
@@ -76,10 +76,10 @@ def frequent_itemsets(
         if not advance(len(frequent) - start, len(frequent)):
             break
     items = np.full((search.total, max(sets.shape[1] for sets, _ in search.found)), NO_ITEM)
-    at = 0
+    i = 0
     for sets, _ in search.found:
-        items[at : at + len(sets), : sets.shape[1]] = frequent[sets]
-        at += len(sets)
+        items[i : i + len(sets), : sets.shape[1]] = frequent[sets]
+        i += len(sets)
     return Itemsets(items, np.concatenate([counts for _, counts in search.found]))
 
 
@@ -94,12 +94,12 @@ class _Search:
     """Here an item is its rank among `frequent`."""
 
     def __init__(
-        self, baskets: Baskets, frequent: Array, least: int, longest: int, most: int
+        self, baskets: Transactions, frequent: Array, least: int, longest: int, most: int
     ) -> None:
-        ranks = np.full(len(baskets.stock.items), NO_ITEM)
+        ranks = np.full(len(baskets.vocabulary.items), NO_ITEM)
         ranks[frequent] = np.arange(len(frequent))
-        self._baskets = Baskets.of(
-            baskets.stock, len(baskets), baskets.owners, ranks[baskets.items]
+        self._baskets = Transactions.of(
+            baskets.vocabulary, len(baskets), baskets.owners, ranks[baskets.items]
         )
         self._least, self._longest, self._most = least, longest, most
         self.counts = baskets.item_counts[frequent]
@@ -115,7 +115,9 @@ class _Search:
         """The sets of the items from `start` on, with a bit for every basket."""
         baskets, count = self._baskets, len(self.counts) - start
         entries = self._by_item[self._starts[start] :]
-        bits = packed(baskets.items[entries] - start, baskets.owners[entries], count, len(baskets))
+        bits = pack_bits(
+            baskets.items[entries] - start, baskets.owners[entries], count, len(baskets)
+        )
         self._extend(start + np.arange(count)[:, None], bits, np.zeros(count, int))
 
     def batches(self, stop: int) -> Iterator[tuple[int, int]]:
@@ -141,7 +143,7 @@ class _Search:
         self._keep(sets, counts[kept])
         places = self._starts[start] + np.arange(len(entries)) - self._starts[items[entries]]
         rows = (np.cumsum(is_frequent) - 1)[pairs[used]]
-        bits = packed(rows, places[leaders[used]], len(kept), self.counts[stop - 1])
+        bits = pack_bits(rows, places[leaders[used]], len(kept), self.counts[stop - 1])
         self._extend(sets, bits, sets[:, 0])
 
     def _extend(self, sets: Array, bits: Array, parents: Array) -> None:
@@ -155,7 +157,7 @@ class _Search:
             left = some[leaders]
             joined = bits.take(left, axis=0)
             joined &= bits.take(right, axis=0)
-            counts = ones_in(joined)
+            counts = count_ones(joined)
             kept = np.flatnonzero(counts >= self._least)
             longer = np.column_stack([sets[left[kept]], sets[right[kept], -1]])
             self._keep(longer, counts[kept])
@@ -167,4 +169,4 @@ class _Search:
             self.total += len(sets)
             # Every subset of a frequent set is frequent too.
             if max(self.total, 2 ** sets.shape[1] - 1) > self._most:
-                raise TooMany
+                raise TooManyItemsets

@@ -1,21 +1,24 @@
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, unknown
+from mlcli.core.dataset import Dataset
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import Learner
-from mlcli.core.monitor import FitContext
-from mlcli.core.params import setting, spelled
-from mlcli.tasks.rules.eclat import TooMany, frequent_itemsets
-from mlcli.tasks.rules.rule_set import RuleSet, rules_of
-from mlcli.tasks.rules.transactions import Baskets, Stock
+from mlcli.core.matrix import Array
+from mlcli.core.monitor import Monitor, run_monitored
+from mlcli.core.params import format_value, setting
+from mlcli.tasks.rules.eclat import TooManyItemsets, frequent_itemsets
+from mlcli.tasks.rules.rule_set import RuleSet, derive_rules
+from mlcli.tasks.rules.transactions import ItemVocabulary, Transactions
 
-MOST_ITEMSETS = 500_000
-MOST_RULES = 250_000
+MAX_ITEMSETS = 500_000
+MAX_RULES = 250_000
 # Round supports to choose from: 0.9, 0.8 ... 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.007 ...
 _SUPPORTS = (
     *(tenths / 10 for tenths in range(9, 0, -1)),
@@ -23,7 +26,7 @@ _SUPPORTS = (
 )
 # An automatic support falls until this many rules are telling, or would rest on too few baskets.
 _ENOUGH_RULES = 200
-_FEWEST_BASKETS = 10
+_MIN_BASKETS = 10
 _SHORT_LENGTHS = (3, 2)
 
 
@@ -32,7 +35,7 @@ class AssociationRules(Learner[RuleSet]):
     """Which items go together: if a basket holds these, it often holds that."""
 
     tasks: ClassVar = ("rules",)
-    most_scored: ClassVar = 10_000
+    max_eval_rows: ClassVar = 10_000
 
     min_support: float | None = setting(
         None,
@@ -68,47 +71,55 @@ class AssociationRules(Learner[RuleSet]):
     def scaling(self) -> None:
         return None
 
-    def fit(self, data: Dataset, context: FitContext) -> RuleSet:
+    def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> RuleSet:
         """Each feature is an item, which a row holds if its value is positive."""
-        stock = Stock(tuple(feature.name for feature in data.features))
-        return self.mine(Baskets.of(stock, len(data), *np.nonzero(data.x > 0)), context)
+        vocabulary = ItemVocabulary(tuple(feature.name for feature in data.features))
+        return self._mine(Transactions.of(vocabulary, len(data), *np.nonzero(data.x > 0)), monitor)
 
-    def mine(self, baskets: Baskets, context: FitContext) -> RuleSet:
-        """The rules by falling lift. Thresholds that were left open go to `context.choose`."""
+    def fit_transactions(self, baskets: Transactions, context: FitContext) -> FitResult[RuleSet]:
+        """Mine rules from transactions, which are too sparse to be a `Dataset`."""
+        return run_monitored(partial(self._mine, baskets), asdict(self), Monitor(context))
+
+    def _mine(self, baskets: Transactions, monitor: Monitor) -> RuleSet:
+        """The rules by falling lift. Thresholds that were left open go to `best_params`."""
         try:
             if self.min_support is None:
-                rules = self._at_automatic_support(baskets, context)
+                rules = self._at_automatic_support(baskets, monitor)
             else:
-                rules = self._rules(baskets, context)
-        except TooMany:
-            raise self._refusal(baskets, context) from None
+                rules = self._rules(baskets, monitor)
+        except TooManyItemsets:
+            raise self._refusal(baskets, monitor) from None
         tally = rules.training
         return rules.take(np.lexsort((-tally.both, -tally.lift)))
 
-    def _rules(self, baskets: Baskets, context: FitContext) -> RuleSet:
-        wanted = self._wanted(baskets.stock)
+    def _rules(self, baskets: Transactions, monitor: Monitor) -> RuleSet:
+        wanted = self._wanted(baskets.vocabulary)
         # Rounded first, as 0.07 × 100 is a little over 7.
         least = max(1, math.ceil(round((self.min_support or 0) * len(baskets), 9)))
-        found = frequent_itemsets(baskets, least, self.max_length, MOST_ITEMSETS, context.advance)
-        rules = rules_of(found, baskets, wanted, self.min_confidence)
-        if len(rules) > MOST_RULES:
-            raise TooMany
-        context.details["frequent_itemsets"] = len(found.counts)
+        found = frequent_itemsets(baskets, least, self.max_length, MAX_ITEMSETS, monitor.advance)
+        rules = derive_rules(found, baskets, wanted, self.min_confidence)
+        if len(rules) > MAX_RULES:
+            raise TooManyItemsets
+        monitor.details["frequent_itemsets"] = len(found.counts)
         return rules
 
-    def _wanted(self, stock: Stock) -> Array:
+    def _wanted(self, vocabulary: ItemVocabulary) -> Array:
         if self.then is None:
-            return np.ones(len(stock.items), bool)
+            return np.ones(len(vocabulary.items), bool)
         name = self.then.strip().casefold()
-        wanted = np.array([item.casefold() == name for item in stock.items])
-        if stock.columns:
-            wanted |= np.array([c.name.casefold() == name for c in stock.columns])[stock.slots]
+        wanted = np.array([item.casefold() == name for item in vocabulary.items])
+        if vocabulary.columns:
+            wanted |= np.array([c.name.casefold() == name for c in vocabulary.columns])[
+                vocabulary.slots
+            ]
         if not wanted.any():
-            raise unknown("item", self.then, [*(c.name for c in stock.columns), *stock.items])
+            raise unknown_name_error(
+                "item", self.then, [*(c.name for c in vocabulary.columns), *vocabulary.items]
+            )
         return wanted
 
     def _descent(
-        self, baskets: Baskets, lowest: float, context: FitContext
+        self, baskets: Transactions, lowest: float, monitor: Monitor
     ) -> Iterator[tuple["AssociationRules", RuleSet]]:
         """The rules at each round support down to `lowest`, until they become too many."""
         commonest = baskets.item_counts.max() / len(baskets)
@@ -116,40 +127,41 @@ class AssociationRules(Learner[RuleSet]):
         for done, support in enumerate(supports or [lowest], 1):
             learner = replace(self, min_support=support)
             try:
-                yield learner, learner._rules(baskets, context)
-            except TooMany:
+                yield learner, learner._rules(baskets, monitor)
+            except TooManyItemsets:
                 return
-            if not context.advance(done, len(supports)):
+            if not monitor.advance(done, len(supports)):
                 return
 
-    def _at_automatic_support(self, baskets: Baskets, context: FitContext) -> RuleSet:
-        lowest = min(np.clip(len(baskets) // 20, 2, _FEWEST_BASKETS) / len(baskets), 1)
+    def _at_automatic_support(self, baskets: Transactions, monitor: Monitor) -> RuleSet:
+        lowest = min(np.clip(len(baskets) // 20, 2, _MIN_BASKETS) / len(baskets), 1)
         # One outcome has far fewer rules to find.
         enough = _ENOUGH_RULES // (1 if self.then is None else 4)
         rules = None
         for length in [self.max_length] if self.max_length else _SHORT_LENGTHS:
-            for step, rules in replace(self, max_length=length)._descent(baskets, lowest, context):
-                context.choose(min_support=step.min_support, max_length=length)
-                if np.count_nonzero(rules.training.is_telling) >= enough:
+            for step, rules in replace(self, max_length=length)._descent(baskets, lowest, monitor):
+                monitor.best_params.update(min_support=step.min_support, max_length=length)
+                if np.count_nonzero(rules.training.is_significant) >= enough:
                     break
             if rules:
                 break
         if rules is None:
-            raise TooMany
+            raise TooManyItemsets
         return rules
 
-    def _refusal(self, baskets: Baskets, context: FitContext) -> UserError:
+    def _refusal(self, baskets: Transactions, monitor: Monitor) -> UserError:
         """With settings that have just been seen to work."""
         asked = self.min_support or 1 / len(baskets)
         problem = (
-            f"min_support {spelled(self.min_support)} gives over {MOST_RULES:,} rules or "
-            f"{MOST_ITEMSETS:,} frequent itemsets, which is too many."
+            f"min_support {format_value(self.min_support)} gives over {MAX_RULES:,} rules or "
+            f"{MAX_ITEMSETS:,} frequent itemsets, which is too many."
         )
         for length in dict.fromkeys((self.max_length, *_SHORT_LENGTHS)):
-            steps = replace(self, max_length=length)._descent(baskets, asked, context.child())
+            steps = replace(self, max_length=length)._descent(baskets, asked, monitor.spawn())
             if tried := [(step.min_support, len(rules)) for step, rules in steps if rules]:
                 support, count = tried[-1]
-                shorter = f" -s max_length={length}" * (length != self.max_length)
-                hint = f"Try -s min_support={spelled(support)}{shorter}: it gives {count:,} rules."
+                shorter = "" if length == self.max_length else f" -s max_length={length}"
+                flags = f"-s min_support={format_value(support)}{shorter}"
+                hint = f"Try {flags}: it gives {count:,} rules."
                 return UserError(problem, hint)
         return UserError(problem, "Leave out the commonest items, with --drop or -s ignore=ITEM.")

@@ -6,15 +6,21 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, islice, pairwise
 
 import numpy as np
-import pandas as pd
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, quoted
-from mlcli.io.content import Content, decoded, display_name
-from mlcli.io.csv.dialect import ReadOptions, head_of, records, separator_of, tidy
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import quote
+from mlcli.core.matrix import Array
+from mlcli.io.content import Content, decode_text, display_name
+from mlcli.io.csv.dialect import (
+    ReadOptions,
+    normalize_text,
+    parse_separator,
+    read_head,
+    read_records,
+)
 from mlcli.io.numbers import is_marker, is_number
-from mlcli.io.table import BLANK, Cells
-from mlcli.render.blocks import Finding
+from mlcli.io.table import BLANK, StringColumn
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_LINES = 300
@@ -30,20 +36,20 @@ def _sample(
     content: Content, source: str, options: ReadOptions
 ) -> tuple[int, str, list[list[str]]]:
     """Where the lines begin, their separator, and the fields of the first that hold any."""
-    start, head = head_of(content, source)
+    start, head = read_head(content, source)
     if declared := _DECLARED.match(head):
         start, head = start + len(declared[0].encode()), head[declared.end() :]
-    marks = separator_of(options) or (declared and declared[1]) or _SEPARATORS
+    marks = parse_separator(options) or (declared and declared[1]) or _SEPARATORS
     if marks == _SEPARATORS and re.fullmatch(r"[0-9 \r\n]+", head):
         marks = " "
     samples = {
-        mark: [row[2] for row in islice(records(head, mark), _SAMPLE_LINES)] for mark in marks
+        mark: [row[2] for row in islice(read_records(head, mark), _SAMPLE_LINES)] for mark in marks
     }
     # The separator divides the most lines; a comma is the likeliest where none does.
     mark = max(
         marks, key=lambda mark: sum(len(row) > 1 for row in samples[mark]) or (mark == ",") / 2
     )
-    rows = [[tidy(field) for field in row] for row in samples[mark]]
+    rows = [[normalize_text(field) for field in row] for row in samples[mark]]
     return start, mark, [row for row in rows if any(row)]
 
 
@@ -87,12 +93,12 @@ def read_lines(
     options: ReadOptions,
     known: Collection[str],
     findings: list[Finding],
-) -> tuple[list[int], Array, Cells]:
+) -> tuple[list[int], Array, StringColumn]:
     """Each basket's line, and each entry's basket and item. `known` items are never a header."""
     start, separator, _ = _sample(content, source, options)
-    text, name = decoded(content[start:], source), display_name(source)
+    text, name = decode_text(content[start:], source), display_name(source)
     lines, rows = [], []
-    for first, last, fields in records(text, separator):
+    for first, last, fields in read_records(text, separator):
         if last > first:
             raise UserError(
                 f"Line {first} of {name} opens a quote that would swallow the baskets after it.",
@@ -114,24 +120,27 @@ def read_lines(
         raise UserError(f"{name} has a header but no baskets.")
     body = owners >= skipped
     owners, entries = _without_labels(owners[body] - skipped, entries[body], known, findings)
-    return lines[skipped : last + 1], *unlisted(owners, entries, known)
+    return lines[skipped : last + 1], *split_item_lists(owners, entries, known)
 
 
-def _entries(rows: Sequence[Sequence[str]]) -> tuple[Array, Cells]:
-    codes, texts = pd.factorize(np.array([*chain.from_iterable(rows)], object))
-    entries = Cells.of(codes, texts)
+def _entries(rows: Sequence[Sequence[str]]) -> tuple[Array, StringColumn]:
+    entries = StringColumn.from_texts(np.array([*chain.from_iterable(rows)], object))
     filled = entries.codes != BLANK
     return np.repeat(np.arange(len(rows)), [*map(len, rows)])[filled], entries[filled]
 
 
 def _is_header(
-    first: Cells, entries: Cells, known: Collection[str], where: str, findings: list[Finding]
+    first: StringColumn,
+    entries: StringColumn,
+    known: Collection[str],
+    where: str,
+    findings: list[Finding],
 ) -> bool:
     """A first line is a basket unless it reads like headings and shares no item with the rest."""
     names = first.texts().tolist()
     if (entries.counts[first.codes] > 1).any() or set(names) & set(known):
         return False
-    line = f"{where}, {quoted(','.join(names), 40)},"
+    line = f"{where}, {quote(','.join(names), 40)},"
     if is_header := _are_headings(names, entries):
         message = f"{line} was taken for a header. --no-header keeps it as a basket."
         findings.append(Finding("header", message))
@@ -146,7 +155,7 @@ def _name_items(names: Sequence[str]) -> bool:
     return bool(names) and all(map(_HEADING.fullmatch, names[1:] or names))
 
 
-def _are_headings(names: Sequence[str], entries: Cells) -> bool:
+def _are_headings(names: Sequence[str], entries: StringColumn) -> bool:
     """Also the "0, 1, 2" or "V1, V2" that programs write, unless items are numbered so too."""
     numbers = [int(m[1]) if (m := re.search(r"(\d{1,9})$", name)) else -2 for name in names]
     if numbers[-1] >= 0 and _are_numbered([text for text in entries.values if text not in names]):
@@ -160,8 +169,8 @@ def _are_numbered(texts: Iterable[str]) -> bool:
 
 
 def _without_labels(
-    owners: Array, entries: Cells, known: Collection[str], findings: list[Finding]
-) -> tuple[Array, Cells]:
+    owners: Array, entries: StringColumn, known: Collection[str], findings: list[Finding]
+) -> tuple[Array, StringColumn]:
     """Without first fields, such as 17 or T17, that only number the baskets."""
     leads = np.diff(owners, prepend=-1) > 0
     labels = entries.codes[leads]
@@ -172,12 +181,14 @@ def _without_labels(
     is_chance = len(labels) < _MANY_LABELS and _are_numbered(entries.values)
     if is_chance or not _are_numbered(texts) or set(texts) & set(known):
         return owners, entries
-    message = f"Left out the first field of each line, such as {quoted(texts[0])}: it is an ID."
+    message = f"Left out the first field of each line, such as {quote(texts[0])}: it is an ID."
     findings.append(Finding("id_column", message))
     return owners[~leads], entries[~leads]
 
 
-def unlisted(owners: Array, entries: Cells, known: Collection[str]) -> tuple[Array, Cells]:
+def split_item_lists(
+    owners: Array, entries: StringColumn, known: Collection[str]
+) -> tuple[Array, StringColumn]:
     """Where every basket is a single cell such as "milk, bread", the items that those list."""
     if (np.diff(owners) == 0).any():
         return owners, entries

@@ -4,22 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.tasks.rules.rule_set import NO_RULE, RuleSet, Tally
-from mlcli.tasks.rules.transactions import Baskets
+from mlcli.core.matrix import Array
+from mlcli.tasks.rules.rule_set import NO_RULE, RuleCounts, RuleSet
+from mlcli.tasks.rules.transactions import Transactions
 
 RULE_METRICS = ("hit_rate", "coverage", "confidence", "lift")
 
 
 @dataclass(frozen=True)
 class RuleScores:
-    tally: Tally
+    tally: RuleCounts
     metrics: dict[str, float]
     # The hit rate of always suggesting the commonest item that a basket lacks.
     baseline: float
 
 
-def score_rules(rules: RuleSet, baskets: Baskets, tally: Tally, most: int, seed: int) -> RuleScores:
+def score_rules(
+    rules: RuleSet, baskets: Transactions, tally: RuleCounts, most: int, seed: int
+) -> RuleScores:
     """Hide an item in each of up to `most` baskets, and see if the first suggestion restores it.
 
     Where no rule applies, the baseline's suggestion stands in.
@@ -36,14 +38,14 @@ def score_rules(rules: RuleSet, baskets: Baskets, tally: Tally, most: int, seed:
     return RuleScores(tally, metrics, _mean(usual == hidden))
 
 
-def pooled_lift(tally: Tally, rules: Array) -> float:
+def pooled_lift(tally: RuleCounts, rules: Array) -> float:
     """How many times as often as by chance `rules` come true, taken together."""
     return float(tally.both[rules].sum() / (tally.expected[rules].sum() or np.nan))
 
 
 def _with_one_hidden(
-    baskets: Baskets, wanted: Array, most: int, rng: np.random.Generator
-) -> tuple[Baskets, Array]:
+    baskets: Transactions, wanted: Array, most: int, rng: np.random.Generator
+) -> tuple[Transactions, Array]:
     """The baskets that have a `wanted` item and another, each less one such item; and those."""
     is_choice = wanted[baskets.items] & (baskets.sizes[baskets.owners] > 1)
     counts = np.bincount(baskets.owners[is_choice], minlength=len(baskets))
@@ -54,8 +56,8 @@ def _with_one_hidden(
     return baskets.keeping(shown).take(rows), baskets.items[hidden]
 
 
-def _first_items(rules: RuleSet, baskets: Baskets) -> Array:
-    return np.asarray(np.append(rules.outcomes, NO_RULE)[rules.suggest(baskets, 1)[:, 0]])
+def _first_items(rules: RuleSet, baskets: Transactions) -> Array:
+    return np.asarray(np.append(rules.consequents, NO_RULE)[rules.suggest(baskets, 1)[:, 0]])
 
 
 def _mean(values: Array) -> float:

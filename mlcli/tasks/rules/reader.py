@@ -5,18 +5,24 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
-from mlcli.core.dataset import Array
-from mlcli.core.errors import UserError, counted, listing, quoted
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, pluralize, quote
+from mlcli.core.matrix import Array
 from mlcli.io.categories import fit_levels
-from mlcli.io.content import Content, display_name
+from mlcli.io.content import Content, compute_digest, display_name
 from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.csv.reader import read_table
-from mlcli.io.table import BLANK, Cells, RawTable, as_cells, folded_name
-from mlcli.render.blocks import Finding
-from mlcli.tasks.rules.line_reader import first_names, looks_like_lines, read_lines, unlisted
-from mlcli.tasks.rules.transactions import Stock
+from mlcli.io.source import CsvSource, Source
+from mlcli.io.table import BLANK, StringColumn, Table, fold_name, renumber_by_appearance, to_strings
+from mlcli.tasks.rules.line_reader import (
+    first_names,
+    looks_like_lines,
+    read_lines,
+    split_item_lists,
+)
+from mlcli.tasks.rules.transactions import ItemVocabulary
 
 _ID = "(id|no|nr|num|number|code)"
 _GOODS = "(item|product|article|sku|stock)"
@@ -27,7 +33,7 @@ _ITEMS = (f"{_GOODS}(name|title|desc|description)?", "description", f"{_GOODS}({
 
 
 @dataclass(frozen=True)
-class Shape:
+class TransactionLayout:
     """What the user has said about a file's layout."""
 
     layout: str = "auto"
@@ -36,83 +42,117 @@ class Shape:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listed(RawTable):
+class TransactionTable(Table):
     """Baskets whose items are listed. Any columns are those of each basket's first row."""
 
     # The basket of each entry, and its item.
     owners: Array
-    entries: Cells
+    entries: StringColumn
     transaction: str | None = None
     item: str | None = None
     # What `predict` writes before its suggestions.
-    labels: dict[str, Cells] = field(default_factory=dict)
+    labels: dict[str, StringColumn] = field(default_factory=dict)
 
 
 def read_baskets(
-    content: Content, source: str, options: ReadOptions, shape: Shape, spelled: Collection[str] = ()
-) -> RawTable:
-    """A Listed, or an ordinary table. The columns `spelled` are kept as text."""
-    is_open = shape == Shape()
-    if shape.layout == "lines" or (is_open and looks_like_lines(content, source, options)):
-        return _lines(content, source, options, ())
-    try:
-        table = _table(content, source, options, shape, spelled)
-    except UserError as error:
-        hint = " If each line is a basket, add -s layout=lines." * is_open
-        raise UserError(error.problem, (error.hint + hint).strip()) from None
+    source: Source, options: ReadOptions, shape: TransactionLayout, spelled: Collection[str] = ()
+) -> tuple[Table, str]:
+    """Read a TransactionTable or an ordinary table, and its fingerprint.
+
+    The columns `spelled` are kept as text.
+    """
+    is_open = shape == TransactionLayout()
+    if isinstance(source, CsvSource):
+        content = source.read_content(options.encoding)
+        if shape.layout == "lines" or (is_open and looks_like_lines(content, source.name, options)):
+            return _lines(content, source.name, options, ()), compute_digest(content)
+        try:
+            table, fingerprint = (
+                _table(content, source.name, options, shape, spelled),
+                compute_digest(content),
+            )
+        except UserError as error:
+            hint = " If each line is a basket, add -s layout=lines." if is_open else ""
+            raise UserError(error.problem, (error.hint + hint).strip()) from None
+    else:
+        table, digest = source.read(options, lambda name, sample: True)
+        fingerprint = digest.result()
+        if shape.layout == "lines":
+            return regroup_table(table, ItemVocabulary(())), fingerprint
+    return _apply_layout(table, shape), fingerprint
+
+
+def _apply_layout(table: Table, shape: TransactionLayout) -> Table:
     if shape.layout == "table":
         return table
     transaction, item = _key_columns(table, shape)
     if transaction and item:
-        return by_transaction(table, transaction, item)
-    if is_open:
+        return group_by_transaction(table, transaction, item)
+    if shape == TransactionLayout():
         return table
     missing = "item" if transaction else "transaction"
     raise UserError(
         f"It is not clear which column of {table.source} holds the {missing}.",
-        f"Add -s {missing}=COL, from {listing([*table.columns], 12)}; or -s layout=table.",
+        f"Add -s {missing}=COL, from {join_limited([*table.columns], 12)}; or -s layout=table.",
     )
 
 
 def read_new_baskets(
-    content: Content, source: str, options: ReadOptions, stock: Stock, kept: Collection[str] = ()
-) -> RawTable:
+    source: Source, options: ReadOptions, vocabulary: ItemVocabulary, kept: Collection[str] = ()
+) -> tuple[Table, str]:
+    """Read a table for a model with this vocabulary, and its fingerprint."""
+    if isinstance(source, CsvSource):
+        content = source.read_content(options.encoding)
+        return _read_new_file(content, source.name, options, vocabulary, kept), compute_digest(
+            content
+        )
+    table, fingerprint = source.read(options, lambda name, sample: True)
+    return table if vocabulary.columns else regroup_table(table, vocabulary), fingerprint.result()
+
+
+def _read_new_file(
+    content: Content,
+    source: str,
+    options: ReadOptions,
+    vocabulary: ItemVocabulary,
+    kept: Collection[str] = (),
+) -> Table:
     """A file for a model with this stock. Listed items may come in either of their layouts."""
-    shape = Shape("auto", stock.transaction, stock.item)
+    shape = TransactionLayout("auto", vocabulary.transaction, vocabulary.item)
     named = replace(
-        options, expected=stock.header, positions=(stock.header,) if stock.header else ()
+        options,
+        expected=vocabulary.header,
+        positions=(vocabulary.header,) if vocabulary.header else (),
     )
-    if stock.columns:
-        categories = [column.name for column in stock.columns if column.kind == "category"]
+    if vocabulary.columns:
+        categories = [column.name for column in vocabulary.columns if column.kind == "category"]
         return _table(content, source, named, shape, [*categories, *kept])
-    items = {folded_name(item) for item in stock.items}
-    names = [
-        name for name in first_names(content, source, options) if folded_name(name) not in items
-    ]
-    keys = {folded_name(name) for name in (stock.transaction, stock.item) if name}
-    is_table = bool(keys & {*map(folded_name, names)}) or all(
+    items = {fold_name(item) for item in vocabulary.items}
+    names = [name for name in first_names(content, source, options) if fold_name(name) not in items]
+    keys = {fold_name(name) for name in (vocabulary.transaction, vocabulary.item) if name}
+    is_table = bool(keys & {*map(fold_name, names)}) or all(
         _named(names, *patterns) for patterns in ([_TRANSACTION], _ITEMS[:2])
     )
     if keys and options.header is False and names:
         is_table |= not looks_like_lines(content, source, options)
     if not is_table:
-        return _lines(content, source, options, stock.items)
-    return regrouped(_table(content, source, named, shape, kept), stock)
+        return _lines(content, source, options, vocabulary.items)
+    return regroup_table(_table(content, source, named, shape, kept), vocabulary)
 
 
-def regrouped(table: RawTable, stock: Stock) -> Listed:
+def regroup_table(table: Table, vocabulary: ItemVocabulary) -> TransactionTable:
     """A table of listed items: by transaction if it has such columns, else a basket a row."""
-    keys = [name for name in (stock.transaction, stock.item) if name]
+    keys = [name for name in (vocabulary.transaction, vocabulary.item) if name]
     if any(map(table.find, keys)):
-        return by_transaction(table, *map(table.require, keys))
+        return group_by_transaction(table, *map(table.require, keys))
     transaction, item = _named(table.columns, _TRANSACTION), _named(table.columns, *_ITEMS[:2])
     if transaction and item:
-        return by_transaction(table, transaction, item)
-    texts = np.column_stack([as_cells(column).texts() for column in table.columns.values()])
+        return group_by_transaction(table, transaction, item)
+    texts = np.column_stack([to_strings(column).texts() for column in table.columns.values()])
     owners, places = np.nonzero(texts != "")
-    entries = Cells.of(*pd.factorize(texts[owners, places]))
-    owners, entries = unlisted(owners, entries, stock.items)
-    return Listed(
+    entries = StringColumn.from_texts(texts[owners, places])
+    owners, entries = split_item_lists(owners, entries, vocabulary.items)
+    return TransactionTable(
         table.source,
         {},
         table.rows,
@@ -123,41 +163,43 @@ def regrouped(table: RawTable, stock: Stock) -> Listed:
     )
 
 
-def by_transaction(table: RawTable, transaction: str, item: str) -> Listed:
+def group_by_transaction(table: Table, transaction: str, item: str) -> TransactionTable:
     """Baskets in the order of their first rows."""
     if transaction == item:
-        raise UserError(f"{quoted(item)} cannot be both the transaction and the item.")
-    names = as_cells(table.columns[transaction])
+        raise UserError(f"{quote(item)} cannot be both the transaction and the item.")
+    names = to_strings(table.columns[transaction])
     codes = fit_levels(names, transaction, []).match(names)
     rows = np.flatnonzero(codes != BLANK)
     if not len(rows):
-        raise UserError(f"The transaction {quoted(transaction)} is blank in every row.")
+        raise UserError(f"The transaction {quote(transaction)} is blank in every row.")
     if lost := table.rows - len(rows):
-        message = f"Left out {counted(lost, 'row')} without a value for {quoted(transaction)}."
+        message = f"Left out {pluralize(lost, 'row')} without a value for {quote(transaction)}."
         table.findings.append(Finding("missing_transaction", message, transaction))
     _note_returns(table)
     owners = np.full(table.rows, BLANK)
-    owners[rows] = pd.factorize(codes[rows])[0]
+    owners[rows] = renumber_by_appearance(codes[rows])
     first = rows[np.unique(owners[rows], return_index=True)[1]]
-    entries = as_cells(table.columns[item])
-    return Listed(
+    entries = to_strings(table.columns[item])
+    return TransactionTable(
         table.source,
         {name: column[first] for name, column in table.columns.items()},
         len(first),
         lambda row: table.locate(first[row]),
         *(table.separator, table.has_header, table.decimal, table.dates, table.findings),
         owners=owners,
-        entries=Cells(np.where(owners == BLANK, BLANK, entries.codes), entries.values),
+        entries=StringColumn(np.where(owners == BLANK, BLANK, entries.codes), entries.values),
         transaction=transaction,
         item=item,
         labels={transaction: names[first]},
     )
 
 
-def _lines(content: Content, source: str, options: ReadOptions, known: Collection[str]) -> Listed:
+def _lines(
+    content: Content, source: str, options: ReadOptions, known: Collection[str]
+) -> TransactionTable:
     findings: list[Finding] = []
     lines, owners, entries = read_lines(content, source, options, known, findings)
-    return Listed(
+    return TransactionTable(
         *(display_name(source), {}, len(lines), lambda row: f"line {lines[row]}"),
         findings=findings,
         owners=owners,
@@ -166,13 +208,17 @@ def _lines(content: Content, source: str, options: ReadOptions, known: Collectio
 
 
 def _table(
-    content: Content, source: str, options: ReadOptions, shape: Shape, spelled: Collection[str]
-) -> RawTable:
+    content: Content,
+    source: str,
+    options: ReadOptions,
+    shape: TransactionLayout,
+    spelled: Collection[str],
+) -> Table:
     keys = [name for name in (shape.transaction, shape.item) if name]
-    texts = {folded_name(name) for name in (*keys, *spelled)}
+    texts = {fold_name(name) for name in (*keys, *spelled)}
 
     def keeps_text(name: str, sample: frozenset[str]) -> bool:
-        return folded_name(name) in texts or bool(_named([name], _TRANSACTION, *_ITEMS))
+        return fold_name(name) in texts or bool(_named([name], _TRANSACTION, *_ITEMS))
 
     options = replace(options, expected=(*options.expected, *keys))
     table = read_table(content, source, options, keeps_text)
@@ -187,39 +233,40 @@ def _named(names: Collection[str], *patterns: str) -> str | None:
     return next((name for p in patterns for name in names if re.fullmatch(p, bare[name])), None)
 
 
-def _key_columns(table: RawTable, shape: Shape) -> tuple[str | None, str | None]:
+def _key_columns(table: Table, shape: TransactionLayout) -> tuple[str | None, str | None]:
     """The transaction and item columns, as far as they are given or plain to see."""
     transaction, item = (name and table.require(name) for name in (shape.transaction, shape.item))
     free = [name for name in table.columns if name not in (transaction, item)]
     # Beside many other columns, a buyer is more likely just one more fact about the row.
-    transaction = transaction or _named(free, _TRANSACTION, *[_BUYER] * (len(table.columns) <= 3))
+    patterns = (_TRANSACTION, _BUYER) if len(table.columns) <= 3 else (_TRANSACTION,)
+    transaction = transaction or _named(free, *patterns)
     item = item or _named(free, *_ITEMS)
     if len(table.columns) == 2:
         first, second = table.columns
         if transaction == second or item == first:
             first, second = second, first
-        if shape != Shape() or transaction or _are_runs(table, first, second):
+        if shape != TransactionLayout() or transaction or _are_runs(table, first, second):
             transaction, item = first, second
-    if shape == Shape() and transaction:
-        repeats = len(as_cells(table.columns[transaction]).values) < table.rows
+    if shape == TransactionLayout() and transaction:
+        repeats = len(to_strings(table.columns[transaction]).values) < table.rows
         return (transaction, item) if repeats else (None, None)
     return transaction, item
 
 
-def _are_runs(table: RawTable, transaction: str, item: str) -> bool:
+def _are_runs(table: Table, transaction: str, item: str) -> bool:
     """Whether equal values of one column stand together, over items that recur in other runs."""
-    groups, items = (as_cells(table.columns[name]) for name in (transaction, item))
+    groups, items = (to_strings(table.columns[name]) for name in (transaction, item))
     runs = 1 + int(np.count_nonzero(np.diff(groups.codes)))
     pairs = len(np.unique(groups.codes.astype(int) * (len(items.values) + 1) + items.codes))
     return 2 < runs == len(groups.values) and pairs > max(0.8 * table.rows, 1.5 * len(items.values))
 
 
-def _note_returns(table: RawTable) -> None:
+def _note_returns(table: Table) -> None:
     name = _named(table.columns, "quantity|qty")
     amounts = table.columns[name] if name else None
     if name and isinstance(amounts, np.ndarray) and (count := int(np.sum(amounts < 0))):
         message = (
-            f"{quoted(name)} is negative in {counted(count, 'row')}. Such returns count as items; "
+            f"{quote(name)} is negative in {pluralize(count, 'row')}. Such returns count as items; "
             "remove those rows if they should not."
         )
         table.findings.append(Finding("returns", message, name))

@@ -5,26 +5,27 @@ from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import Array
-from mlcli.core.learner import Model
+from mlcli.core.matrix import Array
+from mlcli.core.model import Model
 from mlcli.core.parallel import map_blocks
-from mlcli.tasks.rules.eclat import NO_ITEM, Itemsets, ones_in, packed
-from mlcli.tasks.rules.transactions import Baskets, Stock
+from mlcli.core.stored import InvalidModel
+from mlcli.tasks.rules.eclat import NO_ITEM, Itemsets, count_ones, pack_bits
+from mlcli.tasks.rules.transactions import ItemVocabulary, Transactions
 
 NO_RULE = -1
 _BLOCK_BASKETS = 2048
 _BLOCK_RULES = 2048
 # A rule is telling if its outcome is this many times as likely as usual, even with bad luck.
-_TELLING_LIFT = 1.2
-_MOST_POPULAR = 200
+_SIGNIFICANT_LIFT = 1.2
+_MAX_POPULAR = 200
 
 
 @dataclass(frozen=True)
-class Tally:
+class RuleCounts:
     """For each rule, the baskets with its conditions, with its outcome, and with both."""
 
     baskets: int
-    conditions: Array
+    antecedents: Array
     outcome: Array
     both: Array
 
@@ -35,25 +36,27 @@ class Tally:
     @property
     def confidence(self) -> Array:
         """P(outcome | conditions), or NaN where the conditions are never met."""
-        return _ratio(self.both, self.conditions)
+        return _ratio(self.both, self.antecedents)
 
     @property
     def expected(self) -> Array:
         """How many baskets would have both by chance."""
-        return np.asarray(self.conditions / self.baskets * self.outcome)
+        return np.asarray(self.antecedents / self.baskets * self.outcome)
 
     @property
     def lift(self) -> Array:
-        return _ratio(self.both * float(self.baskets), self.conditions * self.outcome.astype(float))
+        return _ratio(
+            self.both * float(self.baskets), self.antecedents * self.outcome.astype(float)
+        )
 
     @property
-    def cautious_lift(self) -> Array:
+    def lift_lower_bound(self) -> Array:
         """With a standard error taken off the count, so that a rule seen often ranks higher."""
         return _ratio(self.both - np.sqrt(self.both), self.expected)
 
     @property
-    def is_telling(self) -> Array:
-        return self.cautious_lift >= _TELLING_LIFT
+    def is_significant(self) -> Array:
+        return self.lift_lower_bound >= _SIGNIFICANT_LIFT
 
 
 def _ratio(above: Array, below: Array) -> Array:
@@ -62,53 +65,55 @@ def _ratio(above: Array, below: Array) -> Array:
 
 @dataclass(frozen=True)
 class RuleSet(Model):
-    """If a basket holds a row of `conditions`, it may well hold that row's outcome."""
+    """If a basket holds a row of `antecedents`, it may well hold that row's outcome."""
 
-    stock: Stock
+    vocabulary: ItemVocabulary
     # The training baskets, how many of them hold each item, and the items that may be outcomes.
     baskets: int
     item_counts: Array
     wanted: Array
-    conditions: Array
-    outcomes: Array
+    antecedents: Array
+    consequents: Array
     # The training baskets with each rule's conditions, and with its outcome too.
     met: Array
     confirmed: Array
 
     def check(self) -> None:
         by_rule = {
-            self.outcomes.shape,
+            self.consequents.shape,
             self.met.shape,
             self.confirmed.shape,
-            self.conditions.shape[:1],
+            self.antecedents.shape[:1],
         }
-        if len(by_rule) > 1 or self.item_counts.shape != (len(self.stock.items),):
-            raise ValueError("the counts do not match the rules and items")
+        if len(by_rule) > 1 or self.item_counts.shape != (len(self.vocabulary.items),):
+            raise InvalidModel("the counts do not match the rules and items")
 
     def __len__(self) -> int:
-        return len(self.outcomes)
+        return len(self.consequents)
 
     @property
-    def training(self) -> Tally:
-        return Tally(self.baskets, self.met, self.item_counts[self.outcomes], self.confirmed)
+    def training(self) -> RuleCounts:
+        return RuleCounts(
+            self.baskets, self.met, self.item_counts[self.consequents], self.confirmed
+        )
 
     def take(self, rules: Array) -> "RuleSet":
-        fields = ("conditions", "outcomes", "met", "confirmed")
+        fields = ("antecedents", "consequents", "met", "confirmed")
         return replace(self, **{name: getattr(self, name)[rules] for name in fields})
 
     def popular(self) -> "RuleSet":
         """Rules without conditions, for the commonest items: the baseline."""
         items = np.flatnonzero(self.wanted)
-        items = items[np.argsort(-self.item_counts[items], kind="stable")[:_MOST_POPULAR]]
+        items = items[np.argsort(-self.item_counts[items], kind="stable")[:_MAX_POPULAR]]
         return replace(
             self,
-            conditions=np.full((len(items), 1), NO_ITEM),
-            outcomes=items,
+            antecedents=np.full((len(items), 1), NO_ITEM),
+            consequents=items,
             met=np.full(len(items), self.baskets),
             confirmed=self.item_counts[items],
         )
 
-    def tally(self, baskets: Baskets) -> Tally:
+    def tally(self, baskets: Transactions) -> RuleCounts:
         counts = np.zeros((2, len(self)), int)
         for start in range(0, len(baskets), 8 * _BLOCK_BASKETS):
             rows = slice(start, min(start + 8 * _BLOCK_BASKETS, len(baskets)))
@@ -116,19 +121,22 @@ class RuleSet(Model):
             for first in range(0, len(self), _BLOCK_RULES):
                 some = slice(first, first + _BLOCK_RULES)
                 met = self._meeting(bits, some)
-                counts[:, some] += ones_in(met), ones_in(met & bits[self._row[self.outcomes[some]]])
-        return Tally(len(baskets), counts[0], baskets.item_counts[self.outcomes], counts[1])
+                counts[:, some] += (
+                    count_ones(met),
+                    count_ones(met & bits[self._row[self.consequents[some]]]),
+                )
+        return RuleCounts(len(baskets), counts[0], baskets.item_counts[self.consequents], counts[1])
 
-    def suggest(self, baskets: Baskets, count: int) -> Array:
+    def suggest(self, baskets: Transactions, count: int) -> Array:
         """For each basket, its `count` most confident rules for different items that it lacks.
 
         NO_RULE fills the places that are left.
         """
         ranked = np.argsort(-self.training.confidence, kind="stable")
-        by_outcome = np.argsort(self.outcomes[ranked], kind="stable")
-        starts = np.flatnonzero(np.diff(self.outcomes[ranked][by_outcome], prepend=-1))
+        by_outcome = np.argsort(self.consequents[ranked], kind="stable")
+        starts = np.flatnonzero(np.diff(self.consequents[ranked][by_outcome], prepend=-1))
         groups = np.split(by_outcome, starts)[1:]
-        slots = self.stock.slots
+        slots = self.vocabulary.slots
 
         def best_in(rows: slice) -> Array:
             block = baskets.block(rows)
@@ -137,36 +145,28 @@ class RuleSet(Model):
             for column, ranks in enumerate(groups):
                 first, owners = _first_ones(self._meeting(bits, ranked[ranks]))
                 best[owners, column] = ranks[first]
-                rivals = slots[block.items] == slots[self.outcomes[ranked[ranks[0]]]]
+                rivals = slots[block.items] == slots[self.consequents[ranked[ranks[0]]]]
                 best[block.owners[rivals], column] = len(self)
             return np.sort(best, axis=1)[:, :count].copy()
 
         best = np.vstack(map_blocks(best_in, len(baskets), _BLOCK_BASKETS))
         return np.asarray(np.append(ranked, NO_RULE)[best])
 
-    def predict(self, x: Array) -> Array:
-        """For 0/1 rows with a column per item: the confidence of each suggestion, else 0."""
-        chosen = self.suggest(Baskets.of(self.stock, len(x), *np.nonzero(x > 0)), x.shape[1])
-        rows, rules = np.nonzero(chosen != NO_RULE)[0], chosen[chosen != NO_RULE]
-        outputs = np.zeros(x.shape)
-        outputs[rows, self.outcomes[rules]] = self.training.confidence[rules]
-        return outputs
-
     @cached_property
     def _row(self) -> Array:
         """Each item's row of bits. Items in no rule have row 0, and NO_ITEM has the last."""
-        is_used = np.zeros(len(self.stock.items) + 1, bool)
-        is_used[self.conditions] = is_used[self.outcomes] = is_used[NO_ITEM] = True
+        is_used = np.zeros(len(self.vocabulary.items) + 1, bool)
+        is_used[self.antecedents] = is_used[self.consequents] = is_used[NO_ITEM] = True
         return np.asarray(np.cumsum(is_used) * is_used)
 
-    def _item_bits(self, baskets: Baskets) -> Array:
+    def _item_bits(self, baskets: Transactions) -> Array:
         everyone, last = np.arange(len(baskets)), self._row[NO_ITEM]
         rows = np.append(self._row[baskets.items], np.full(len(baskets), last))
-        return packed(rows, np.append(baskets.owners, everyone), last + 1, len(baskets))
+        return pack_bits(rows, np.append(baskets.owners, everyone), last + 1, len(baskets))
 
     def _meeting(self, bits: Array, rules: Array | slice) -> Array:
         """A row of bits per rule: the baskets that meet its conditions."""
-        first, *others = self._row[self.conditions[rules]].T
+        first, *others = self._row[self.antecedents[rules]].T
         met: Array = bits.take(first, axis=0)
         for rows in others:
             met &= bits.take(rows, axis=0)
@@ -178,11 +178,13 @@ def _first_ones(bits: Array) -> tuple[Array, Array]:
     bits[1:] &= ~np.bitwise_or.accumulate(bits[:-1], axis=0)
     rows, words = np.nonzero(bits)
     ones = np.unpackbits(bits[rows, words].astype("<u8").view(np.uint8), bitorder="little")
-    at = np.flatnonzero(ones.view(bool))
-    return rows[at >> 6], 64 * words[at >> 6] + (at & 63)
+    i = np.flatnonzero(ones.view(bool))
+    return rows[i >> 6], 64 * words[i >> 6] + (i & 63)
 
 
-def rules_of(itemsets: Itemsets, baskets: Baskets, wanted: Array, confidence: float) -> RuleSet:
+def derive_rules(
+    itemsets: Itemsets, baskets: Transactions, wanted: Array, confidence: float
+) -> RuleSet:
     """Each set gives a rule per `wanted` item in it, which is kept if it has this confidence."""
     items = itemsets.items
     is_outcome = np.append(wanted, False)[items] & (items[:, 1:2] != NO_ITEM).any(axis=1)[:, None]
@@ -190,8 +192,13 @@ def rules_of(itemsets: Itemsets, baskets: Baskets, wanted: Array, confidence: fl
     met = itemsets.counts_without(sets, places)
     kept = np.flatnonzero(itemsets.counts[sets] / met >= confidence)
     sets, places, others = sets[kept], places[kept], np.arange(items.shape[1] - 1)
-    conditions = items[sets[:, None], others + (others >= places[:, None])].astype(np.int32)
+    antecedents = items[sets[:, None], others + (others >= places[:, None])].astype(np.int32)
     return RuleSet(
-        *(baskets.stock, len(baskets), baskets.item_counts, wanted),
-        *(conditions, items[sets, places], met[kept], itemsets.counts[sets]),
+        *(baskets.vocabulary, len(baskets), baskets.item_counts, wanted),
+        *(antecedents, items[sets, places], met[kept], itemsets.counts[sets]),
     )
+
+
+def name_antecedents(rules: RuleSet) -> list[list[str]]:
+    names = rules.vocabulary.items
+    return [sorted(names[i] for i in row if i != NO_ITEM) for row in rules.antecedents.tolist()]

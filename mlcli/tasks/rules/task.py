@@ -1,172 +1,180 @@
-"""Association rules, mined from baskets."""
+"""Association rule mining."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
-from mlcli.core import registry
-from mlcli.core.errors import UserError, counted
-from mlcli.core.learner import Learner, Model
-from mlcli.core.monitor import FitContext
+from mlcli.core.composition import require_role
+from mlcli.core.findings import Diagnosis, Finding
+from mlcli.core.fitting import FitContext
+from mlcli.core.learner import Learner
+from mlcli.core.specs import RunSpec
 from mlcli.core.splitters import PARTS
-from mlcli.io.table import Cells, Column, RawTable
-from mlcli.model_selection.session import timed
-from mlcli.render.blocks import Advice, Facts, Finding, Result
-from mlcli.tasks.base import Family, Opened
-from mlcli.tasks.rules.diagnosis import advise_on_rules, conditions_of, rule_blocks, rule_records
-from mlcli.tasks.rules.items import baskets_of
+from mlcli.core.timing import measure_time
+from mlcli.io.source import open_source
+from mlcli.io.table import Column, StringColumn, Table
+from mlcli.tasks.base import Task
+from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.parts import report_training_rows
+from mlcli.tasks.reading import make_read_options
+from mlcli.tasks.rules.diagnosis import diagnose_rules
+from mlcli.tasks.rules.items import encode_transactions
 from mlcli.tasks.rules.learner import AssociationRules
 from mlcli.tasks.rules.metrics import RULE_METRICS, RuleScores, score_rules
-from mlcli.tasks.rules.reader import Listed, regrouped
-from mlcli.tasks.rules.rule_set import NO_RULE, RuleSet
-from mlcli.tasks.rules.splits import Market, prepare_baskets, read_new_file, read_training_file
-from mlcli.tasks.rules.transactions import Baskets
-from mlcli.tasks.run import Run
-from mlcli.workflows.config import Config
+from mlcli.tasks.rules.reader import TransactionTable, read_new_baskets
+from mlcli.tasks.rules.rule_set import NO_RULE, RuleSet, name_antecedents
+from mlcli.tasks.rules.splits import TransactionSplits, load_transactions, read_training_baskets
+from mlcli.tasks.rules.transactions import ItemVocabulary, Transactions
+from mlcli.tasks.run import Run, Scores, TaskReport
 
 _SUGGESTIONS = 3
 
 
-class Rules(Family[Market]):
-    def prepare(
-        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
-    ) -> Market:
-        learner = learners[0] if learners else _learner_of(config)
-        assert isinstance(learner, AssociationRules)
-        return prepare_baskets(config, learner)
+@dataclass(frozen=True)
+class RulesReport(TaskReport):
+    rules: RuleSet
+    # By part. A new table is called "new".
+    scores: dict[str, RuleScores]
 
-    def fit(self, prepared: Market, learner: Learner[Model], context: FitContext) -> Run:
-        assert isinstance(learner, AssociationRules)
-        run = Run(learner, context)
-        with timed(run.seconds, "fit"):
-            run.model = rules = learner.mine(prepared.baskets["train"], context)
-        run.learner = replace(learner, **context.chosen, **asdict(prepared.shape))
-        context.details |= {name: str(value) for name, value in context.chosen.items()}
-        with timed(run.seconds, "score"):
+
+class RuleMining(Task[TransactionSplits]):
+    title = "Mining rules"
+
+    def load(
+        self, spec: RunSpec, learners: Sequence[Learner[Any]], name: str | None
+    ) -> TransactionSplits:
+        return load_transactions(
+            spec, cast(AssociationRules, learners[0]) if learners else AssociationRules()
+        )
+
+    def fit(self, splits: TransactionSplits, learner: Learner[Any], context: FitContext) -> Run:
+        seconds: dict[str, float] = {}
+        with measure_time(seconds, "fit"):
+            fit = cast(AssociationRules, learner).fit_transactions(splits.baskets["train"], context)
+        with measure_time(seconds, "score"):
             scores = {
-                part: _scored(rules, baskets, part, prepared.config)
-                for part, baskets in prepared.baskets.items()
+                part: _score(fit.model, baskets, part, splits.spec.seed)
+                for part, baskets in splits.baskets.items()
             }
-            run.metrics = {part: _metrics(rules, found) for part, found in scores.items()}
-            run.baseline = {"hit_rate": list(scores.values())[-1].baseline}
-            run.blocks = rule_blocks(rules, scores)
-            tallies = {"" if p == "train" else f"{p}_": found.tally for p, found in scores.items()}
-            run.extra["rules"] = rule_records(rules, tallies)
-        return run
+        params = fit.params | fit.best_params | asdict(splits.summary.layout)
+        details = fit.details | {name: str(value) for name, value in fit.best_params.items()}
+        return Run(
+            learner=learner,
+            fit=replace(fit, params=params, details=details),
+            metrics={part: _collect_metrics(fit.model, own) for part, own in scores.items()},
+            baseline={"hit_rate": list(scores.values())[-1].baseline},
+            report=RulesReport(fit.model, scores),
+            seconds=seconds,
+        )
 
-    def advise(self, prepared: Market, run: Run, rivals: Sequence[Run], model_path: str) -> Advice:
-        rules, dev = _rules_of(run.model), prepared.baskets.get("dev")
-        return advise_on_rules(prepared, run, rules, rules.tally(dev) if dev else None, model_path)
+    def diagnose(self, splits: TransactionSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
+        assert isinstance(run.report, RulesReport)
+        dev = run.report.scores.get("dev")
+        return diagnose_rules(
+            run, run.report.rules, dev.tally if dev else None, bool(splits.rows["test"])
+        )
 
-    def metrics(self, prepared: Market) -> Sequence[str]:
+    def list_metrics(self, splits: TransactionSplits) -> Sequence[str]:
         return RULE_METRICS
 
-    def check(self, opened: Opened) -> None:
-        rules = _rules_of(opened.saved.model)
-        rules.predict(np.ones((1, len(rules.stock.items))))
+    def probe(self, fitted: FittedModel) -> None:
+        rules = require_role(fitted.model, RuleSet)
+        items = np.arange(len(rules.vocabulary.items))
+        rules.suggest(
+            Transactions.of(rules.vocabulary, 1, np.zeros_like(items), items), _SUGGESTIONS
+        )
 
-    def evaluate(self, opened: Opened, on: str | None) -> Result:
-        rules = _rules_of(opened.saved.model)
-        name, baskets, findings = _load_part(opened, on)
-        part = "new" if opened.options.data and on is None else name
-        scores = _scored(rules, baskets, part, opened.config)
-        document = {
-            "on": name,
-            "rows": len(baskets),
-            "metrics": _metrics(rules, scores),
-            "baseline": {"hit_rate": scores.baseline},
-            "rules": rule_records(rules, {"": scores.tally, "train_": rules.training}),
-        }
-        facts = [
-            ("Model", f"{opened.saved.algorithm}, {opened.path}: {counted(len(rules), 'rule')}"),
-            ("Scored", f"{name}: {counted(len(baskets), 'basket')}"),
-        ]
-        return Result(document, [Facts(facts), *rule_blocks(rules, {part: scores})], findings)
+    def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
+        rules = require_role(model.fitted.model, RuleSet)
+        name, baskets, findings = _load_part(model, rules.vocabulary, on)
+        part = "new" if model.request.data and on is None else name
+        scores = _score(rules, baskets, part, model.spec.seed)
+        return Scores(
+            on=name,
+            rows=len(baskets),
+            metrics=_collect_metrics(rules, scores),
+            baseline={"hit_rate": scores.baseline},
+            report=RulesReport(rules, {part: scores}),
+            findings=findings,
+        )
 
-    def batches(self, opened: Opened, source: str, kept: Sequence[str]) -> Iterator[RawTable]:
-        """In one piece, as the rows of a transaction may be anywhere in the file."""
-        stock = _rules_of(opened.saved.model).stock
-        file = read_new_file(source, opened.new_file_config(), stock, tuple(kept))[0]
-        if isinstance(file, Listed) and file.transaction in [*map(file.require, kept)]:
+    def read_batches(
+        self, fitted: FittedModel, spec: RunSpec, kept: Sequence[str]
+    ) -> Iterator[Table]:
+        """Read one batch, as the rows of a transaction may be anywhere in the table."""
+        vocabulary = require_role(fitted.model, RuleSet).vocabulary
+        file = read_new_baskets(
+            open_source(spec, spec.data), make_read_options(spec), vocabulary, kept
+        )[0]
+        if isinstance(file, TransactionTable) and file.transaction in [*map(file.require, kept)]:
             file = replace(file, labels={})
         yield file
 
-    def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
-        rules = _rules_of(opened.saved.model)
-        if isinstance(table, Listed):
-            return {**table.labels, **_suggestions(rules, table)}
-        if rules.stock.columns:
-            return _suggestions(rules, table)
-        return self.predict(opened, regrouped(table, rules.stock))
+    def predict(self, fitted: FittedModel, table: Table, spec: RunSpec) -> dict[str, Column]:
+        labels = table.labels if isinstance(table, TransactionTable) else {}
+        return {**labels, **_suggestions(require_role(fitted.model, RuleSet), table)}
 
 
-def _learner_of(config: Config) -> AssociationRules:
-    learner = registry.create(registry.name_of(AssociationRules()), config.params)
-    assert isinstance(learner, AssociationRules)
-    return learner
-
-
-def _rules_of(model: Model | None) -> RuleSet:
-    assert isinstance(model, RuleSet)
-    return model
-
-
-def _scored(rules: RuleSet, baskets: Baskets, part: str, config: Config) -> RuleScores:
+def _score(rules: RuleSet, baskets: Transactions, part: str, seed: int) -> RuleScores:
     tally = rules.training if part == "train" else rules.tally(baskets)
-    return score_rules(rules, baskets, tally, AssociationRules.most_scored, config.seed)
+    return score_rules(rules, baskets, tally, AssociationRules.max_eval_rows, seed)
 
 
-def _metrics(rules: RuleSet, scores: RuleScores) -> dict[str, float]:
+def _collect_metrics(rules: RuleSet, scores: RuleScores) -> dict[str, float]:
     return {"rules": len(rules), **scores.metrics}
 
 
-def _load_part(opened: Opened, on: str | None) -> tuple[str, Baskets, list[Finding]]:
-    """A new file, or a part of the training data. With `on`, a file stands in for a moved one."""
-    saved, config, given = opened.saved, opened.config, opened.options.data
-    stock, findings = _rules_of(saved.model).stock, []
+def _load_part(
+    model: LoadedModel, vocabulary: ItemVocabulary, on: str | None
+) -> tuple[str, Transactions, list[Finding]]:
+    """Load a new table, or a part of the training data, as `load_part` does for other tasks."""
+    record, given, findings = model.record, model.request.data, []
     if given and on is None:
-        file, digest = read_new_file(given, opened.new_file_config(), stock)
-        if digest == saved.digests["data"]:
-            message = f"{file.source} is the training file, so these scores include train rows."
-            file.findings.append(Finding("training_rows", message))
-        return given, baskets_of(file, stock), file.findings
-    if on is None and not saved.training["rows"]["dev"]:
+        spec = model.new_data_spec
+        file, fingerprint = read_new_baskets(
+            open_source(spec, given), make_read_options(spec), vocabulary
+        )
+        report_training_rows(file, fingerprint, model)
+        return given, encode_transactions(file, vocabulary), file.findings
+    if on is None and not record.rows["dev"]:
         message = "There is no dev part, so these are the baskets that the rules were mined from."
         on, findings = "train", [Finding("training_rows", message)]
     on = on or "dev"
-    key, source = opened.source_of(on)
-    config = replace(config, data=source, threads=opened.options.threads)
+    key, spec = model.locate_part(on)
+    source = open_source(spec, spec.data)
     if key == "data":
-        file, digest = read_training_file(config, _learner_of(config))
+        file, fingerprint = read_training_baskets(spec, AssociationRules(**record.config["params"]))
     else:
-        file, digest = read_new_file(source, config, stock)
-    if digest != saved.digests[key]:
-        raise UserError(
-            f"{source} has changed since training, so its baskets can no longer be told apart.",
-            "Restore it or train again. To score all of it as new data, name it after the model.",
-        )
-    baskets = baskets_of(file, stock)
+        file, fingerprint = read_new_baskets(source, make_read_options(spec), vocabulary)
+    source.require_unchanged(fingerprint, record.fingerprints[key])
+    baskets = encode_transactions(replace(file, lossy_columns=frozenset()), vocabulary)
     if key == "data":
-        baskets = baskets.take(np.flatnonzero(saved.parts == PARTS.index(on)))
+        baskets = baskets.take(np.flatnonzero(record.split_ids == PARTS.index(on)))
     return on, baskets, findings
 
 
-def _suggestions(rules: RuleSet, file: RawTable) -> dict[str, Column]:
+def _suggestions(rules: RuleSet, file: Table) -> dict[str, Column]:
     """The best item for each basket, the rule behind it, and the best few items together."""
-    chosen = rules.suggest(baskets_of(file, rules.stock), _SUGGESTIONS)
+    chosen = rules.suggest(encode_transactions(file, rules.vocabulary), _SUGGESTIONS)
     if (chosen == NO_RULE).all():
         message = "No rule suggests anything for these baskets."
-        message += " Only a blank or absent column can be filled." * bool(rules.stock.columns)
+        if rules.vocabulary.columns:
+            message += " Only a blank or absent column can be filled."
         file.findings.append(Finding("no_suggestions", message))
     distinct, codes = np.unique(chosen, axis=0, return_inverse=True)
-    names = np.array([*rules.stock.items, ""], object)[np.append(rules.outcomes, -1)[distinct]]
+    names = np.array([*rules.vocabulary.items, ""], object)[
+        np.append(rules.consequents, -1)[distinct]
+    ]
     used, reasons = np.unique(chosen[:, 0], return_inverse=True)
-    because = ["; ".join(items) for items in conditions_of(rules.take(used[used != NO_RULE]))]
+    because = ["; ".join(items) for items in name_antecedents(rules.take(used[used != NO_RULE]))]
     return {
-        "prediction": Cells.of(codes.ravel(), names[:, 0]),
+        "prediction": StringColumn.of(codes.ravel(), names[:, 0]),
         "confidence": np.append(rules.training.confidence, 0)[chosen[:, 0]],
         "lift": np.append(rules.training.lift, 0)[chosen[:, 0]],
-        "because": Cells.of(reasons, [""] * (len(used) - len(because)) + because),
-        "suggestions": Cells.of(codes.ravel(), ("; ".join(filter(None, row)) for row in names)),
+        "because": StringColumn.of(reasons, [""] * (len(used) - len(because)) + because),
+        "suggestions": StringColumn.of(
+            codes.ravel(), ("; ".join(filter(None, row)) for row in names)
+        ),
     }

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mlcli.core.dataset import Array
+from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
 
 
@@ -23,6 +23,8 @@ class ItemColumn(Stored):
     levels: tuple[str, ...] = ()
     starts: tuple[float, ...] = ()
     fold: bool = True
+    # What may follow each number, such as kg.
+    unit: str = ""
 
     @property
     def items(self) -> list[str]:
@@ -32,7 +34,7 @@ class ItemColumn(Stored):
 
 
 @dataclass(frozen=True)
-class Stock(Stored):
+class ItemVocabulary(Stored):
     """The items that are known, and where a file holds them."""
 
     items: tuple[str, ...]
@@ -54,20 +56,22 @@ class Stock(Stored):
 
 
 @dataclass(frozen=True)
-class Baskets:
+class Transactions:
     """A sparse 0/1 matrix: an entry per item in a basket, by basket and then by item."""
 
-    stock: Stock
+    vocabulary: ItemVocabulary
     count: int
     owners: Array
     items: Array
 
     @staticmethod
-    def of(stock: Stock, count: int, owners: Array, items: Array) -> "Baskets":
+    def of(vocabulary: ItemVocabulary, count: int, owners: Array, items: Array) -> "Transactions":
         """From entries in any order, with repeats. Those with a negative item are left out."""
-        width = max(len(stock.items), 1)
+        width = max(len(vocabulary.items), 1)
         keys = np.sort((owners.astype(np.int64) * width + items)[items >= 0])
-        return Baskets(stock, count, *np.divmod(keys[np.diff(keys, prepend=-1) > 0], width))
+        return Transactions(
+            vocabulary, count, *np.divmod(keys[np.diff(keys, prepend=-1) > 0], width)
+        )
 
     def __len__(self) -> int:
         return self.count
@@ -78,21 +82,23 @@ class Baskets:
 
     @cached_property
     def item_counts(self) -> Array:
-        return np.bincount(self.items, minlength=len(self.stock.items))
+        return np.bincount(self.items, minlength=len(self.vocabulary.items))
 
-    def keeping(self, entries: Array) -> "Baskets":
+    def keeping(self, entries: Array) -> "Transactions":
         return replace(self, owners=self.owners[entries], items=self.items[entries])
 
-    def take(self, rows: Array) -> "Baskets":
+    def take(self, rows: Array) -> "Transactions":
         """`rows` are in rising order."""
         if len(rows) == self.count:
             return self
         places = np.full(self.count, -1)
         places[rows] = np.arange(len(rows))
         owners = places[self.owners]
-        return Baskets(self.stock, len(rows), owners[owners >= 0], self.items[owners >= 0])
+        return Transactions(
+            self.vocabulary, len(rows), owners[owners >= 0], self.items[owners >= 0]
+        )
 
-    def block(self, rows: slice) -> "Baskets":
+    def block(self, rows: slice) -> "Transactions":
         entries = slice(*np.searchsorted(self.owners, [rows.start, rows.stop]))
         owners = self.owners[entries] - rows.start
-        return Baskets(self.stock, rows.stop - rows.start, owners, self.items[entries])
+        return Transactions(self.vocabulary, rows.stop - rows.start, owners, self.items[entries])

@@ -1,208 +1,171 @@
-"""The verdict on a supervised run, from reference fits, and the commands that follow from it."""
+"""The verdict on a supervised run, and the suggestions that follow from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, quoted, unknown
-from mlcli.core.monitor import FitContext
-from mlcli.engines.mutual_information import feature_gains
-from mlcli.inspection.verdict import Evidence, judge, with_next
+from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.findings import (
+    VERDICTS,
+    Diagnosis,
+    Suggestion,
+    suggest_evaluation,
+    suggest_training,
+)
+from mlcli.core.formatting import quote
+from mlcli.core.specs import PreprocessingSpec
+from mlcli.inspection.verdict import Evidence, diagnose_fit
 from mlcli.io.numbers import to_number
-from mlcli.io.target import Target
-from mlcli.metrics.predictions import Scored, metric_names
-from mlcli.metrics.scoring import baseline_of
-from mlcli.preprocessing.class_weight import unweighted
-from mlcli.preprocessing.pipeline import fit
-from mlcli.render.blocks import VERDICTS, Advice
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import get_metric, list_metrics
+from mlcli.metrics.scoring import make_baselines
+from mlcli.preprocessing.class_weight import ClassWeighting
 from mlcli.tasks.run import Run
-from mlcli.tasks.table_splits import Experiment
-from mlcli.workflows.config import Config
-from mlcli.workflows.suggestions import command, data_command, train_command, with_settings
+from mlcli.tasks.supervised.reference import (
+    cross_validate_references,
+    list_references,
+    predict_with_reference,
+)
+from mlcli.tasks.table_splits import TableSplits
 
-# A reference fit is bounded in rows, in features, and in rows × features × classes.
-_REFERENCE_ROWS = 6000
-_REFERENCE_FEATURES = 300
-_REFERENCE_CELLS = 1_500_000
-_CROSSED_ROWS = 2000
-_FOLDS = 3
-_JUDGED_ROWS = 5000
+_MAX_JUDGED_ROWS = 5000
 
 
-def parse_goal(config: Config, target: Target) -> tuple[str, float] | None:
-    """A bare number is an accuracy or an RMSE."""
-    if config.goal is None:
+def parse_goal(text: str | None, target: TargetInfo) -> tuple[str, float] | None:
+    """Parse the attainable score. A bare number is an accuracy or an RMSE."""
+    if text is None:
         return None
-    metric, _, text = config.goal.rpartition("=")
-    metric = metric.strip() or metric_names(target)[0]
-    if metric not in metric_names(target):
-        raise unknown("metric", metric, metric_names(target))
-    value = to_number(text.strip())
-    if value is not None and text.strip().endswith("%"):
+    metric, _, number = text.rpartition("=")
+    metric = metric.strip() or list_metrics(target)[0]
+    if metric not in list_metrics(target):
+        raise unknown_name_error("metric", metric, list_metrics(target))
+    value = to_number(number.strip())
+    if value is not None and number.strip().endswith("%"):
         value /= 100
-    if value is None or not 0 <= value <= (np.inf if metric in ("rmse", "mae", "log_loss") else 1):
-        raise UserError(f"--goal must be a score such as accuracy=0.97, not {quoted(config.goal)}.")
+    if value is None or not 0 <= value <= (1 if get_metric(metric).greater_is_better else np.inf):
+        raise UserError(f"--goal must be a score such as accuracy=0.97, not {quote(text)}.")
     return metric, value
 
 
-def advise(experiment: Experiment, run: Run, rivals: Sequence[Run], model_path: str) -> Advice:
-    if not experiment.dev:
-        again = train_command(replace(experiment.config, split="auto"), run.algorithm, {})
-        return Advice(None, "Without dev rows, overfitting cannot be seen.", [again])
-    each = [evidence_of(experiment, run, rivals, at) for at in range(len(experiment.targets))]
-    verdicts = [judge(evidence) for evidence in each]
+def diagnose_run(splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
+    if splits.dev is None:
+        again = suggest_training(run.algorithm, split="auto")
+        return Diagnosis(None, "Without dev rows, overfitting cannot be seen.", (again,))
+    each = [
+        _gather_evidence(splits, splits.dev, run, rivals, i)
+        for i in range(len(splits.train.targets))
+    ]
     # With several targets, the one with the gravest verdict speaks for the run.
-    worst = min(range(len(each)), key=lambda at: VERDICTS.index(verdicts[at].verdict))
-    advice, evidence = verdicts[worst], each[worst]
+    diagnosis, evidence = min(
+        ((diagnose_fit(evidence), evidence) for evidence in each),
+        key=lambda pair: VERDICTS.index(pair[0].verdict),
+    )
     if len(each) > 1:
-        advice = replace(
-            advice, evidence=f"For {quoted(evidence.dev.target.column)}: {advice.evidence}"
+        diagnosis = replace(
+            diagnosis, evidence=f"For {quote(evidence.dev.target.column)}: {diagnosis.evidence}"
         )
-    config = experiment.config
-    if advice.verdict == "too_good":
-        commands = [
-            train_command(replace(config, drop=(*config.drop, *evidence.leaks)), run.algorithm, {})
-        ]
-    elif advice.verdict == "no_signal":
-        commands = [
-            data_command(
-                "compare",
-                replace(
-                    config, cv=5 if experiment.rows["train"] > 20 and not config.group else None
-                ),
+    suggestions = _suggest(splits, run, diagnosis.verdict or "", evidence, bool(rivals))
+    return diagnosis.with_suggestions(suggestions or [Suggestion("compare")])
+
+
+def _suggest(
+    splits: TableSplits, run: Run, verdict: str, evidence: Evidence, was_compared: bool
+) -> list[Suggestion]:
+    spec, has_test = splits.spec, bool(splits.rows["test"])
+    if verdict == "too_good":
+        return [suggest_training(run.algorithm, drop=(*spec.drop, *evidence.leaks))]
+    if verdict == "no_signal":
+        return [
+            Suggestion(
+                "compare", {"cv": 5 if splits.rows["train"] > 20 and not spec.group else None}
             )
         ]
-    elif advice.verdict == "good_fit":
-        commands = [data_command("compare", config)] if not rivals else []
-        if experiment.rows["test"] or rivals:
-            commands.append(
-                command("evaluate", model_path, *["--on", "test"] * bool(experiment.rows["test"]))
-            )
-    else:
-        tries = remedies(experiment, run, advice.verdict or "", evidence)
-        commands = [train_command(config, algorithm, changes) for algorithm, changes in tries]
-        plain = unprepared(config)
-        if (
-            plain != config
-            and advice.verdict != "not_converged"
-            and (advice.verdict == "underfitting" or config.scale == "none")
-        ):
-            commands.insert(0, train_command(plain, run.algorithm, {}))
-    return with_next(advice, commands or [data_command("compare", config)])
+    if verdict == "good_fit":
+        suggestions = [] if was_compared else [Suggestion("compare")]
+        return (
+            [*suggestions, suggest_evaluation(has_test)]
+            if has_test or was_compared
+            else suggestions
+        )
+    suggestions = _suggest_other_fits(splits, run, verdict, evidence)
+    plain = undo_lossy_steps(spec)
+    if plain and verdict != "not_converged" and (verdict == "underfitting" or spec.scale == "none"):
+        suggestions.insert(0, suggest_training(run.algorithm, None, **plain))
+    return suggestions
 
 
-def unprepared(config: Config) -> Config:
-    """Without the options that throw information away."""
-    scale = None if config.scale == "none" else config.scale
-    return replace(config, select=None, pca=None, remove_outliers=None, scale=scale)
+def undo_lossy_steps(spec: PreprocessingSpec) -> dict[str, Any]:
+    """Find the changes of options that stop the pipeline from discarding information."""
+    keys = [key for key in ("select", "pca", "remove_outliers") if getattr(spec, key)]
+    return dict.fromkeys([*keys, "scale"] if spec.scale == "none" else keys)
 
 
-def remedies(
-    experiment: Experiment, run: Run, verdict: str, evidence: Evidence
-) -> list[tuple[str, Mapping[str, object]]]:
-    """Algorithms and changes of their settings, the most promising first."""
-    config = experiment.config
-    now = with_settings(config, run.algorithm, {})
-    changes = run.learner.remedies(verdict, experiment.train[0])
-    tries: list[tuple[str, Mapping[str, object]]] = [
-        (run.algorithm, change)
+def _suggest_other_fits(
+    splits: TableSplits, run: Run, verdict: str, evidence: Evidence
+) -> list[Suggestion]:
+    """Suggest other settings, and then another algorithm."""
+    changes = run.resolved_learner.suggest_params(verdict, splits.train.split_by_target()[0])
+    suggestions = [
+        suggest_training(run.algorithm, change)
         for change in changes[:2]
-        if with_settings(config, run.algorithm, change) != now
+        if registry.apply_changes(run.learner, change) != run.learner
     ]
     closest = evidence.closest_reference() or registry.DEFAULT
-    if any(t.task not in registry.learner_type(closest).tasks for t in experiment.targets):
+    if any(t.task not in registry.get_learner_type(closest).tasks for t in splits.train.targets):
         closest = registry.DEFAULT
     if closest != run.algorithm:
-        tries.append((closest, {}))
-    elif config.params:
-        defaults = vars(registry.create(closest))
-        tries.append((closest, defaults))
-    return tries
+        suggestions.append(suggest_training(closest))
+    elif run.learner != (defaults := registry.create(closest)):
+        suggestions.append(suggest_training(closest, vars(defaults)))
+    return suggestions
 
 
-def evidence_of(experiment: Experiment, run: Run, rivals: Sequence[Run], at: int) -> Evidence:
-    """About the target in place `at`."""
-    config, target, train = experiment.config, experiment.targets[at], experiment.train[at]
-    goal = parse_goal(config, target) if at == 0 else None
-    count = len(run.scored["dev"][at])
-    rows = np.arange(count)[:: -(-count // _JUDGED_ROWS)]
+def _gather_evidence(
+    splits: TableSplits, dev_data: Dataset, run: Run, rivals: Sequence[Run], index: int
+) -> Evidence:
+    """Gather the evidence about one target."""
+    spec, cache, train = splits.spec, splits.reference_cache, splits.train.split_by_target()[index]
+    goal = parse_goal(spec.goal, train.targets[0]) if index == 0 else None
+    count = len(run.predictions["dev"][index])
+    rows = np.arange(count)[:: -(-count // _MAX_JUDGED_ROWS)]
 
-    def judged(scored: Scored) -> Scored:
-        # Class weights tilt the probabilities on purpose, which is no fault of the fit.
-        return scored if goal else unweighted(scored, config, train)
+    def unweight(predictions: Predictions) -> Predictions:
+        # Class weights tilt the probabilities on purpose, so Bayes' rule takes that out again.
+        if goal or not (spec.class_weight and train.n_classes):
+            return predictions
+        odds = predictions.outputs / ClassWeighting(spec.class_weight).compute(train)
+        return replace(predictions, outputs=odds / odds.sum(axis=1, keepdims=True))
 
-    dev = judged(run.scored["dev"][at].take(rows))
-    fitted = {other.algorithm: other for other in (run, *rivals) if other.model is not None}
+    dev = unweight(run.predictions["dev"][index].take(rows))
     references = {
-        name: judged(other.scored["dev"][at].take(rows))
-        for name, other in fitted.items()
-        if other is not run
+        other.algorithm: unweight(other.predictions["dev"][index].take(rows)) for other in rivals
     }
-    at_defaults = not (config.params or config.log_target) and config == unprepared(config)
-    for name, params in _references(target).items():
-        if not (name in fitted and at_defaults):
-            key = f"reference {name} {at}"
-            if key not in experiment.cache:
-                shown = experiment.dev[at].take(
-                    np.flatnonzero(~np.isnan(experiment.dev[at].y))[rows]
-                )
-                experiment.cache[key] = _reference_outputs(name, params, train, shown, config.seed)
-            references[name] = replace(dev, outputs=experiment.cache[key])
-    leaks = [finding.column or "" for finding in experiment.findings if finding.code == "leak"]
-    on_train, curve = judged(run.scored["train"][at]), run.context.curve
-
-    def cross_validated() -> list[Scored]:
-        if (key := f"crossed {at}") not in experiment.cache:
-            experiment.cache[key] = _cross_validated(train, target, config.seed)
-        return list(experiment.cache[key])
-
-    baseline = baseline_of(dev, train)
-    return Evidence(on_train, dev, baseline, references, curve, cross_validated, leaks, goal)
-
-
-def _references(target: Target) -> dict[str, dict[str, Any]]:
-    listed = registry.REFERENCES.items()
-    return {
-        name: params for name, params in listed if target.task in registry.learner_type(name).tasks
-    }
-
-
-def _cross_validated(train: Dataset, target: Target, seed: int) -> list[Scored]:
-    rng = np.random.default_rng([seed, 4])
-    sample = train.labelled().sample(_CROSSED_ROWS, rng)
-    folds, found = rng.permutation(len(sample)) % _FOLDS, []
-    for name, params in _references(target).items():
-        outputs = np.tile(sample.prior, (len(sample), 1))
-        for fold in range(_FOLDS * (len(sample) >= 2 * _FOLDS)):
-            fitted, held = (
-                sample.take(np.flatnonzero(rows)) for rows in (folds != fold, folds == fold)
-            )
-            # Nothing stops on the rows that are predicted, and each fold's own mean is no signal.
-            short = params | {"early_stopping": False, "trees": 30} if "trees" in params else params
-            outputs[folds == fold] += (
-                _reference_outputs(name, short, fitted, held, seed) - fitted.prior
-            )
-        found.append(Scored(outputs, sample.y, target, sample.weights))
-    return found
-
-
-def _reference_outputs(
-    name: str, params: Mapping[str, object], train: Dataset, dev: Dataset, seed: int
-) -> Array:
-    rng = np.random.default_rng([seed, 2])
-    width = min(train.width, _REFERENCE_FEATURES) * max(1, train.classes // 3)
-    sample = train.labelled().sample(
-        int(np.clip(_REFERENCE_CELLS // width, 1000, _REFERENCE_ROWS)), rng
+    # A reference is redundant beside a run of the same algorithm with its defaults.
+    is_default = run.learner == type(run.learner)() and not (
+        spec.log_target or undo_lossy_steps(spec)
     )
-    if sample.width > _REFERENCE_FEATURES:
-        kept = np.sort(np.argsort(-feature_gains(sample.sample(1000, rng)))[:_REFERENCE_FEATURES])
-        features = tuple(sample.features[at] for at in kept)
-        sample, dev = (
-            replace(part, x=part.x[:, kept], features=features) for part in (sample, dev)
-        )
-    context = FitContext(rng, dev.labelled().sample(2000, rng) or None)
-    return fit(registry.create(name, params), sample, context).predict(dev.x)
+    for name in list_references(train.targets[0]):
+        if not (is_default and name in (run.algorithm, *references)):
+            if (name, index) not in cache:
+                single = dev_data.split_by_target()[index]
+                shown = single.take(np.flatnonzero(single.has_target)[rows])
+                cache[name, index] = predict_with_reference(name, train, shown, spec.seed)
+            references[name] = replace(dev, outputs=cache[name, index])
+
+    def cross_validated() -> list[Predictions]:
+        if ("folds", index) not in cache:
+            cache["folds", index] = cross_validate_references(train, spec.seed)
+        return list(cache["folds", index])
+
+    leaks = [finding.column or "" for finding in splits.findings if finding.code == "leak"]
+    on_train, (baseline,) = (
+        unweight(run.predictions["train"][index]),
+        make_baselines([dev], [run.priors[index]]),
+    )
+    return Evidence(
+        on_train, dev, baseline, references, run.fit.history, cross_validated, leaks, goal
+    )

@@ -1,249 +1,213 @@
-"""Classes and numbers, for one target or several."""
+"""Classification and regression, for one target or several."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Dataset
-from mlcli.core.errors import UserError, quoted
-from mlcli.core.learner import Learner, Model, MultitaskLearner
-from mlcli.core.monitor import FitContext
-from mlcli.io.table import Cells, Column, RawTable
-from mlcli.metrics.predictions import THRESHOLD_METRICS, best_threshold, decide, metric_names
-from mlcli.metrics.scoring import (
-    baseline_of,
-    chosen_threshold,
-    headline_metrics,
-    merged_metrics,
-    score,
-)
-from mlcli.model_selection.session import Session, timed
-from mlcli.preprocessing.class_weight import class_weights, weighted
-from mlcli.preprocessing.steps import Preparation
-from mlcli.render.blocks import Advice, Block, Finding, Result
-from mlcli.render.views.common import metrics_table
-from mlcli.tasks.base import Opened, TableFamily
-from mlcli.tasks.run import Run
-from mlcli.tasks.supervised.diagnosis import advise, parse_goal
-from mlcli.tasks.table_splits import Experiment
-from mlcli.workflows.config import Config
+from mlcli.core.composition import PipelineModel
+from mlcli.core.dataset import Dataset, TargetInfo, split_outputs, stack_targets
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Diagnosis, Finding
+from mlcli.core.fitting import FitContext
+from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
+from mlcli.core.specs import RunSpec
+from mlcli.core.timing import measure_time
+from mlcli.io.labels import LabelColumn
+from mlcli.io.table import Column, Table
+from mlcli.metrics.predictions import predict_classes
+from mlcli.metrics.registry import THRESHOLD_METRICS, choose_default_metric, list_metrics
+from mlcli.metrics.scoring import compute_priors
+from mlcli.model_selection.cross_validation import CVResult, Fold, cross_validate
+from mlcli.preprocessing.pipeline import predict_validation
+from mlcli.preprocessing.steps import build_pipeline
+from mlcli.tasks.base import TableTask
+from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.run import Run, Scores, TaskReport
+from mlcli.tasks.supervised.diagnosis import diagnose_run, parse_goal
+from mlcli.tasks.supervised.evaluation import evaluate_supervised
+from mlcli.tasks.supervised.threshold import choose_threshold, parse_threshold
+from mlcli.tasks.table_splits import TableSplits, load_table
 
 
-class Supervised(TableFamily):
-    def prepare(
-        self, config: Config, learners: Sequence[Learner[Model]], task: str | None
-    ) -> Experiment:
-        experiment = super().prepare(config, learners, task)
-        targets = experiment.targets
-        on_dev = config.threshold in THRESHOLD_METRICS
-        chosen_threshold(experiment.table_schema, "0.5" if on_dev else config.threshold)
-        if on_dev and not experiment.dev:
+@dataclass(frozen=True)
+class SupervisedReport(TaskReport):
+    targets: tuple[TargetInfo, ...]
+    # How many train rows were scored, and whether those are a sample.
+    train_rows_scored: int
+    is_sample: bool
+    # Whether the order of the classes was asked to matter.
+    uses_order: bool
+    # By target, the dev metrics of a fit without the other targets, or without unlabelled rows.
+    ablations: dict[str, dict[str, float]] = field(default_factory=dict)
+    unlabelled_rows: int = 0
+
+
+class Supervised(TableTask):
+    def load(
+        self, spec: RunSpec, learners: Sequence[Learner[Any]], name: str | None
+    ) -> TableSplits:
+        splits = load_table(spec, learners, name)
+        targets, on_dev = splits.train.targets, spec.threshold in THRESHOLD_METRICS
+        parse_threshold(targets, "0.5" if on_dev else spec.threshold)
+        if on_dev and splits.dev is None:
             raise UserError("A threshold is chosen on dev, and there is no dev part.")
-        if config.log_target and all(target.classes for target in targets):
+        if spec.log_target and all(target.classes for target in targets):
             raise UserError(
                 "--log-target needs a numeric target.", "Add --task regression if it is one."
             )
-        if config.class_weight and not any(target.classes for target in targets):
+        if spec.class_weight and not any(target.classes for target in targets):
             raise UserError("--class-weight needs a target with classes.")
-        parse_goal(config, targets[0])
-        if config.cv:
-            experiment.fold_numbers(config.cv)
-        return experiment
+        parse_goal(spec.goal, targets[0])
+        if spec.cv:
+            splits.assign_folds(spec.cv)
+        return splits
 
-    def suits(self, prepared: Experiment, learner: Learner[Model]) -> bool:
-        return all(target.task in learner.tasks for target in prepared.targets) and (
-            not learner.needs_order
-            or all(target.ordered and len(target.classes) > 2 for target in prepared.targets)
+    def suits(self, splits: TableSplits, learner: Learner[Any]) -> bool:
+        return all(
+            target.task in learner.tasks and (target.kind == "ordinal" or not learner.needs_order)
+            for target in splits.train.targets
         )
 
-    def fit(self, prepared: Experiment, learner: Learner[Model], context: FitContext) -> Run:
-        is_one_model = len(prepared.train) == 1 or isinstance(learner, MultitaskLearner)
-        run = Run(learner.adapted(prepared.train[0]) if is_one_model else learner, context)
-        learner.import_libraries(prepared.train[0])
-        with timed(run.seconds, "fit"):
-            run.model = fit_model(prepared, learner, prepared.train, prepared.dev, context)
-        with timed(run.seconds, "score"):
-            self.score(prepared, run)
-        alone = prepared.config.alone and len(prepared.targets) > 1 and is_one_model
-        if prepared.dev and (alone or (learner.uses_unlabelled and len(prepared.targets) == 1)):
-            with timed(run.seconds, "contrast"):
-                _add_contrasts(prepared, learner, run)
-        return run
+    def fit(self, splits: TableSplits, learner: Learner[Any], context: FitContext) -> Run:
+        spec = splits.spec
+        learner.preload(splits.train)
+        pipeline = build_pipeline(learner, spec)
+        result = cross_validate(
+            pipeline, [splits.holdout], lambda _: context, learner.max_eval_rows, spec.seed
+        )
+        run = make_run(splits, learner, result)
+        has_several = len(splits.train.targets) > 1
+        wants_ablation = (
+            spec.alone and learner.is_multi_output if has_several else learner.uses_unlabelled
+        )
+        if splits.dev is None or not wants_ablation:
+            return run
+        with measure_time(run.seconds, "contrast"):
+            return _add_ablations(splits, splits.dev, run, context.deadline)
 
-    def score(self, prepared: Experiment, run: Run) -> None:
-        assert run.model is not None
-        schema, context = prepared.table_schema, run.context
-        train = scored_train_rows(prepared, run.learner.most_scored)
-        run.scored["train"] = score(schema, run.model.predict(train[0].x), train)
-        if prepared.dev:
-            outputs = run.model.predict(prepared.dev[0].x)
-            if context.held_out is not None:
-                outputs[prepared.dev[0].y < (prepared.dev[0].classes or np.inf)] = context.held_out
-                context.held_out = outputs
-            run.scored["dev"] = score(schema, outputs, prepared.dev)
-        if (wanted := prepared.config.threshold) is not None:
-            if wanted in THRESHOLD_METRICS:
-                dev = run.scored["dev"][0]
-                run.threshold = best_threshold(dev.rankings[0], dev.weights, wanted)
-            else:
-                run.threshold = chosen_threshold(schema, wanted)
-            run.extra["threshold"] = context.details["threshold"] = run.threshold or 0.0
-            run.scored = {
-                p: [replace(s[0], threshold=run.threshold)] for p, s in run.scored.items()
-            }
-        baselines = {
-            part: [baseline_of(s, task) for s, task in zip(scored, prepared.train, strict=True)]
-            for part, scored in run.scored.items()
-        }
-        run.metrics = {
-            part: merged_metrics(run.scored[part], baselines[part]) for part in run.scored
-        }
-        last = list(baselines.values())[-1]
-        run.baseline = merged_metrics(last, last)
-        run.extra["priors"] = [task.labelled().prior for task in prepared.train]
-        run.extra["train_rows_scored"] = len(train[0])
-        run.blocks = _score_tables(prepared, run, {})
+    def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
+        return diagnose_run(splits, run, rivals)
 
-    def advise(
-        self, prepared: Experiment, run: Run, rivals: Sequence[Run], model_path: str
-    ) -> Advice:
-        return advise(prepared, run, rivals, model_path)
-
-    def metrics(self, prepared: Experiment) -> Sequence[str]:
-        if len(prepared.targets) > 1:
+    def list_metrics(self, splits: TableSplits) -> Sequence[str]:
+        if len(splits.train.targets) > 1:
             return ["relative_cost"]
-        names = metric_names(prepared.targets[0])
-        return sorted(names, key=lambda name: name != "log_loss")
+        names = list_metrics(splits.train.targets[0])
+        return sorted(names, key=lambda name: name != choose_default_metric(names))
 
-    def finish(self, prepared: Experiment, run: Run, context: FitContext) -> Model:
-        assert run.model is not None
-        if not (prepared.config.refit and prepared.dev):
-            return run.model
-        learner = replace(run.learner, **run.context.chosen)
-        pairs = list(zip(prepared.train, prepared.dev, strict=True))
-        x = pairs[0][0].joined(pairs[0][1])
-        both = [replace(x, y=np.concatenate([a.y, _known(b)]), classes=a.classes) for a, b in pairs]
-        model = fit_model(prepared, learner, both, [], context)
-        if context.timed_out:
+    def finish(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        if not splits.spec.refit or splits.dev is None:
+            return run
+        singles = splits.dev.split_by_target()
+        known = stack_targets(
+            [np.where(s.is_labelled, s.y, np.nan) for s in singles], len(splits.dev)
+        )
+        both = splits.train.concatenate(replace(splits.dev, y=known))
+        learner = run.resolved_learner.with_params(run.fit.best_params)
+        refit = build_pipeline(learner, splits.spec).fit(both, None, context)
+        if refit.timed_out:
             message = (
                 "The time limit cut the refit short, so the saved model is fitted on train alone."
             )
-            run.context.findings.append(Finding("time_limit", message))
-            return run.model
+            return run.with_findings(Finding("time_limit", message))
         message = "The saved model was refitted on train+dev; the scores are from before that."
-        if any(dev.classes and (dev.y == dev.classes).any() for dev in prepared.dev):
+        if any((single.has_target & ~single.is_labelled).any() for single in singles):
             message += " Dev rows of a class that train lacks were left out."
-        run.context.findings.append(Finding("refitted", message))
-        if run.context.held_out is None:
-            run.context.held_out = run.model.predict(prepared.dev[0].x)
-        return model
+        fit = replace(
+            run.fit, model=refit.model, oof_predictions=predict_validation(run.fit, splits.dev)
+        )
+        return replace(run, fit=fit).with_findings(Finding("refitted", message))
 
-    def evaluate(self, opened: Opened, on: str | None) -> Result:
-        from mlcli.tasks.supervised.evaluation import evaluate_supervised
+    def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
+        return evaluate_supervised(model, on)
 
-        return evaluate_supervised(opened, on)
+    def compute_outputs(self, model: PipelineModel, x: Array) -> Array:
+        return model.predict(x)
 
-    def predict(self, opened: Opened, table: RawTable) -> dict[str, Column]:
-        schema, columns = opened.schema, dict[str, Column]()
-        outputs = schema.by_target(self.outputs(opened, table))
-        threshold = chosen_threshold(schema, opened.options.threshold, opened.saved.threshold)
-        for target, values in zip(schema.targets, outputs, strict=True):
-            own = f"_{target.column}" if len(schema.targets) > 1 else ""
+    def predict(self, fitted: FittedModel, table: Table, spec: RunSpec) -> dict[str, Column]:
+        targets, columns = fitted.require_schema().targets, dict[str, Column]()
+        infos = [target.info for target in targets]
+        outputs = split_outputs(self.apply(fitted, table), infos)
+        threshold = parse_threshold(infos, spec.threshold, fitted.threshold)
+        for target, values in zip(targets, outputs, strict=True):
+            suffix = f"_{target.column}" if len(targets) > 1 else ""
             if not target.classes:
-                columns[f"prediction{own}"] = values[:, 0]
+                columns[f"prediction{suffix}"] = values[:, 0]
                 continue
-            columns[f"prediction{own}"] = Cells(
-                decide(values, target, threshold), list(target.classes)
+            labels = predict_classes(values, target.info, threshold)
+            columns[f"prediction{suffix}"] = LabelColumn(
+                labels, list(target.classes), target.label_type
             )
-            columns |= {f"p{own}_{label}": values[:, at] for at, label in enumerate(target.classes)}
+            columns |= {
+                f"p{suffix}_{label}": values[:, i] for i, label in enumerate(target.classes)
+            }
         return columns
 
 
-def _add_contrasts(prepared: Experiment, learner: Learner[Model], run: Run) -> None:
-    """Fit again without what this run could draw on besides its own labels, to show its worth."""
-    several = len(prepared.targets) > 1
-    found = {}
-    for target, train, dev in zip(prepared.targets, prepared.train, prepared.dev, strict=True):
-        single = replace(prepared, schema=replace(prepared.table_schema, targets=(target,)))
-        context = Session().context(prepared.config, "", run.context.deadline)
-        model = fit_model(single, learner, [train.labelled()], [dev], context)
-        scored = score(single.table_schema, model.predict(dev.x), [dev])[0]
-        found[target.column] = replace(scored, threshold=run.threshold).metrics()
-    if several:
-        run.extra["alone"] = found
-    else:
-        run.extra["labelled_only"] = found[prepared.targets[0].column]
-        unlabelled = int(np.isnan(prepared.train[0].y).sum())
-        run.extra["unlabelled_rows"] = run.context.details["unlabelled_rows"] = unlabelled
-    run.blocks = _score_tables(prepared, run, found)
-
-
-def fit_model(
-    prepared: Experiment,
-    learner: Learner[Model],
-    train: Sequence[Dataset],
-    dev: Sequence[Dataset],
-    context: FitContext,
-) -> Model:
-    """With the class weights and the preparation that the config asks for."""
-    config = prepared.config
-    for target in prepared.targets:
-        if target.task not in learner.tasks:
-            raise UserError(
-                f"This algorithm does not do {target.task}, which {quoted(target.column)} needs."
-            )
-        if learner.needs_order and not target.ordered and len(target.classes) > 2:
-            raise UserError(
-                f"The classes of {quoted(target.column)} have no known order.",
-                "List them from lowest to highest: --order low,medium,high",
-            )
-    weights = [class_weights(config, *pair) for pair in zip(prepared.targets, train, strict=True)]
-    train, dev = ([*map(weighted, tasks, weights)] for tasks in (train, dev))
-    return preparation_of(config).fit_tasks(learner, train, dev, context)
-
-
-def preparation_of(config: Config) -> Preparation:
-    return Preparation(
-        config.scale,
-        config.select,
-        config.pca,
-        config.remove_outliers,
-        config.detector,
-        config.log_target,
+def make_run(splits: TableSplits, learner: Learner[Any], result: CVResult) -> Run:
+    """Choose the threshold of a fit to the holdout, and compute its metrics."""
+    (fit,), train = result.fits, splits.train
+    with measure_time(result.seconds, "score"):
+        threshold = choose_threshold(splits.spec.threshold, train.targets, result)
+        result = result.with_threshold(threshold)
+        metrics, baseline = result.compute_metrics(), result.compute_baseline()
+    if threshold is not None:
+        fit = replace(fit, details=fit.details | {"threshold": threshold})
+    labelled = int(train.has_target.sum())
+    scored, uses_order = (
+        min(labelled, learner.max_eval_rows),
+        learner.needs_order or bool(splits.spec.order),
+    )
+    return Run(
+        learner=learner,
+        fit=fit,
+        metrics=metrics,
+        baseline=baseline,
+        report=SupervisedReport(train.targets, scored, scored < labelled, uses_order),
+        seconds=result.seconds,
+        predictions=result.predictions,
+        priors=compute_priors(train),
+        threshold=threshold,
     )
 
 
-def _known(data: Dataset) -> Array:
-    return np.where(data.y < (data.classes or np.inf), data.y, np.nan)
+def score_out_of_fold(
+    splits: TableSplits, run: Run, n_folds: int, make_context: Callable[[int], FitContext]
+) -> Run:
+    """Give `run` the scores of a K-fold cross-validation on train and dev, in place of its own."""
+    pipeline, max_rows = (
+        build_pipeline(run.learner, splits.spec),
+        run.learner.max_eval_rows // n_folds,
+    )
+    result = cross_validate(
+        pipeline, splits.make_folds(n_folds), make_context, max_rows, splits.spec.seed
+    )
+    result = result.with_threshold(run.threshold)
+    return replace(
+        run,
+        predictions=result.predictions,
+        metrics=result.compute_metrics(),
+        baseline=result.compute_baseline(),
+        seconds=result.seconds,
+    )
 
 
-def scored_train_rows(prepared: Experiment, most: int) -> list[Dataset]:
-    tasks = prepared.train
-    rows = np.flatnonzero(~np.all([np.isnan(task.y) for task in tasks], axis=0))
-    if len(rows) == len(tasks[0]) <= most:
-        return tasks
-    if len(rows) > most:
-        rows = np.sort(
-            np.random.default_rng(prepared.config.seed).choice(rows, most, replace=False)
+def _add_ablations(splits: TableSplits, dev: Dataset, run: Run, deadline: float) -> Run:
+    """Fit each target again with only its own labelled rows, to show what the rest was worth."""
+    assert isinstance(run.report, SupervisedReport)
+    pipeline, ablations = build_pipeline(run.learner, splits.spec), {}
+    for train, valid in zip(splits.train.split_by_target(), dev.split_by_target(), strict=True):
+        fold = Fold(train.drop_unlabelled(), valid, may_tune=True)
+        result = cross_validate(
+            pipeline, [fold], lambda _: FitContext.from_seed(splits.spec.seed, deadline)
         )
-    first = tasks[0].take(rows)
-    return [replace(first, y=task.y[rows], classes=task.classes) for task in tasks]
-
-
-def _score_tables(prepared: Experiment, run: Run, contrasts: dict[str, Any]) -> list[Block]:
-    several, blocks = len(prepared.targets) > 1, list[Block]()
-    scored = run.extra["train_rows_scored"]
-    is_sample = scored == run.learner.most_scored < len(prepared.train[0])
-    labels = {"train": f"train ({scored:,} rows)" if is_sample else "train", "dev": "dev"}
-    for target in prepared.targets:
-        rows = {"baseline": run.baseline} | {labels[part]: m for part, m in run.metrics.items()}
-        rows = {label: found[target.column] if several else found for label, found in rows.items()}
-        if contrasts:
-            rows["dev, trained alone" if several else "dev, labelled only"] = contrasts[
-                target.column
-            ]
-        names = headline_metrics(target, run.learner.needs_order or bool(prepared.config.order))
-        blocks.append(metrics_table(rows, names, target.column * several))
-    return blocks
+        ablations[train.targets[0].column] = result.with_threshold(run.threshold).compute_metrics()[
+            "dev"
+        ]
+    unlabelled, details = int((~splits.train.has_target).sum()), run.fit.details
+    if len(ablations) == 1:
+        details = details | {"unlabelled_rows": unlabelled}
+    report = replace(run.report, ablations=ablations, unlabelled_rows=unlabelled)
+    return replace(run, fit=replace(run.fit, details=details), report=report)

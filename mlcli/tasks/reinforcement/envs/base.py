@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Feature
+from mlcli.core.dataset import Feature
+from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
 
 # A number per feature; for a category, the index of its level.
@@ -17,7 +18,7 @@ State: TypeAlias = tuple[float, ...]
 Move: TypeAlias = Callable[[State, int], tuple[State, float, bool, bool]]
 
 
-class World(Stored, ABC):
+class Environment(Stored, ABC):
     @property
     @abstractmethod
     def features(self) -> tuple[Feature, ...]: ...
@@ -28,7 +29,7 @@ class World(Stored, ABC):
 
     @property
     @abstractmethod
-    def most_steps(self) -> int:
+    def max_steps(self) -> int:
         """An episode is cut off after this many steps."""
 
     @abstractmethod
@@ -41,11 +42,21 @@ class World(Stored, ABC):
         return None
 
     @property
+    def results(self) -> dict[str, float]:
+        """For a game, the return that each result of an episode has."""
+        return {}
+
+    @property
+    def opponents(self) -> "dict[str, Environment]":
+        """For a game, the same game against other opponents."""
+        return {}
+
+    @property
     def bounds(self) -> Array:
         """The lowest and highest value of each feature, infinite where there is none."""
         return np.outer([-np.inf, np.inf], np.ones(len(self.features)))
 
-    def barred(self, states: Array) -> Array:
+    def action_mask(self, states: Array) -> Array:
         """What to add to action values: −∞ for an illegal action, and otherwise 0."""
         return np.zeros((len(states), len(self.actions)))
 
@@ -55,6 +66,6 @@ class World(Stored, ABC):
         return None
 
 
-def numbered(name: str, count: int, first: int = 0) -> Feature:
+def make_numbered_feature(name: str, count: int, first: int = 0) -> Feature:
     """A category whose levels are consecutive whole numbers."""
     return Feature(name, name, "category", tuple(map(str, range(first, first + count))))

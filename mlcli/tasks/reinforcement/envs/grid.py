@@ -5,7 +5,8 @@ from functools import cached_property
 from random import Random
 
 from mlcli.core.dataset import Feature
-from mlcli.tasks.reinforcement.envs.base import Move, State, World, numbered
+from mlcli.core.stored import InvalidModel
+from mlcli.tasks.reinforcement.envs.base import Environment, Move, State, make_numbered_feature
 
 START, GOAL, HOLE, WALL, ICE, FLOOR = SYMBOLS = tuple("SGH#~.")
 LEGEND = "S start, G goal, H hole, # wall, ~ ice, . floor"
@@ -17,25 +18,25 @@ _DIRECTIONS = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 
 
 @dataclass(frozen=True)
-class GridWorld(World):
+class GridWorld(Environment):
     """The state is the number of a cell, counted from 0 along the rows."""
 
     rows: tuple[str, ...]
 
     def check(self) -> None:
         if len(set(map(len, self.rows))) != 1 or not self._starts:
-            raise ValueError("not a grid")
+            raise InvalidModel("not a grid")
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return (numbered("state", len(self._cells)),)
+        return (make_numbered_feature("state", len(self._cells)),)
 
     @property
     def actions(self) -> tuple[str, ...]:
         return tuple(_DIRECTIONS)
 
     @property
-    def most_steps(self) -> int:
+    def max_steps(self) -> int:
         return max(100, 2 * len(self._cells))
 
     @property
@@ -43,13 +44,13 @@ class GridWorld(World):
         return self.rows, "^>v<"
 
     def begin(self, rng: Random) -> tuple[State, Move]:
-        cells, neighbours = self._cells, self._neighbours
+        cells, neighbors = self._cells, self._neighbors
 
         def move(state: State, action: int) -> tuple[State, float, bool, bool]:
             cell = int(state[0])
             if cells[cell] == ICE:
                 action = (action + rng.choice((-1, 0, 1))) % len(_DIRECTIONS)
-            cell = neighbours[cell][action]
+            cell = neighbors[cell][action]
             return (cell,), _ENDINGS.get(cells[cell], _STEP_REWARD), cells[cell] in _ENDINGS, False
 
         return (rng.choice(self._starts),), move
@@ -60,7 +61,7 @@ class GridWorld(World):
         while edge:
             reached |= edge
             walked = (cell for cell in edge if self._cells[cell] not in _ENDINGS)
-            edge = {near for cell in walked for near in self._neighbours[cell]} - reached
+            edge = {near for cell in walked for near in self._neighbors[cell]} - reached
         return any(self._cells[cell] == GOAL for cell in reached)
 
     @cached_property
@@ -72,7 +73,7 @@ class GridWorld(World):
         return [cell for cell, symbol in enumerate(self._cells) if symbol == START]
 
     @cached_property
-    def _neighbours(self) -> list[list[int]]:
+    def _neighbors(self) -> list[list[int]]:
         """Where each direction leads from each cell. A wall or the edge leads nowhere."""
         height, width = len(self.rows), len(self.rows[0])
 

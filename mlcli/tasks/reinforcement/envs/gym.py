@@ -1,26 +1,28 @@
 """Gymnasium's environments. It is imported only to open one."""
 
-import warnings
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Feature
-from mlcli.core.errors import UserError, quoted, unknown
-from mlcli.tasks.reinforcement.envs.base import Move, State, World, numbered
+from mlcli.core.dataset import Feature
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.formatting import quote
+from mlcli.core.matrix import Array
+from mlcli.core.warning_filter import ignore_warnings
+from mlcli.tasks.reinforcement.envs.base import Environment, Move, State, make_numbered_feature
 from mlcli.tasks.reinforcement.envs.grid import FLOOR, GOAL, HOLE, START
 from mlcli.tasks.reinforcement.envs.tic_tac_toe import TicTacToe
 
 # For an environment without a time limit of its own.
-_MOST_STEPS = 500
+_MAX_STEPS = 500
 
 
 @dataclass(frozen=True)
-class GymWorld(World):
+class GymEnvironment(Environment):
     """Its spaces are stored, so that a model can predict without Gymnasium."""
 
     id: str
@@ -30,8 +32,8 @@ class GymWorld(World):
     drawing: tuple[tuple[str, ...], str] | None
 
     @staticmethod
-    def named(name: str) -> "GymWorld":
-        return _opened(name).world
+    def named(name: str) -> "GymEnvironment":
+        return _opened(name).environment
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -42,8 +44,8 @@ class GymWorld(World):
         return self.choices
 
     @property
-    def most_steps(self) -> int:
-        return _opened(self.id).env.spec.max_episode_steps or _MOST_STEPS
+    def max_steps(self) -> int:
+        return _opened(self.id).env.spec.max_episode_steps or _MAX_STEPS
 
     @property
     def goal(self) -> float | None:
@@ -61,7 +63,7 @@ class GymWorld(World):
 
     def begin(self, rng: Random) -> tuple[State, Move]:
         opened = _opened(self.id)
-        if opened.world != self:
+        if opened.environment != self:
             raise UserError(f"{self.id} has changed since this model was trained.", "Train again.")
         step, state_of, first = opened.env.step, opened.state_of, int(self.choices[0])
 
@@ -75,23 +77,33 @@ class GymWorld(World):
 @dataclass(frozen=True)
 class _Opened:
     env: Any
-    world: GymWorld
+    environment: GymEnvironment
     state_of: Callable[[Any], State]
 
 
-@cache
+# An environment holds the state of its episode, so threads cannot share one.
+_local = threading.local()
+
+
 def _opened(name: str) -> _Opened:
+    opened: dict[str, _Opened] = vars(_local)
+    if name not in opened:
+        opened[name] = _open(name)
+    return opened[name]
+
+
+def _open(name: str) -> _Opened:
     if ":" in name:
         raise UserError(
-            f"The environment {quoted(name)} is refused: module:name would import and run code.",
+            f"The environment {quote(name)} is refused: module:name would import and run code.",
             "Name one of Gymnasium's own, such as CartPole-v1.",
         )
     import gymnasium
 
     if name not in gymnasium.registry:
-        raise unknown("environment", name, [TicTacToe.id, *gymnasium.registry])
+        raise unknown_name_error("environment", name, [TicTacToe.id, *gymnasium.registry])
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignore_warnings():
             env = gymnasium.make(gymnasium.registry[name], disable_env_checker=True)
     except (gymnasium.error.Error, ImportError) as error:
         raise UserError(f"Gymnasium cannot open {name}: {error}") from None
@@ -102,8 +114,8 @@ def _opened(name: str) -> _Opened:
             "These algorithms choose from a list of actions, as in CartPole-v1 or MountainCar-v0.",
         )
     features, state_of = _observations(name, env.observation_space)
-    choices = numbered("action", int(actions.n), int(actions.start)).levels
-    return _Opened(env, GymWorld(name, features, choices, _drawing(env.unwrapped)), state_of)
+    choices = make_numbered_feature("action", int(actions.n), int(actions.start)).levels
+    return _Opened(env, GymEnvironment(name, features, choices, _drawing(env.unwrapped)), state_of)
 
 
 def _observations(name: str, space: Any) -> tuple[tuple[Feature, ...], Callable[[Any], State]]:
@@ -112,15 +124,18 @@ def _observations(name: str, space: Any) -> tuple[tuple[Feature, ...], Callable[
 
     if isinstance(space, Discrete):
         first = int(space.start)
-        return (numbered("state", int(space.n), first),), lambda seen: (int(seen) - first,)
+        return (make_numbered_feature("state", int(space.n), first),), lambda seen: (
+            int(seen) - first,
+        )
     if isinstance(space, Tuple) and all(isinstance(part, Discrete) for part in space):
         firsts = np.array([part.start for part in space])
         features = tuple(
-            numbered(f"state_{at}", int(part.n), int(part.start)) for at, part in enumerate(space)
+            make_numbered_feature(f"state_{i}", int(part.n), int(part.start))
+            for i, part in enumerate(space)
         )
         return features, lambda seen: tuple((seen - firsts).tolist())
     if isinstance(space, Box) and len(space.shape) == 1:
-        names = [f"state_{at}" for at in range(space.shape[0])]
+        names = [f"state_{i}" for i in range(space.shape[0])]
         return tuple(map(Feature, names, names)), lambda seen: tuple(seen.tolist())
     shape = f" of shape {space.shape}" if space.shape else ""
     raise UserError(

@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from mlcli.core.dataset import Array, Feature
-from mlcli.tasks.reinforcement.envs.base import Move, State, World
+from mlcli.core.dataset import Feature
+from mlcli.core.matrix import Array
+from mlcli.tasks.reinforcement.envs.base import Environment, Move, State
 
 EMPTY, OWN, OTHER = range(3)
 
@@ -17,7 +18,7 @@ _LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 
 
 
 @dataclass(frozen=True)
-class TicTacToe(World):
+class TicTacToe(Environment):
     """The state is the board as the agent sees it. Either side may move first."""
 
     id: ClassVar = "tic-tac-toe"
@@ -27,17 +28,25 @@ class TicTacToe(World):
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(Feature(at, at, "category", ("empty", "own", "other")) for at in _SQUARES)
+        return tuple(Feature(i, i, "category", ("empty", "own", "other")) for i in _SQUARES)
 
     @property
     def actions(self) -> tuple[str, ...]:
         return _SQUARES
 
     @property
-    def most_steps(self) -> int:
+    def max_steps(self) -> int:
         return 5
 
-    def barred(self, states: Array) -> Array:
+    @property
+    def results(self) -> dict[str, float]:
+        return {"win": 1, "draw": 0, "loss": -1}
+
+    @property
+    def opponents(self) -> dict[str, Environment]:
+        return {"random": TicTacToe(0.0), "perfect": TicTacToe(1.0)}
+
+    def action_mask(self, states: Array) -> Array:
         return np.where(states == EMPTY, 0.0, -np.inf)
 
     def begin(self, rng: Random) -> tuple[State, Move]:
@@ -80,11 +89,11 @@ def _minimax(board: State, mover: int) -> float:
     """The outcome if both sides play their best from here."""
     if (result := outcome(board)) is not None:
         return result
-    results = (_minimax(_marked(board, at, mover), OWN + OTHER - mover) for at in _free(board))
+    results = (_minimax(_marked(board, i, mover), OWN + OTHER - mover) for i in _free(board))
     return max(results) if mover == OWN else min(results)
 
 
 @cache
 def _best_answers(board: State) -> list[int]:
     best = _minimax(board, OTHER)
-    return [at for at in _free(board) if _minimax(_marked(board, at, OTHER), OWN) == best]
+    return [i for i in _free(board) if _minimax(_marked(board, i, OTHER), OWN) == best]

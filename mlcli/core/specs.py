@@ -1,0 +1,273 @@
+"""The options of a run, in groups. Each is declared once, for flags, YAML, keywords and docs.
+
+A function takes the narrowest group that it needs.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlcli.core import registry
+from mlcli.core.errors import UserError
+from mlcli.core.formatting import join_limited
+from mlcli.core.params import get_settings, setting
+
+RUNS_VARIABLE = "MLCLI_RUNS_DIR"
+# What stands in a spec in place of a path, by option, for a table that is a DataFrame.
+FRAME_NAMES = {"data": "the DataFrame", "dev": "the dev DataFrame", "test": "the test DataFrame"}
+_SUPERVISED = ("classification", "regression", "multitask")
+_TABULAR = (*_SUPERVISED, "clustering", "reduction", "anomaly")
+_TASKS = tuple(task for task in (*_TABULAR, "rules", "reinforcement") if task != "multitask")
+
+
+@dataclass(frozen=True)
+class ReadingSpec:
+    """How to read a CSV file."""
+
+    header: bool | None = setting(None, "Without a header, columns are c1, c2, ...")
+    sep: str | None = setting(None, "The separator. Default: detected.", metavar="CHAR")
+    encoding: str | None = setting(None, "The text encoding. Default: UTF-8.", metavar="NAME")
+    decimal: str | None = setting(
+        None, "The decimal mark, where it is ambiguous.", choices=(".", ",")
+    )
+    dates: str | None = setting(
+        None,
+        "How to read 01/02/2024, where it is ambiguous.",
+        choices=("day-first", "month-first", "year-first"),
+        tasks=(*_TABULAR, "rules"),
+    )
+
+
+@dataclass(frozen=True)
+class SourceSpec:
+    """Where the rows come from."""
+
+    data: str | None = setting(None, "The CSV file, or - for standard input.", metavar="DATA")
+    dev: str | None = setting(
+        None,
+        "A ready dev part; all of DATA is then train.",
+        metavar="FILE",
+        tasks=(*_TABULAR, "rules"),
+    )
+    test: str | None = setting(
+        None, "A ready test part.", metavar="FILE", tasks=(*_TABULAR, "rules")
+    )
+    env: str | None = setting(
+        None,
+        "A Gymnasium environment, or tic-tac-toe, in place of DATA.",
+        metavar="ID",
+        tasks=("reinforcement",),
+    )
+    # The sources that are already in memory, such as DataFrames, by the name that stands above.
+    sources: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class SchemaSpec:
+    """The role and the type of each column."""
+
+    target: tuple[str, ...] = setting(
+        (),
+        "The column to predict. Repeat it for several.",
+        flags=("-t",),
+        metavar="COL",
+        tasks=(*_TABULAR, "rules"),
+    )
+    task: str | None = setting(
+        None,
+        "Such as classification, regression or clustering. Default: inferred.",
+        choices=_TASKS,
+        metavar="KIND",
+    )
+    positive: str | None = setting(
+        None,
+        "Of two classes, the one to detect.",
+        metavar="LABEL",
+        tasks=(*_SUPERVISED, "anomaly", "clustering"),
+    )
+    order: tuple[str, ...] = setting(
+        (), "The classes from lowest to highest.", flags=("--order",), tasks=_TABULAR
+    )
+    drop: tuple[str, ...] = setting((), "Leave a column out; repeat it.", metavar="COL")
+    types: dict[str, str] = setting(
+        {},
+        "Read a column as number, category, date or text, and keep it.",
+        choices=("number", "category", "date", "text"),
+        flags=("--type",),
+        metavar="COL=KIND",
+    )
+    weight: str | None = setting(None, "A column of row weights.", metavar="COL", tasks=_TABULAR)
+
+
+@dataclass(frozen=True)
+class ValidationSpec:
+    """How the rows are split."""
+
+    split: str = setting(
+        "auto",
+        "Shares of train/dev/test. auto is 60/20/20, or 98/1/1 from 200,000 rows.",
+        metavar="PARTS",
+    )
+    group: str | None = setting(
+        None, "Keep each group of rows in one part.", metavar="COL", tasks=(*_TABULAR, "rules")
+    )
+    order_by: str | None = setting(
+        None, "Put the latest rows in dev and test.", metavar="COL", tasks=(*_TABULAR, "rules")
+    )
+    cv: int | None = setting(
+        None,
+        "Cross-validate in K folds of train+dev.",
+        low=2,
+        high=100,
+        metavar="K",
+        tasks=_SUPERVISED,
+    )
+    refit: bool = setting(
+        False, "After scoring, fit the saved model on train+dev.", tasks=_SUPERVISED
+    )
+    seed: int = setting(0, "Fixes the split and the fit.", low=0, high=2**32, metavar="N")
+
+
+@dataclass(frozen=True)
+class PreprocessingSpec:
+    """The steps of the pipeline."""
+
+    scale: str | None = setting(
+        None,
+        "Scaling of numbers, for algorithms that need it.",
+        choices=("standard", "minmax", "robust", "none"),
+        tasks=_TABULAR,
+    )
+    select: int | None = setting(
+        None, "Keep the K most informative features.", low=1, metavar="K", tasks=_SUPERVISED
+    )
+    pca: int | None = setting(
+        None,
+        "Reduce the features to N components.",
+        low=1,
+        metavar="N",
+        tasks=(*_SUPERVISED, "clustering"),
+    )
+    remove_outliers: float | None = setting(
+        None,
+        "Leave out this share of the most anomalous train rows.",
+        above=0,
+        high=0.5,
+        metavar="SHARE",
+        tasks=(*_SUPERVISED, "clustering"),
+    )
+    detector: str = setting(
+        registry.DETECTOR, "What finds those rows.", metavar="NAME", tasks=_TABULAR
+    )
+    log_target: bool = setting(False, "Fit the logarithm of a numeric target.", tasks=_SUPERVISED)
+    class_weight: str | None = setting(
+        None, "balanced, or weights such as yes=5,no=1.", metavar="WEIGHTS", tasks=_SUPERVISED
+    )
+
+
+@dataclass(frozen=True)
+class ScoringSpec:
+    """How a fit is scored and judged."""
+
+    metric: str | None = setting(
+        None, "What to rank by. Default: log_loss or rmse.", metavar="NAME"
+    )
+    threshold: str | None = setting(
+        None,
+        "Probability or anomaly score from which a row is flagged, or a metric to choose it by.",
+        metavar="P|METRIC",
+        tasks=(*_SUPERVISED, "anomaly"),
+    )
+    goal: str | None = setting(
+        None,
+        "The score that is attainable, such as accuracy=0.97.",
+        metavar="METRIC=VALUE",
+        tasks=_SUPERVISED,
+    )
+    alone: bool = setting(
+        False, "With several targets in one network, also train each alone.", tasks=_SUPERVISED
+    )
+
+
+@dataclass(frozen=True)
+class AlgorithmSpec:
+    """The algorithms and their settings."""
+
+    algorithm: str | None = setting(
+        None, f"See `mlcli algorithms`. Default: {registry.DEFAULT}.", flags=("-a",), metavar="NAME"
+    )
+    algorithms: tuple[str, ...] = setting(
+        (),
+        "An algorithm to compare; repeat it. Default: all that suit.",
+        flags=("-a", "--algorithm"),
+    )
+    params: dict[str, Any] = setting(
+        {}, "A setting of the algorithm; repeat it.", flags=("-s", "--set"), metavar="KEY=VALUE"
+    )
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    """What `tune` searches."""
+
+    trials: int | None = setting(
+        None, "Settings to try. Default: 40, or as many as --time-limit allows.", low=1, metavar="N"
+    )
+    ranges: dict[str, Any] = setting(
+        {},
+        "Values of a setting to search, as k=1,5,25 or l2=1e-5..1; repeat it.",
+        flags=("--range",),
+        metavar="KEY=VALUES",
+    )
+
+
+@dataclass(frozen=True)
+class ResourceSpec:
+    """Where, and for how long, the work runs."""
+
+    scheduler: str | None = setting(
+        None, "Run on this Dask scheduler's workers.", metavar="ADDRESS"
+    )
+    threads: int | None = setting(None, "Default: every available processor.", low=1, metavar="N")
+    time_limit: float | None = setting(
+        None, "Stop after this long, keeping the best so far.", above=0, metavar="SECONDS"
+    )
+
+
+@dataclass(frozen=True)
+class OutputSpec:
+    """Where results are written."""
+
+    out: str | None = setting(
+        None, "Where the model goes. Default: runs/ID.mlcli.", flags=("-o", "--out"), metavar="FILE"
+    )
+    runs_dir: str | None = setting(
+        None, f"Where runs are kept. Default: ${RUNS_VARIABLE}, or runs.", metavar="DIR"
+    )
+
+
+@dataclass(frozen=True)
+class RunSpec(ScoringSpec, PreprocessingSpec, ReadingSpec, ValidationSpec, SchemaSpec, SourceSpec):
+    """Everything that a task needs to know, which is the same for every algorithm that it fits."""
+
+    def get_given(self) -> dict[str, Any]:
+        """Get the options that differ from their defaults."""
+        rules = get_settings(type(self))
+        return {
+            key: value
+            for key, rule in rules.items()
+            if (value := getattr(self, key)) != rule.default
+        }
+
+    def refuse(self, keys: Collection[str], user: str) -> None:
+        """Refuse any of these options, which `user` would otherwise ignore."""
+        rules = get_settings(type(self))
+        if unused := [rules[key].get_flags(key)[-1] for key in self.get_given() if key in keys]:
+            raise UserError(f"{user} has no use for {join_limited(unused)}.", "Leave it out.")
+
+    def refuse_for_task(self, task: str, user: str) -> None:
+        rules = get_settings(type(self)).items()
+        self.refuse(
+            [key for key, rule in rules if rule.setting.tasks and task not in rule.setting.tasks],
+            user,
+        )

@@ -1,0 +1,32 @@
+"""The typical value and the range of each feature in the training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcli.core.dataset import Dataset
+from mlcli.core.matrix import Array
+from mlcli.core.stored import Stored
+
+_TYPICAL_ROWS = 2001
+
+
+@dataclass(frozen=True)
+class FeatureStatistics(Stored):
+    """Passes rows on as they are, and remembers what the train rows were like."""
+
+    # Each feature's median or commonest level, its mean distance from that, and its range.
+    row: Array
+    spread: Array
+    low: Array
+    high: Array
+
+    @staticmethod
+    def of(data: Dataset) -> "FeatureStatistics":
+        x = data.x[:: 1 + len(data) // _TYPICAL_ROWS]
+        present = np.maximum(np.count_nonzero(~np.isnan(x), axis=0), 1)
+        # Blanks are sorted last.
+        medians = np.sort(x, axis=0)[(present - 1) // 2, np.arange(data.n_features)]
+        row = np.where(data.is_category, 0, medians)
+        spread = np.nansum(np.abs(x - row) / present, axis=0)
+        return FeatureStatistics(row, spread, np.fmin.reduce(x), np.fmax.reduce(x))

@@ -1,0 +1,85 @@
+"""scikit-learn estimators for mlcli's algorithms. They need the extra `mlcli[sklearn]`."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ImportError(
+        "mlcli.estimators needs scikit-learn. Install the extra: pip install '.[sklearn]'"
+    )
+
+from mlcli.estimators.algorithms import (
+    PCA,
+    SVC,
+    SVR,
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    Autoencoder,
+    AutoencoderDetector,
+    BaggingClassifier,
+    BaggingRegressor,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    EnsembleClassifier,
+    EnsembleRegressor,
+    GaussianAnomalyDetector,
+    GaussianMixture,
+    GaussianNB,
+    GenerativeMixtureClassifier,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    IsolationForest,
+    KMeans,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    LinearRegression,
+    LogisticRegression,
+    MLPClassifier,
+    MLPRegressor,
+    MultinomialNB,
+    OrdinalRegression,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    SelfTrainingClassifier,
+    TransductiveSVC,
+)
+from mlcli.estimators.auto import AutoClassifier, AutoRegressor
+from mlcli.estimators.checks import get_expected_failed_checks
+
+__all__ = [
+    "PCA",
+    "SVC",
+    "SVR",
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "AutoClassifier",
+    "AutoRegressor",
+    "Autoencoder",
+    "AutoencoderDetector",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "EnsembleClassifier",
+    "EnsembleRegressor",
+    "GaussianAnomalyDetector",
+    "GaussianMixture",
+    "GaussianNB",
+    "GenerativeMixtureClassifier",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "IsolationForest",
+    "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "LinearRegression",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MLPRegressor",
+    "MultinomialNB",
+    "OrdinalRegression",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "SelfTrainingClassifier",
+    "TransductiveSVC",
+    "get_expected_failed_checks",
+]

@@ -1,0 +1,42 @@
+"""The schema: how a model reads the columns of a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlcli.core.dataset import Dataset, stack_targets
+from mlcli.core.errors import UserError
+from mlcli.core.matrix import Array
+from mlcli.core.stored import Stored
+from mlcli.io.encoders import TableEncoder
+from mlcli.io.target import Target
+
+
+@dataclass(frozen=True)
+class Schema(Stored):
+    """The fitted encoders of the features and the targets, and the training table's layout."""
+
+    encoder: TableEncoder
+    targets: tuple[Target, ...]
+    # The training table's columns in order, by which a table without a header is matched.
+    columns: tuple[str, ...]
+    separator: str
+    decimal: str | None
+    # The columns in which a training DataFrame had missing values, which are thus known blanks.
+    null_columns: tuple[str, ...] = ()
+
+    def make_dataset(
+        self,
+        x: Array,
+        labels: Sequence[Array],
+        weight: Array | None,
+        groups: Array | None = None,
+        time: Array | None = None,
+    ) -> Dataset:
+        if weight is not None and not weight.any():
+            raise UserError(
+                "Every row of one part of the data has the weight 0.", "Drop those rows."
+            )
+        y, targets = stack_targets(labels, len(x)), tuple(target.info for target in self.targets)
+        return Dataset(x, self.encoder.features, y, targets, groups=groups, time=time).with_weight(
+            weight
+        )

@@ -1,0 +1,103 @@
+"""One record for each metric: its direction, the targets that it suits, and its per-row loss."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from mlcli.core.dataset import TargetInfo
+from mlcli.core.errors import unknown_name_error
+
+_CLASSES = ("binary", "multiclass", "ordinal")
+_NUMBERS = ("continuous",)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    greater_is_better: bool
+    # The kinds of supervised target that it scores.
+    kinds: tuple[str, ...] = ()
+    # From `Predictions` to per-row losses, whose mean ranks models as the metric does.
+    row_loss: Callable[[Any], Any] | None = None
+    # Runs are ranked by their metric of lowest `default_rank`, unless the user names one.
+    default_rank: float = math.inf
+    # Whether a decision threshold can be chosen by it.
+    tunes_threshold: bool = False
+
+    def to_cost(self, value: float) -> float:
+        """Orient a value so that lower is better."""
+        return -value if self.greater_is_better else value
+
+    def to_error(self, value: float) -> float:
+        """Convert a value to its distance from a perfect score, or back."""
+        return 1 - value if self.greater_is_better else value
+
+
+_zero_one = operator.methodcaller("compute_zero_one_losses")
+_absolute = operator.methodcaller("compute_absolute_errors")
+_squared = operator.methodcaller("compute_squared_errors")
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("accuracy", True, _CLASSES, _zero_one, tunes_threshold=True),
+        Metric("balanced_accuracy", True, _CLASSES, tunes_threshold=True),
+        Metric("precision", True, _CLASSES),
+        Metric("recall", True, _CLASSES),
+        Metric("f1", True, _CLASSES, tunes_threshold=True),
+        Metric("roc_auc", True, _CLASSES, default_rank=2),
+        Metric("average_precision", True, _CLASSES),
+        Metric("log_loss", False, _CLASSES, operator.methodcaller("compute_log_losses"), 1),
+        Metric("rank_mae", False, ("ordinal",), _absolute),
+        Metric("quadratic_kappa", True, ("ordinal",)),
+        Metric("rmse", False, _NUMBERS, _squared, 1),
+        Metric("mae", False, _NUMBERS, _absolute),
+        Metric("r2", True, _NUMBERS, _squared),
+        # Several targets.
+        Metric("relative_cost", False, default_rank=1),
+        # Clustering.
+        Metric("silhouette", True, default_rank=1),
+        Metric("inertia", False),
+        Metric("adjusted_rand", True),
+        Metric("log_likelihood", True),
+        Metric("bic", False),
+        # Reduction and anomaly detection.
+        Metric("explained_variance", True, default_rank=4),
+        Metric("reconstruction_error", False),
+        Metric("synthetic_auc", True, default_rank=3),
+        Metric("flagged", False),
+        # Association rules.
+        Metric("hit_rate", True, default_rank=1),
+        Metric("coverage", True),
+        Metric("confidence", True),
+        Metric("lift", True),
+        Metric("rules", True),
+        # Reinforcement learning.
+        Metric("mean_return", True, default_rank=1),
+        Metric("cut_off", False),
+        Metric("win", True),
+        Metric("draw", True),
+        Metric("loss", False),
+    )
+}
+THRESHOLD_METRICS = tuple(name for name, metric in METRICS.items() if metric.tunes_threshold)
+
+
+def get_metric(name: str) -> Metric:
+    """Get a metric by its name, which may have a TARGET. before it or a _vs_OPPONENT after it."""
+    bare = name.rpartition(".")[2].partition("_vs_")[0]
+    if bare not in METRICS:
+        raise unknown_name_error("metric", name, METRICS)
+    return METRICS[bare]
+
+
+def list_metrics(target: TargetInfo) -> tuple[str, ...]:
+    return tuple(name for name, metric in METRICS.items() if target.kind in metric.kinds)
+
+
+def choose_default_metric(names: Iterable[str]) -> str:
+    """Choose the metric to rank by among `names`, or "" if none is known."""
+    known = (name for name in names if name in METRICS)
+    return min(known, key=lambda name: METRICS[name].default_rank, default="")

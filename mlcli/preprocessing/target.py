@@ -1,0 +1,46 @@
+"""Transformers of targets and of predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlcli.core.limits import MAX_CLASSES
+from mlcli.core.matrix import Array
+from mlcli.core.model import Transformer
+from mlcli.core.stored import InvalidModel
+
+# No probability is ever nearer than this to 0 or 1.
+_MIN_PROBABILITY = 1e-6
+
+
+@dataclass(frozen=True)
+class ClipProbabilities(Transformer):
+    # For each target its number of classes, or 0 for a number.
+    classes: tuple[int, ...]
+
+    def check(self) -> None:
+        if max(self.classes) > MAX_CLASSES:
+            raise InvalidModel("too many classes")
+
+    def transform(self, x: Array) -> Array:
+        counts = np.repeat(self.classes, np.maximum(self.classes, 1))
+        return np.asarray(x * (1 - _MIN_PROBABILITY * counts) + _MIN_PROBABILITY * (counts > 0))
+
+
+@dataclass(frozen=True)
+class InverseTargetScaler(Transformer):
+    center: float
+    scale: float
+
+    def transform(self, x: Array) -> Array:
+        return self.center + self.scale * x
+
+
+@dataclass(frozen=True)
+class InverseLogTarget(Transformer):
+    """Undoes log(y + shift)."""
+
+    shift: float
+
+    def transform(self, x: Array) -> Array:
+        return np.asarray(np.exp(np.minimum(x, 700)) - self.shift)

@@ -1,0 +1,81 @@
+"""Importance, partial dependence and the explanation of one row."""
+
+from itertools import islice
+from typing import Any
+
+from mlcli.core.formatting import format_number, pluralize
+from mlcli.metrics.uncertainty import Z95
+from mlcli.render.blocks import Chart, Facts, Series, TableBlock, View
+from mlcli.render.views.common import format_model, make_bar_chart
+from mlcli.render.views.model_summary import view_model_summary
+from mlcli.workflows.explain import Explanation, Importance, PartialDependence, RowExplanation
+
+_MAX_BARS = 15
+
+
+def view_explanation(found: Explanation) -> View:
+    facts = Facts([("Model", format_model(found.algorithm, found.model_path))])
+    view = View({"algorithm": found.algorithm, "model": found.model_path}, [facts], found.findings)
+    if found.summary:
+        view = view.extend(view_model_summary(found.summary))
+    if found.importance:
+        view = view.extend(view_importance(found.importance))
+    if found.dependence:
+        view = view.extend(_view_dependence(found.dependence))
+    return view.extend(_view_row(found.row)) if found.row else view
+
+
+def view_importance(importance: Importance) -> View:
+    columns, measure = importance.columns, importance.measure
+    listed = [
+        {"column": name, "importance": e.mean, "margin": Z95 * e.error}
+        for name, e in columns.items()
+    ]
+    shown = {name: estimate.mean for name, estimate in islice(columns.items(), _MAX_BARS)}
+    chart = make_bar_chart(
+        f"Importance: {measure} on {importance.part} when shuffled", measure, shown
+    )
+    return View(
+        {"importance": listed, "importance_measure": measure, "importance_on": importance.part},
+        [chart],
+    )
+
+
+def _view_dependence(dependence: PartialDependence) -> View:
+    name, values, means = dependence.feature, dependence.values, dependence.predictions
+    table = TableBlock("", [name, *means], list(zip(values, *means.values(), strict=True)))
+    ticks = [value for value in values if isinstance(value, str)]
+    places: Any = range(len(ticks)) if ticks else values
+    series = [Series(output, places, own) for output, own in means.items()]
+    return View(
+        {"effect": vars(dependence)},
+        [Chart(f"Mean prediction by {name}", name, series, table=table, ticks=ticks)],
+    )
+
+
+def _view_row(row: RowExplanation) -> View:
+    ranked = list(row.contributions.items())
+    shown = {
+        f"{column} = {row.cells[column][:24] or '(blank)'}": value
+        for column, value in ranked[:_MAX_BARS]
+    }
+    if rest := ranked[_MAX_BARS:]:
+        shown[pluralize(len(rest), "other column")] = sum(value for _, value in rest)
+    facts = [("Row", f"{row.row:,} of {row.source}, on {row.location}")]
+    if isinstance(row.prediction, str):
+        facts.append(("Says", row.prediction))
+    facts.append(
+        (
+            "Output",
+            f"{row.output} is {format_number(row.value)}, "
+            f"against {format_number(row.average)} for the average row",
+        )
+    )
+    document = {
+        key: getattr(row, key)
+        for key in ("row", "prediction", "output", "value", "average", "contributions")
+    }
+    return View(
+        document,
+        [Facts(facts), make_bar_chart("What moved it from the average", row.output, shown)],
+    )

@@ -1,0 +1,32 @@
+"""The results of the commands that write files."""
+
+from typing import TYPE_CHECKING
+
+from mlcli.core.findings import Diagnosis, Suggestion
+from mlcli.core.formatting import pluralize
+from mlcli.render.blocks import DiagnosisBlock, Facts, Verbatim, View
+
+if TYPE_CHECKING:
+    from mlcli.workflows.examples import CopiedExamples
+    from mlcli.workflows.init import ConfigTemplate
+    from mlcli.workflows.predict import PredictionOutput
+
+
+def view_predictions(output: "PredictionOutput") -> View:
+    if output.out is None:
+        return View({"rows": output.rows, "predictions": output.records}, [], output.findings)
+    wrote = Facts([("Wrote", f"{output.out}: {pluralize(output.rows, 'row')}")])
+    return View({"rows": output.rows, "out": output.out}, [wrote], output.findings)
+
+
+def view_config_template(template: "ConfigTemplate") -> View:
+    block = Facts([("Wrote", template.out)]) if template.out else Verbatim(template.yaml)
+    return View({"config": template.options, "yaml": template.yaml}, [block], template.findings)
+
+
+def view_examples(examples: "CopiedExamples") -> View:
+    sentence = (
+        f"Copied {pluralize(len(examples.copied), 'file')}; {examples.skipped} were already there."
+    )
+    first = Suggestion("train", arguments=("-c", examples.first_config))
+    return View({"copied": examples.copied}, [DiagnosisBlock(Diagnosis(None, sentence, (first,)))])

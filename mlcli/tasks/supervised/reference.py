@@ -1,0 +1,84 @@
+"""Reference fits: quick models that show what error a table allows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mlcli.core import registry
+from mlcli.core.composition import ColumnSelector, PipelineModel, chain_models, transform_features
+from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.fitting import FitContext, FitResult
+from mlcli.core.learner import BaseLearner, Learner
+from mlcli.core.matrix import Array
+from mlcli.core.splitters import KFold
+from mlcli.engines.mutual_information import compute_mutual_information
+from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.scoring import pair_with_targets
+from mlcli.model_selection.cross_validation import CVResult, Fold, cross_validate
+from mlcli.preprocessing.pipeline import Pipeline
+
+# A reference fit is bounded in rows, in features, and in rows × features × classes.
+_MAX_ROWS, _MAX_FEATURES, _MAX_CELLS = 6000, 300, 1_500_000
+_MAX_VALIDATION_ROWS = 2000
+_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class _SubsampledLearner(BaseLearner[PipelineModel]):
+    """Fits a learner to a bounded sample of the rows, and to the most informative features."""
+
+    learner: Learner[Any]
+
+    def _fit_labelled(
+        self, train: Dataset, valid: Dataset | None, context: FitContext
+    ) -> FitResult[PipelineModel]:
+        rng, steps = context.rng, []
+        width = min(train.n_features, _MAX_FEATURES) * max(1, train.n_classes // 3)
+        train = train.sample(int(np.clip(_MAX_CELLS // width, 1000, _MAX_ROWS)), rng)
+        if train.n_features > _MAX_FEATURES:
+            gains = compute_mutual_information(train.sample(1000, rng))
+            steps.append(selector := ColumnSelector(np.sort(np.argsort(-gains)[:_MAX_FEATURES])))
+            select = partial(
+                transform_features, selector, tuple(train.features[i] for i in selector.kept)
+            )
+            train, valid = select(train), valid and select(valid)
+        fit = Pipeline(self.learner).fit(
+            train, valid and valid.sample(_MAX_VALIDATION_ROWS, rng), context
+        )
+        return replace(fit, model=chain_models(*steps, fit.model))
+
+
+def list_references(target: TargetInfo) -> list[str]:
+    return [
+        name for name in registry.REFERENCES if target.task in registry.get_learner_type(name).tasks
+    ]
+
+
+def predict_with_reference(name: str, train: Dataset, dev: Dataset, seed: int) -> Array:
+    """Fit the reference `name`, and return its outputs for `dev`."""
+    folds = [Fold(train, dev, may_tune=True)]
+    return _validate(name, registry.REFERENCES[name], folds, seed).predictions["dev"][0].outputs
+
+
+def cross_validate_references(train: Dataset, seed: int) -> list[Predictions]:
+    """Predict a sample of the training rows out of fold, with each reference."""
+    rng = np.random.default_rng([seed, 4])
+    sample = train.drop_unlabelled().sample(_MAX_VALIDATION_ROWS, rng)
+    if len(sample) < 2 * _FOLDS:
+        return pair_with_targets(np.tile(sample.prior, (len(sample), 1)), sample)
+    folds, found = [Fold(*pair) for pair in KFold(_FOLDS).split_dataset(sample, rng)], []
+    for name in list_references(train.targets[0]):
+        params = registry.REFERENCES[name] | registry.UNVALIDATED_REFERENCES.get(name, {})
+        result = _validate(name, params, folds, seed)
+        (own,), (baseline,) = result.predictions["dev"], result.baselines["dev"]
+        # Each fold's own mean is no signal.
+        found.append(replace(own, outputs=own.outputs - baseline.outputs + sample.prior))
+    return found
+
+
+def _validate(name: str, params: Mapping[str, Any], folds: Sequence[Fold], seed: int) -> CVResult:
+    learner = _SubsampledLearner(registry.create(name, params))
+    return cross_validate(learner, folds, lambda _: FitContext(np.random.default_rng([seed, 2])))

@@ -1,0 +1,159 @@
+"""A trained model as Python users hold it, and opening one from a file."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import quote
+from mlcli.core.parallel import limit_threads
+from mlcli.io.frame import join_frames, make_frame
+from mlcli.io.table import Column, to_strings
+from mlcli.storage.atomic import check_output
+from mlcli.storage.model_file import is_replaceable, read_model_file, write_model_file
+from mlcli.storage.run_store import RunStore
+from mlcli.tasks import get_task
+from mlcli.tasks.fitted_model import FittedModel, LoadedModel, RunRecord
+from mlcli.workflows.config import TABLE_KEYS, Config, is_path
+from mlcli.workflows.keywords import PREDICT_KEYS, make_config
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MORE = " Later rows have more."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrainedModel:
+    """A trained model, from `mlcli.train` or `mlcli.load`. Many threads may use one at once."""
+
+    fitted: FittedModel
+    record: RunRecord | None
+    # The file that it is in, if any.
+    path: str | None = None
+    # The DataFrames that it was trained from, so that `evaluate` can find their parts.
+    sources: Mapping[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<TrainedModel {self.algorithm}, {self.task}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle leaves out the training data, as a model file does."""
+        return TrainedModel, (self.fitted, self.record, self.path)
+
+    @property
+    def algorithm(self) -> str:
+        return self.fitted.algorithm
+
+    @property
+    def task(self) -> str:
+        return self.fitted.task
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The options of the run that made it."""
+        return self.require_record().config
+
+    def predict(
+        self, data: "pd.DataFrame | str | os.PathLike[str]", **options: Any
+    ) -> "pd.DataFrame":
+        """Predict every row of a DataFrame or a CSV file.
+
+        Parameters
+        ----------
+        data : DataFrame or path
+            The rows. Columns are matched by name, and further ones are ignored.
+        **options
+            `threshold`, `threads`, and the reading options `header`, `sep`, `encoding`, `decimal`
+            and `dates`.
+
+        Returns
+        -------
+        DataFrame
+            The columns that `mlcli predict` writes, with the index of `data`. Each finding, such
+            as an unseen category, is a warning.
+        """
+        config, findings = (
+            make_config({"data": data, **options}, PREDICT_KEYS, "predict"),
+            list[Finding](),
+        )
+        with limit_threads(config.threads):
+            frames = [*map(make_frame, self.predict_batches(config, (), findings))]
+        for finding in findings:
+            warnings.warn(finding.message, stacklevel=2)
+        return join_frames(frames, data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a `.mlcli` file. A file that is no model is never overwritten."""
+        check_model_output(os.fspath(path), self.list_input_files())
+        write_model_file(os.fspath(path), self.fitted, self.record)
+
+    def predict_batches(
+        self, config: Config, kept: Sequence[str], findings: list[Finding]
+    ) -> Iterator[dict[str, Column]]:
+        """Yield the columns `kept` and the predictions for each batch of `config.data`.
+
+        Each kind of finding is added to `findings` once.
+        """
+        task, spec, rows = get_task(self.task), self.fitted.adapt_spec(config.to_run_spec()), 0
+        spec.refuse_for_task(self.task, task.title)
+        for table in task.read_batches(self.fitted, spec, kept):
+            copied = {name: to_strings(table.columns[name]) for name in map(table.require, kept)}
+            if table.rows:
+                columns = task.predict(self.fitted, table, spec)
+                if clash := copied.keys() & columns.keys():
+                    raise UserError(
+                        f"--keep {quote(clash.pop())} has the name of an output column."
+                    )
+                yield copied | columns
+            rows += table.rows
+            _merge_findings(findings, table.findings)
+        if not rows:
+            raise UserError(f"{config.data} has a header but no rows.")
+
+    def list_input_files(self) -> list[str]:
+        paths = [self.record.config.get(key) for key in TABLE_KEYS] if self.record else []
+        return [path for path in paths if isinstance(path, str) and is_path(path)]
+
+    def require_record(self) -> RunRecord:
+        if self.record is None:
+            raise UserError(f"{self.path} lacks the record of its run, so it can only predict.")
+        return self.record
+
+    def get_training_config(self) -> Config:
+        config = Config().update(self.config, f" in {self.path}").with_short_paths()
+        return replace(config, sources=self.sources)
+
+    def bind(self, request: Config) -> LoadedModel:
+        """Pair the model with the options of the call that uses its record."""
+        spec = self.get_training_config().to_run_spec()
+        return LoadedModel(self.fitted, self.require_record(), spec, request.to_run_spec())
+
+
+def _merge_findings(known: list[Finding], new: Iterable[Finding]) -> None:
+    places = {(finding.code, finding.column): i for i, finding in enumerate(known)}
+    for finding in new:
+        i = places.setdefault((finding.code, finding.column), len(known))
+        if i == len(known):
+            known.append(finding)
+        elif not known[i].message.endswith(_MORE):
+            known[i] = replace(known[i], message=known[i].message + _MORE)
+
+
+def check_model_output(path: str, inputs: Iterable[str | None]) -> None:
+    check_output(path, inputs)
+    if Path(path).is_file() and not is_replaceable(path):
+        raise UserError(f"{path} exists and is not a model.", "Name another file.")
+
+
+def open_model(name: str | None, config: Config) -> TrainedModel:
+    """Open a model by its file or its run's id, or with None the newest run's."""
+    path, run_id = RunStore(config.runs_folder).find_model(name)
+    fitted, record = read_model_file(path)
+    if run_id not in (None, record and record.id):
+        raise UserError(f"The model of run {run_id}, {path}, has been replaced by a later run's.")
+    return TrainedModel(fitted, record, path)
