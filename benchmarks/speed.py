@@ -43,7 +43,7 @@ def own_command(case, path):
     held = 50 * case.table.held
     split = f"--split={100 - 2 * held:g}/{held:g}/{held:g}"
     options = ["-t", "y", "-a", case.algorithm, split, "-o", "model.mlcli", "--json"]
-    options += ["--task=classification"] * (case.metric in ("log_loss", "accuracy"))
+    options += ["--task=classification"] if case.metric in ("log_loss", "accuracy") else []
     return [*MLCLI, "train", path, *options, *settings]
 
 

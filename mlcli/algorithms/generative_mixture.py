@@ -1,4 +1,4 @@
-"""Classes as mixtures of components, fitted by EM to labelled and unlabelled rows.
+"""Semi-supervised classification with a mixture model for each class, fitted by EM.
 
 Unlabelled rows help where the components match the data, and mislead where they don't. So a
 committee of mixtures is fitted, simple and rich, with and without those rows, and each kind has a
@@ -38,7 +38,10 @@ _BLOCK_CELLS = 1 << 21
 
 @dataclass(frozen=True)
 class MixtureComponents(Model):
-    """log p(row, component): correlated numbers are Gaussian, and the rest is naive Bayes."""
+    """The components of a mixture model.
+
+    log p(row, component): correlated numbers are Gaussian, and the rest is naive Bayes.
+    """
 
     sizes: Array
     # The features that naive Bayes takes.
@@ -58,7 +61,10 @@ class MixtureComponents(Model):
 
 @dataclass(frozen=True)
 class MixtureEnsemble(Predictor):
-    """p(class | row) = Σ p(component | row) · votes[component, class], over all the mixtures."""
+    """An average of mixture classifiers.
+
+    p(class | row) = Σ p(component | row) · votes[component, class], over all the mixtures.
+    """
 
     components: MixtureComponents
     # Where each mixture's components begin, and where the last one's end.
@@ -108,13 +114,17 @@ class _Member:
 
 @dataclass(frozen=True)
 class GenerativeMixture(Learner[MixtureEnsemble]):
-    """Each class as a few clusters, which unlabelled rows help to shape."""
+    """Semi-supervised mixture model: each class is a few clusters, fitted by EM.
+
+    Nigam, McCallum, Thrun and Mitchell, "Text Classification from Labeled and Unlabeled
+    Documents using EM", 2000.
+    """
 
     tasks: ClassVar = ("classification",)
     is_semi_supervised: ClassVar = True
     max_eval_rows: ClassVar = _MAX_ROWS
 
-    components: int = setting(3, "The most clusters in a class.", low=1, high=50, tune=(1, 3, 6))
+    components: int = setting(3, "Maximum clusters in a class.", low=1, high=50, tune=(1, 3, 6))
     iterations: int = setting(10, "Rounds of expectation-maximisation.", low=1, tune=(3, 10, 30))
     covariance: str = setting(
         "auto",

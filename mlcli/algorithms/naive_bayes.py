@@ -1,3 +1,5 @@
+"""Naive Bayes."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +15,7 @@ from mlcli.core.params import setting
 from mlcli.core.stored import InvalidModel
 from mlcli.engines.column_stats import (
     block_rows,
-    column_ranges,
+    compute_column_ranges,
     compute_midrange,
     to_slice_if_contiguous,
     unbuffered,
@@ -25,7 +27,10 @@ _FARTHEST = 1e12
 
 @dataclass(frozen=True)
 class NaiveBayesModel(Predictor):
-    """log p(class | row) = log prior + Σ log p(feature | class), over the features present."""
+    """A fitted naive Bayes classifier.
+
+    log p(class | row) = log prior + Σ log p(feature | class), over the features present.
+    """
 
     prior: Array
     # Numbers are Gaussian, after (x − centre)/size; `means` and `variances` are feature × class.
@@ -89,7 +94,7 @@ def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) 
     numbers, words = data.find_columns("number", "flag"), data.find_columns("word")
     x, word_counts = _split_word_counts(data.x, words)
     run, block = to_slice_if_contiguous(numbers), block_rows(len(numbers))
-    center, size = compute_midrange(*column_ranges(x, numbers))
+    center, size = compute_midrange(*compute_column_ranges(x, numbers))
 
     def moments(rows: slice) -> Array:
         values, present = _standardize(x[rows, run], center, size)
@@ -124,7 +129,7 @@ def _log_shares(counts: Array) -> Array:
 
 @dataclass(frozen=True)
 class NaiveBayes(Learner[NaiveBayesModel]):
-    """Independent features within a class: Gaussian numbers, categories and counted words."""
+    """Naive Bayes: Gaussian for numbers, categorical for categories, multinomial for words."""
 
     tasks: ClassVar = ("classification",)
 

@@ -1,3 +1,5 @@
+"""k-nearest neighbors."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +14,7 @@ from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.core.stored import InvalidModel
-from mlcli.engines.distances import nearest_points
+from mlcli.engines.distances import find_nearest_points
 
 # A tied vote goes to the class of the nearest neighbour, by this much per place.
 _TIE_BREAK = 1e-9
@@ -21,6 +23,8 @@ _BLOCK_CELLS = 1 << 22
 
 @dataclass(frozen=True)
 class NeighborsModel(Predictor):
+    """The training rows of k-nearest neighbors, with their targets."""
+
     points: Array
     y: Array
     weights: Array
@@ -40,7 +44,7 @@ class NeighborsModel(Predictor):
         return np.vstack([self._vote(x[i : i + step]) for i in range(0, len(x), step)])
 
     def _vote(self, x: Array) -> Array:
-        found, distances = nearest_points(x, self.points, self.k)
+        found, distances = find_nearest_points(x, self.points, self.k)
         votes = self.weights[found]
         if self.by_distance:
             # Exact matches outvote everything else.
@@ -61,7 +65,7 @@ class NeighborsModel(Predictor):
 
 @dataclass(frozen=True)
 class NearestNeighbors(Learner[NeighborsModel]):
-    """The vote or mean of the k most similar training rows."""
+    """k-nearest neighbours: the vote or mean of the k closest training rows."""
 
     max_eval_rows: ClassVar = 3000
 

@@ -1,3 +1,5 @@
+"""Principal component analysis."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -22,7 +24,7 @@ _MAX_OF_SQUARE = 0.99
 
 @dataclass(frozen=True)
 class PCAModel(Reducer):
-    """Projects rows onto orthonormal axes, which are the columns of `axes`."""
+    """A fitted PCA, which projects rows onto the orthonormal columns of `axes`."""
 
     axes: Array
     # Each axis's share of the train variance, and then those of the axes that were not kept.
@@ -41,7 +43,7 @@ class PCAModel(Reducer):
 
 @dataclass(frozen=True)
 class PrincipalComponents(Learner[PCAModel]):
-    """The directions in which the rows vary most, as new columns that are uncorrelated."""
+    """Principal component analysis (PCA): the uncorrelated directions of most variance."""
 
     tasks: ClassVar = ("reduction",)
 

@@ -1,4 +1,4 @@
-"""Models that turn a row into a few numbers, from which it can nearly be rebuilt."""
+"""The base class of dimensionality reduction models."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _BLOCK_CELLS = 1 << 17
 
 @dataclass(frozen=True)
 class Reducer(Transformer):
-    """Its outputs end with the components."""
+    """A transformer to a few components, from which a row can nearly be reconstructed."""
 
     # The mean train row.
     center: Array

@@ -1,3 +1,5 @@
+"""The `algorithms` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `batch` command."""
+
 from typing import Annotated
 
 import typer

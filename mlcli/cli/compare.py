@@ -1,3 +1,5 @@
+"""The `compare` command."""
+
 from mlcli.cli.options import Json, Plot, configured, present
 from mlcli.workflows.config import COMPARE_KEYS, Config
 

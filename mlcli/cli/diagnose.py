@@ -1,3 +1,5 @@
+"""The `diagnose` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `examples` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `explain` command."""
+
 from typing import Annotated
 
 import typer

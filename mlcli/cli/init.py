@@ -1,3 +1,5 @@
+"""The `init` command."""
+
 from mlcli.cli.options import Json, configured, present
 from mlcli.workflows.config import READING_KEYS, Config
 

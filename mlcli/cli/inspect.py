@@ -1,3 +1,5 @@
+"""The `inspect` command."""
+
 from mlcli.cli.options import Json, Plot, configured, present
 from mlcli.workflows.config import INSPECT_KEYS, Config
 

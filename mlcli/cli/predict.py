@@ -1,3 +1,5 @@
+"""The `predict` command."""
+
 import sys
 from typing import Annotated
 

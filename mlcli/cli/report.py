@@ -1,3 +1,5 @@
+"""The `report` command."""
+
 from collections.abc import Callable
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The `runs` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `train` command."""
+
 from mlcli.cli.options import Json, Plot, configured, present
 from mlcli.workflows.config import TRAIN_KEYS, Config
 

@@ -1,3 +1,5 @@
+"""The `tune` command."""
+
 from mlcli.cli.options import Json, Plot, configured, present
 from mlcli.workflows.config import TUNE_KEYS, Config
 

@@ -1,4 +1,4 @@
-"""Features as one byte each, for the tree growers."""
+"""Histogram binning: each feature as one byte, for the tree growers."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ _COMMON = 4
 
 @dataclass(frozen=True)
 class Bins:
+    """The bin edges of each feature."""
+
     # codes[feature, row]
     codes: Array
     # upper[feature, bin] is the largest number in a bin. For a category it is the number of

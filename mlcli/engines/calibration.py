@@ -1,4 +1,4 @@
-"""Making a model's confidence match how often it is right."""
+"""Probability calibration by temperature scaling."""
 
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ def fit_inverse_temperature(scores: Array, data: Dataset, prior_precision: float
 
 @dataclass(frozen=True)
 class TemperatureScaling(Transformer):
-    """Shares of votes as probabilities: p ∝ (share + floor)^sharpness. Their order is kept."""
+    """Temperature scaling of vote shares: p ∝ (share + floor)^sharpness."""
 
     floor: float
     sharpness: float

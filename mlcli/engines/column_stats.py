@@ -34,7 +34,7 @@ def unbuffered(**errors: Any) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class ColumnStatistics:
-    """Of the values that each column has. They are all 0 for a column without any."""
+    """Statistics of each column's present values. They are 0 for a column without any."""
 
     count: Array
     low: Array
@@ -43,7 +43,7 @@ class ColumnStatistics:
     deviation: Array
 
 
-def column_statistics(x: Array, columns: Array) -> ColumnStatistics:
+def compute_column_statistics(x: Array, columns: Array) -> ColumnStatistics:
     """Measured on a range of 1, so that neither 1e200 nor 1e-200 leaves the range of a square."""
 
     def measure(rows: slice) -> Array:
@@ -74,7 +74,7 @@ def column_statistics(x: Array, columns: Array) -> ColumnStatistics:
     )
 
 
-def column_ranges(x: Array, columns: Array) -> tuple[Array, Array]:
+def compute_column_ranges(x: Array, columns: Array) -> tuple[Array, Array]:
     """NaN for a column without values."""
 
     def measure(rows: slice) -> list[Array]:

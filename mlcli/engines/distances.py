@@ -15,7 +15,7 @@ _FEW_PAIRS = 4_000_000
 _SPARE = 4
 
 
-def squared_distances(queries: Array, points: Array) -> Array:
+def compute_squared_distances(queries: Array, points: Array) -> Array:
     """|q|² − 2q·p + |p|² for every pair. Centre the rows first: the sum cancels."""
     squares = queries @ (-2 * points.T)
     squares += np.einsum("ij,ij->i", points, points)
@@ -23,7 +23,7 @@ def squared_distances(queries: Array, points: Array) -> Array:
     return np.asarray(np.maximum(squares, 0, out=squares))
 
 
-def nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]:
+def find_nearest_points(queries: Array, points: Array, k: int) -> tuple[Array, Array]:
     """The k nearest points of each query and their distances, nearest first.
 
     Of points at the same distance, the earlier one comes first.

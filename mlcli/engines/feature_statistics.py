@@ -13,7 +13,7 @@ _TYPICAL_ROWS = 2001
 
 @dataclass(frozen=True)
 class FeatureStatistics(Stored):
-    """Passes rows on as they are, and remembers what the train rows were like."""
+    """The typical value and the range of each feature, which explain an anomaly."""
 
     # Each feature's median or commonest level, its mean distance from that, and its range.
     row: Array

@@ -1,4 +1,4 @@
-"""Linear scores under any loss and penalty.
+"""The objective of a linear model, under any loss and penalty.
 
 Parameters are a matrix with a column per output, whose first row is the intercept. The cost is
 mean(loss) + l1·Σ|w| + ½·l2·Σw², and the intercept is never penalised.
@@ -41,6 +41,8 @@ def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class LinearProblem:
+    """The penalized mean loss of a linear model, and its gradient."""
+
     x: Array
     y: Array
     weight: Array | None

@@ -1,4 +1,4 @@
-"""Costs of raw scores, shared by linear models, boosting and networks.
+"""Loss functions of raw scores, shared by linear models, boosting and networks.
 
 Scores have a column per output. Results keep the scores' precision.
 """
@@ -18,6 +18,8 @@ _SAFE_EXPONENT = 60.0
 
 
 class Loss(Stored, ABC):
+    """A loss function, with its gradient, Hessian and inverse link."""
+
     name: ClassVar[str]
     # No second derivative is larger, so 1/(this × spread of the features) is a safe step.
     max_curvature: ClassVar[float] = 1.0
@@ -44,6 +46,8 @@ class Loss(Stored, ABC):
 
 @dataclass(frozen=True)
 class Squared(Loss):
+    """The squared error."""
+
     name = "half squared error"
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
@@ -53,7 +57,7 @@ class Squared(Loss):
 
 @dataclass(frozen=True)
 class Absolute(Loss):
-    """√(r² + δ²): the absolute error, with its corner rounded over a width δ."""
+    """The absolute error, smoothed over a width δ: √(r² + δ²)."""
 
     name = "absolute error"
     rounding: float
@@ -76,7 +80,7 @@ class _LogLoss(Loss):
 
 @dataclass(frozen=True)
 class Logistic(_LogLoss):
-    """Two classes from one score, the log odds of the second."""
+    """The binary log loss of one score, the log odds of the second class."""
 
     max_curvature = 0.25
 
@@ -102,6 +106,8 @@ class Logistic(_LogLoss):
 
 @dataclass(frozen=True)
 class Softmax(_LogLoss):
+    """The multiclass log loss (softmax cross-entropy)."""
+
     max_curvature = 0.5
     classes: int
 

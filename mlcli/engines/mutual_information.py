@@ -1,4 +1,4 @@
-"""How much one column says about another."""
+"""Mutual information between a feature and the target."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _MAX_BINS = 16
 _BLOCK_CELLS = 1 << 17
 
 
-def quantile_codes(values: Array, bins: int) -> Array:
+def bin_by_quantile(values: Array, bins: int) -> Array:
     """Numbers as up to `bins` groups of about equal size, and blanks as one more."""
     present = values[~np.isnan(values)]
     edges = np.unique(present)
@@ -25,7 +25,7 @@ def entropy(counts: Array) -> Array:
     return np.asarray(-np.sum(shares * np.log2(np.maximum(shares, 1e-300)), axis=-1))
 
 
-def information_gain(first: Array, second: Array) -> float:
+def compute_information_gain(first: Array, second: Array) -> float:
     """H(a) + H(b) − H(a, b) of two arrays of codes, in bits."""
     pairs = np.unique(first * (second.max() + 1) + second, return_counts=True)[1]
     return max(
@@ -37,7 +37,7 @@ def make_strata(y: Array, are_classes: bool) -> Array:
     """Codes for a column: its classes, or ranges of its numbers. Blanks have their own."""
     if are_classes:
         return np.asarray(np.nan_to_num(y + 1), np.intp)
-    return quantile_codes(y, _bins_for(len(y)))
+    return bin_by_quantile(y, _bins_for(len(y)))
 
 
 def compute_mutual_information(data: Dataset) -> Array:

@@ -29,7 +29,7 @@ def quasi_newton(
     """L-BFGS, kept within one orthant a step when there is an L1 penalty (OWL-QN).
 
     Yields parameters and their penalised cost, and ends when steps gain less than `tolerance`.
-    If `precondition` is near the true inverse Hessian, a last step is taken on its promise alone.
+    If `precondition` is near the true inverse Hessian, a last step is taken without evaluating it.
     """
     sparse = np.broadcast_to(np.asarray(l1) > 0, start.shape)
     position = start
@@ -41,8 +41,8 @@ def quasi_newton(
         slope = np.where(position == 0, shrink(gradient, l1), gradient + l1 * np.sign(position))
         direction = -_inverse_hessian_times(slope, history, precondition)
         direction[sparse & (position == 0) & (direction * slope > 0)] = 0
-        if is_newton and (promise := -float(np.vdot(slope, direction)) / 2) <= tolerance * cost:
-            yield position + direction, cost - promise
+        if is_newton and (decrement := -float(np.vdot(slope, direction)) / 2) <= tolerance * cost:
+            yield position + direction, cost - decrement
             return
         orthant = np.where(position == 0, -np.sign(slope), np.sign(position))
         for halvings in range(40):

@@ -17,7 +17,10 @@ from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
 
 @dataclass(frozen=True)
 class Trees(Predictor):
-    """See kernels.trees for the layout. A number goes right when it is above its node's cut."""
+    """A sum of decision trees, in flat arrays.
+
+    See kernels.trees for the layout. A number goes right when it is above its node's cut.
+    """
 
     roots: Array
     nodes: Array

@@ -34,18 +34,18 @@ _PATIENCE = 50
 
 @dataclass(frozen=True)
 class AdaBoost(MetaLearner):
-    """A weighted vote of models, each fitted with more weight on the rows missed so far."""
+    """AdaBoost: a weighted vote of models, each fitted with more weight on earlier errors."""
 
     trees: int | None = setting(
         None,
-        "Most members. auto is 100 trees, down to 30 on large tables, and 10 of any other base.",
+        "Maximum members. auto is 100 trees, down to 30 on large tables, and 10 of any other base.",
         low=1,
         high=MAX_MEMBERS,
         tune=(25, 50, 100, 300),
     )
     learning_rate: float | None = setting(
         None,
-        "Factor on each member's say, and on how fast rows gain weight. auto is 0.15 to 1.",
+        "Shrinks each member's weight, and each update of the row weights. auto is 0.15 to 1.",
         above=0,
         high=10,
         tune=(0.03, 0.1, 0.3, 1.0),
@@ -55,7 +55,7 @@ class AdaBoost(MetaLearner):
     )
     early_stopping: bool = setting(True, "Drop the last members if dev is clearly better without.")
     sharpness: float | None = setting(
-        None, "The power that makes shares of the vote probabilities. auto picks on dev.", above=0
+        None, "Inverse temperature that calibrates the probabilities. auto picks on dev.", above=0
     )
 
     @property

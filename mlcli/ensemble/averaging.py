@@ -1,4 +1,4 @@
-"""Many models as one. Trees are merged into flat arrays, which one kernel walks."""
+"""Averaging and voting. Trees are merged into flat arrays, which one kernel traverses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _BLOCK_CELLS = 1 << 22
 
 @dataclass(frozen=True)
 class WeightedSum(Predictor):
+    """The weighted sum of several models' predictions."""
+
     members: tuple[Predictor, ...]
     weights: Array
 
@@ -26,7 +28,7 @@ class WeightedSum(Predictor):
 
 @dataclass(frozen=True)
 class HardVote(Transformer):
-    """1 for the likeliest class, and 0 for the others."""
+    """A hard vote: 1 for the most probable class, and 0 for the others."""
 
     def transform(self, x: Array) -> Array:
         return np.asarray(x.argmax(axis=1)[:, None] == np.arange(x.shape[1]), float)
@@ -44,6 +46,8 @@ class TreeOutputs(Predictor):
 
 @dataclass(frozen=True)
 class WeightedMedian(Predictor):
+    """The weighted median of the members' predictions, as in AdaBoost.R2."""
+
     # Has an output per weight.
     members: Predictor
     weights: Array

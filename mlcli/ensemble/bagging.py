@@ -1,3 +1,5 @@
+"""Bagging."""
+
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +15,10 @@ _DEFAULT_TREES = 50
 
 @dataclass(frozen=True)
 class Bagging(MetaLearner):
-    """The mean of many fits of one algorithm, each to a resample of the rows."""
+    """Bagging: the mean of many fits of one algorithm, each to a bootstrap sample.
+
+    Breiman, "Bagging Predictors", 1996.
+    """
 
     trees: int | None = setting(
         None,

@@ -1,4 +1,4 @@
-"""What algorithms that fit another algorithm many times have in common."""
+"""The base class of meta-learners, which fit another algorithm many times."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _DEFAULT_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class MetaLearner(Learner[Predictor]):
-    """It asks for the encoding that its base needs, so the table is encoded once for all fits."""
+    """A meta-learner. It asks for its base's encoding, so the table is encoded only once."""
 
     base: str = setting("decision-tree", "The algorithm that is fitted many times.")
     base_params: dict[str, Any] = setting({}, "Settings of the base, each given as base.KEY=VALUE.")

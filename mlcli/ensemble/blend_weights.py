@@ -24,7 +24,7 @@ _MIN_PROBABILITY = 1e-4
 
 @dataclass(frozen=True)
 class WeightedAverage(Transformer):
-    """Takes its members' outputs side by side. It averages numbers, or log probabilities."""
+    """A weighted average of the members' numbers, or of their log probabilities."""
 
     weights: Array
     # The factor on the mean log probabilities; None for numbers.

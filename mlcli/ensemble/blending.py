@@ -1,3 +1,5 @@
+"""Blending."""
+
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,14 +27,16 @@ from mlcli.preprocessing.pipeline import Pipeline
 
 @dataclass(frozen=True)
 class Ensemble(Learner[Predictor]):
-    """A weighted blend of different algorithms."""
+    """Blending: a weighted average of different algorithms."""
 
     max_eval_rows: ClassVar = 3000
 
     members: tuple[str, ...] = setting((), "The algorithms. Default: those that `compare` runs.")
     members_params: dict[str, Any] = setting({}, "Their settings, each given as members.knn.k=9.")
     weights: tuple[float, ...] = setting((), "A weight per member. Default: chosen on dev.", low=0)
-    sharpness: float = setting(1.0, "With given weights, the power on the probabilities.", above=0)
+    sharpness: float = setting(
+        1.0, "With given weights, the inverse temperature of the probabilities.", above=0
+    )
 
     @property
     def scaling(self) -> None:

@@ -11,7 +11,7 @@ _MAX_ROWS = 5_000
 
 
 class EnsembleMonitor:
-    """A sample of train, followed by one of dev."""
+    """Tracks the train and dev loss on samples of the rows, as members are added."""
 
     def __init__(
         self, data: Dataset, valid: Dataset | None, monitor: Monitor, members: int

@@ -1,3 +1,5 @@
+"""Random forest."""
+
 import math
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +14,10 @@ from mlcli.ensemble.bootstrap import bag
 
 @dataclass(frozen=True)
 class RandomForest(TreeLearner):
-    """The mean of deep trees, each grown on a resample of the rows with random features."""
+    """Random forest: the mean of deep trees, on bootstrap samples and random features.
+
+    Breiman, "Random Forests", 2001.
+    """
 
     trees: int = setting(100, "Trees to grow.", low=1, high=100_000)
     features: float | None = setting(

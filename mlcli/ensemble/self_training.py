@@ -1,3 +1,5 @@
+"""Self-training."""
+
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -21,7 +23,10 @@ _PRIOR_ROWS = 10
 
 @dataclass(frozen=True)
 class SelfTraining(MetaLearner):
-    """A classifier that labels the unlabelled rows it is surest of, and learns from them too."""
+    """Self-training: a classifier that also learns from its most confident pseudo-labels.
+
+    Yarowsky, "Unsupervised Word Sense Disambiguation Rivaling Supervised Methods", 1995.
+    """
 
     tasks: ClassVar = ("classification",)
     is_semi_supervised: ClassVar = True

@@ -1,4 +1,4 @@
-"""Faults of a table that would make its scores mislead."""
+"""Data checks: target leakage, duplicates, and other faults that make scores mislead."""
 
 import math
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.matrix import Array
 from mlcli.engines.mutual_information import make_strata
-from mlcli.io.screening import row_hashes
+from mlcli.io.screening import hash_rows
 
 SMALL_DEV = 50
 DRIFT_ROWS = 5000
@@ -63,11 +63,11 @@ def check_target_leakage(train: Dataset, target: TargetInfo) -> list[Finding]:
         return []
     sample = _leak_sample(train)
     shares = _explained_by_neighbors(sample, candidates)
-    telling = candidates[shares >= _GIVEN_AWAY]
-    if len(telling) > 1 and 2 * len(telling) >= len(candidates):
+    leaking = candidates[shares >= _GIVEN_AWAY]
+    if len(leaking) > 1 and 2 * len(leaking) >= len(candidates):
         # Where most columns tell the target, the problem is easy; only its copies are leaks.
-        telling = telling[[_restates(sample.x[:, i], sample) for i in telling]]
-    columns = {sample.features[i].column for i in telling}
+        leaking = leaking[[_restates(sample.x[:, i], sample) for i in leaking]]
+    columns = {sample.features[i].column for i in leaking}
     advice = "That is a leak, unless it will be known when predicting."
     findings = [
         Finding("leak", f"{quote(name)} alone gives {quote(target.column)} away. {advice}", name)
@@ -181,7 +181,7 @@ def _distance(a: Array, b: Array) -> float:
 
 def check_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
     """Rows of a ready part that are also train rows, beyond the repeats within train itself."""
-    seen, given = (row_hashes([*data.x.T, data.y], np.arange(len(data))) for data in (train, other))
+    seen, given = (hash_rows([*data.x.T, data.y], np.arange(len(data))) for data in (train, other))
     distinct, counts = np.unique(seen, return_counts=True)
     shared = int(np.isin(given, distinct).sum())
     if shared <= (2 * counts[counts > 1].sum() / len(train) + 0.01) * len(other):

@@ -112,4 +112,5 @@ def _expanded(factors: Term, design: NumericPreprocessor) -> dict[Term, Fraction
 
 def _name(term: Term, names: Sequence[str]) -> str:
     powers = Counter(term).items()
-    return "*".join(names[i] + f"^{power}" * (power > 1) for i, power in powers) or "intercept"
+    factors = (f"{names[i]}^{power}" if power > 1 else names[i] for i, power in powers)
+    return "*".join(factors) or "intercept"

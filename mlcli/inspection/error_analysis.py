@@ -1,4 +1,4 @@
-"""Where a model goes wrong: in which slices of the rows, and how sure of itself it is."""
+"""Error analysis: the slices with most errors, confident mistakes and calibration."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 
 from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.matrix import Array
-from mlcli.engines.mutual_information import quantile_codes
+from mlcli.engines.mutual_information import bin_by_quantile
 from mlcli.metrics.predictions import Predictions
 
 _BANDS = 8
@@ -16,7 +16,7 @@ _MIN_ROWS = 10
 _MAX_SLICES = 5
 
 
-def calibration_curve(scored: Predictions) -> list[dict[str, Any]]:
+def compute_calibration_curve(scored: Predictions) -> list[dict[str, Any]]:
     """By bands of probability, what was said and what happened.
 
     That is about the positive class, or with more classes about the predicted one.
@@ -27,7 +27,7 @@ def calibration_curve(scored: Predictions) -> list[dict[str, Any]]:
         scored.outputs[np.arange(len(scored)), about],
         scored.labels == about,
     )
-    bands = quantile_codes(mean_predicted, int(np.clip(len(scored) // 25, 2, _BANDS)))
+    bands = bin_by_quantile(mean_predicted, int(np.clip(len(scored) // 25, 2, _BANDS)))
     return [
         {
             "said": float(mean_predicted[rows].mean()),
@@ -61,14 +61,15 @@ def find_worst_slices(scored: Predictions, data: Dataset) -> list[dict[str, Any]
 
 
 def _slices(values: Array, feature: Feature) -> Iterator[tuple[str, Array]]:
-    yield f"{feature.name} is blank" + " or new" * (feature.kind == "category"), np.isnan(values)
+    missing = "blank or new" if feature.kind == "category" else "blank"
+    yield f"{feature.name} is {missing}", np.isnan(values)
     if feature.kind == "word":
         yield feature.name, values > 0
     elif feature.kind == "category":
         for code, level in enumerate(feature.levels[:30]):
             yield f"{feature.name} = {level}", values == code
     else:
-        codes = np.where(np.isnan(values), -1, quantile_codes(values, 4))
+        codes = np.where(np.isnan(values), -1, bin_by_quantile(values, 4))
         for code in np.unique(codes[codes >= 0]):
             low, high = values[codes == code].min(), values[codes == code].max()
             span = f"= {low:.6g}" if low == high else f"from {low:.6g} to {high:.6g}"

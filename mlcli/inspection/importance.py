@@ -1,4 +1,4 @@
-"""What any model makes of each of the file's columns, found by changing them."""
+"""Permutation importance, partial dependence and Shapley values, for any model."""
 
 from collections.abc import Callable, Sequence
 
@@ -24,11 +24,11 @@ def features_by_column(features: Sequence[Feature]) -> dict[str, list[int]]:
     return places
 
 
-def rows_for_importance(data: Dataset) -> int:
+def sample_for_importance(data: Dataset) -> int:
     return int(np.clip(_BUDGET // len(features_by_column(data.features)), 100, 5000))
 
 
-def permutation_importance(
+def compute_permutation_importance(
     costs: Callable[[Array], Array], data: Dataset, rng: np.random.Generator
 ) -> dict[str, Estimate]:
     """The rise in each row's cost when a column is shuffled, the most important first."""
@@ -45,7 +45,7 @@ def permutation_importance(
     return dict(sorted(found.items(), key=lambda item: -item[1].mean))
 
 
-def partial_dependence(predict: Predict, data: Dataset, i: int) -> tuple[Array, Array]:
+def compute_partial_dependence(predict: Predict, data: Dataset, i: int) -> tuple[Array, Array]:
     """Values of feature `i`, and the mean outputs when every row is given each in turn."""
     present = data.x[~np.isnan(data.x[:, i]), i]
     grid = np.unique(present)

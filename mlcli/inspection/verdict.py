@@ -1,4 +1,4 @@
-"""Whether a model overfits or underfits, judged against what its data allows.
+"""The bias and variance diagnosis: whether a model overfits or underfits.
 
 Errors are squared errors, which for classes is the Brier score: unlike the error rate it sees
 through imbalance, and unlike log loss no single row can decide it.
@@ -36,6 +36,8 @@ _SQUARED = "rmse"
 
 @dataclass(frozen=True)
 class Evidence:
+    """The scores and the training history that a verdict rests on."""
+
     train: Predictions
     dev: Predictions
     baseline: Predictions

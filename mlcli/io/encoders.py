@@ -28,6 +28,8 @@ _MIN_WORDS, _MAX_WORDS = 200, 4000
 
 @dataclass(frozen=True)
 class ColumnEncoder(Stored, ABC):
+    """Turns one column of a table into features."""
+
     column: str
 
     @abstractmethod
@@ -44,6 +46,8 @@ class ColumnEncoder(Stored, ABC):
 
 @dataclass(frozen=True)
 class NumberEncoder(ColumnEncoder):
+    """A numeric column as one feature."""
+
     # What may follow each number, such as kg.
     unit: str
     # The currency or percent signs that they had, with "" for none.
@@ -75,6 +79,8 @@ class NumberEncoder(ColumnEncoder):
 
 @dataclass(frozen=True)
 class DateEncoder(ColumnEncoder):
+    """A date column as calendar features."""
+
     order: str | None
     parts: tuple[str, ...]
 
@@ -109,6 +115,8 @@ class DateEncoder(ColumnEncoder):
 
 @dataclass(frozen=True)
 class CategoryEncoder(ColumnEncoder):
+    """A categorical column as the code of each level."""
+
     levels: Levels
     # The level of a blank. Where training had NA and no blanks, a blank is that NA.
     blank: int
@@ -149,6 +157,8 @@ class CategoryEncoder(ColumnEncoder):
 
 @dataclass(frozen=True)
 class TextEncoder(ColumnEncoder):
+    """A text column as word counts (bag of words)."""
+
     words: tuple[str, ...]
 
     def features(self) -> list[Feature]:
@@ -163,6 +173,8 @@ class TextEncoder(ColumnEncoder):
 
 @dataclass(frozen=True)
 class TableEncoder(Stored):
+    """The encoders of all feature columns."""
+
     encoders: tuple[ColumnEncoder, ...]
 
     def check(self) -> None:
@@ -223,7 +235,7 @@ class TableEncoder(Stored):
 def fit_encoder(
     columns: Mapping[str, infer.TypedColumn], train: Array, strata: Array, findings: list[Finding]
 ) -> TableEncoder:
-    """`strata` are the train rows' classes or target ranges, by which telling words are chosen."""
+    """`strata` are the train rows' classes or target ranges, by which words are chosen."""
     texts = sum(typed.kind == "text" for typed in columns.values())
     most_words = int(np.clip(_WORD_CELLS // len(train), _MIN_WORDS, _MAX_WORDS)) // max(texts, 1)
     encoders: list[ColumnEncoder] = []

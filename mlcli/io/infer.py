@@ -1,4 +1,4 @@
-"""What kind of values each column holds, decided over the whole column."""
+"""Type inference: what kind of values each column holds, decided over the whole column."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _CODE_NAME = re.compile(r"(?i:(^|[ _.-])(code|id|no|sku)\.?$)|[a-z](Code|Id|ID|N
 
 @dataclass(frozen=True)
 class TypedColumn:
-    """Numbers and dates (in seconds) are floats; categories and text are cells."""
+    """A column with its type. Numbers and dates (in seconds) are floats."""
 
     kind: str
     values: Column
@@ -65,7 +65,7 @@ def parse_numbers(table: Table, name: str, unit: str = "") -> ParsedColumn:
         column = StringColumn(
             column.codes, [text.removesuffix(unit).strip() for text in column.values]
         )
-    decimal = numbers.decimal_mark(column.values) or table.decimal
+    decimal = numbers.detect_decimal_mark(column.values) or table.decimal
     values, stray = numbers.to_numbers(column.values, decimal or ".")
     parsed = ParsedColumn(column.mapped(values), column.mapped(stray, 0) > 0)
     if decimal is None and table.separator != "," and parsed.is_mostly_read:

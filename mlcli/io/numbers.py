@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parsing numbers with units, currency signs and thousands separators."""
 
 import math
 import re
@@ -112,8 +112,8 @@ def doubtful_point(texts: Collection[str]) -> str | None:
     return dotted[0] if has_whole or are_round else None
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that most of the telling values need. 1,234 and 1.234 tell nothing."""
+def detect_decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark that most of the unambiguous values need. 1,234 and 1.234 tell nothing."""
     lean = 0
     for text in texts:
         if "," in text or "." in text:

@@ -91,7 +91,7 @@ def _is_constant(column: Column) -> bool:
     return bool((values == values[0]).all() or np.isnan(values).all())
 
 
-def row_hashes(columns: Sequence[Column], rows: Array) -> Array:
+def hash_rows(columns: Sequence[Column], rows: Array) -> Array:
     """`rows` are in rising order."""
     hashes = np.zeros(len(rows), np.uint64)
     for column in columns:
@@ -109,7 +109,7 @@ def find_duplicate_groups(columns: Mapping[str, Column], rows: Array) -> Array |
     listed = list(columns.values())
     # A few columns nearly always tell all rows apart, which spares hashing the others.
     for some in [listed[:3], listed] if len(listed) > 6 else [listed]:
-        hashes = row_hashes(some, rows)
+        hashes = hash_rows(some, rows)
         ordered = np.sort(hashes)
         if not np.any(ordered[1:] == ordered[:-1]):
             return None

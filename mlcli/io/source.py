@@ -49,6 +49,8 @@ class Source(ABC):
 
 @dataclass
 class CsvSource(Source):
+    """A CSV file, or standard input."""
+
     name: str
     # The file's bytes, for a process that cannot read the file itself.
     preloaded: bytes | None = None
@@ -77,6 +79,8 @@ class CsvSource(Source):
 
 @dataclass
 class FrameSource(Source):
+    """A DataFrame."""
+
     name: str
     frame: pd.DataFrame
 

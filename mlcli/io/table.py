@@ -79,6 +79,8 @@ def fold_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns, and the findings made while reading them."""
+
     source: str
     columns: dict[str, Column]
     rows: int

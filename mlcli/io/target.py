@@ -28,6 +28,8 @@ _AFFIRMATIVE = ("1", "+1", "+", "true", "yes", "y", "t", "positive", "pos")
 
 @dataclass(frozen=True)
 class Target(Stored):
+    """A target column, with its classes if it has any."""
+
     column: str
     # None for numbers.
     levels: Levels | None = None

@@ -1,4 +1,4 @@
-"""Free text as counts of words."""
+"""Bag of words: free text as word counts."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""Growing a tree by random cuts. See kernels.trees for its layout."""
+"""Growing an isolation tree. See kernels.trees for its layout."""
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def grow_isolation_tree(
         if feature != LEAF:
             column, cut = columns[feature], (1 - shares[node]) * low + shares[node] * high
             cut = cut if low <= cut < high else low
-            # A blank number is no sign of oddness, so it follows the crowd. Levels are numbered
+            # A blank number is no anomaly, so it goes with the majority. Levels are numbered
             # from the commonest, and a blank or unseen one goes with the rarest.
             lead = 0
             for row in rows[start:end]:

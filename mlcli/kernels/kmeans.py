@@ -1,4 +1,4 @@
-"""A round of k-means on tiles of rows."""
+"""One iteration of k-means, on tiles of rows."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The points with the smallest products with each query."""
+"""Selecting the nearest neighbors of each query from dot products."""
 
 from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel

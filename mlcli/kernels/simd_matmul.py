@@ -1,4 +1,4 @@
-"""Products of a few probes with a tile of rows, which never leave the SIMD registers.
+"""A small matrix product that stays in the SIMD registers.
 
 A tile is width × LANES in float32: a row of data to each lane.
 """

@@ -1,4 +1,4 @@
-"""Where to cut a boosting leaf, from its histogram. See kernels.boosting for the cells."""
+"""Finding the best split of a boosting leaf. See kernels.boosting for its histogram."""
 
 import numpy as np
 
@@ -139,7 +139,7 @@ def offer_split(
     has_blanks = False
     for output in range(outputs):
         has_blanks |= cells[MISSING_BIN + output] != 0
-    luck = 1 - rules[NOISE] * mix(draw) / 2**31
+    jitter = 1 - rules[NOISE] * mix(draw) / 2**31
 
     # Numbers try blanks on the left, then on the right. Categories are ordered for one output.
     for attempt in range(2 if has_blanks and not is_category else 1):
@@ -165,7 +165,7 @@ def offer_split(
             best, cut = _best_single_cut(cells, order, tried[:count], total[0], least, l2, left)
         else:
             best, cut = _best_joint_cut(cells, order, tried[:count], total, least, l2, left)
-        gain = (best - unsplit) * luck
+        gain = (best - unsplit) * jitter
         if gain > split[GAIN]:
             split[GAIN], split[PLACE] = gain, feature
             split[CUT], split[ORDERING] = attempt + cut, ordering

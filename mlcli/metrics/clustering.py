@@ -1,9 +1,9 @@
-"""How much nearer rows are to their own cluster than to the next."""
+"""The silhouette coefficient."""
 
 import numpy as np
 
 from mlcli.core.matrix import Array
-from mlcli.engines.distances import squared_distances
+from mlcli.engines.distances import compute_squared_distances
 
 
 class Silhouette:
@@ -14,7 +14,7 @@ class Silhouette:
         self._rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:most]
         self._weights = weights[self._rows]
         points = x[self._rows] - np.median(x[self._rows], axis=0)
-        self._distances = squared_distances(points, points)
+        self._distances = compute_squared_distances(points, points)
         np.fill_diagonal(np.sqrt(self._distances, out=self._distances), 0)
 
     def of(self, clusters: Array) -> float:
@@ -36,7 +36,7 @@ class Silhouette:
         return float(np.average(scores * (counts[own] > 1), weights=self._weights))
 
 
-def adjusted_rand(counts: Array) -> float:
+def compute_adjusted_rand(counts: Array) -> float:
     """How often two groupings agree on a pair of rows: 1 for always, and 0 for as by chance."""
     both, first, second, every = (
         float(np.sum(n * (n - 1) / 2))

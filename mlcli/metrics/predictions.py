@@ -137,7 +137,7 @@ class Predictions:
     def _of_classes(self, shares: Array) -> dict[str, float]:
         confusion = self.confusion(shares)
         actual, called = confusion.sum(axis=1), confusion.sum(axis=0)
-        precision, recall, f1 = class_scores(confusion)
+        precision, recall, f1 = compute_class_scores(confusion)
         # With two classes these are about the positive one, and with more they are plain means.
         about = actual + called > 0 if self.target.positive is None else [self.target.positive]
         areas = np.array([ranking.areas(shares) for ranking in self.rankings]).reshape(-1, 2)
@@ -158,7 +158,7 @@ class Predictions:
         }
 
 
-def class_scores(confusion: Array) -> tuple[Array, Array, Array]:
+def compute_class_scores(confusion: Array) -> tuple[Array, Array, Array]:
     """Each class's precision, recall and F1; 0 where nothing was there to get right."""
     hits, actual, called = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
     precision, recall = hits / np.maximum(called, 1e-300), hits / np.maximum(actual, 1e-300)

@@ -9,7 +9,7 @@ from mlcli.core.matrix import Array
 
 @dataclass(frozen=True)
 class Ranking:
-    """Rows by falling score, for the curves that a moving threshold draws."""
+    """Rows by falling score, for ROC and precision-recall curves."""
 
     order: Array
     # The last place of each run of equal scores, and that score.
@@ -40,7 +40,7 @@ class Ranking:
         return lost @ (true - gained / 2) / (true[-1] * false[-1]), gained @ precision / true[-1]
 
 
-def best_threshold(ranking: Ranking, weights: Array, metric: str) -> float:
+def find_best_threshold(ranking: Ranking, weights: Array, metric: str) -> float:
     """The cut with the best `metric`, midway between the scores on either side of it."""
     true, false = ranking.counts(weights)
     positives, negatives = max(true[-1], 1e-300), max(false[-1], 1e-300)

@@ -15,6 +15,8 @@ _NUMBERS = ("continuous",)
 
 @dataclass(frozen=True)
 class Metric:
+    """A metric: its name, direction, and the targets that it suits."""
+
     name: str
     greater_is_better: bool
     # The kinds of supervised target that it scores.

@@ -1,4 +1,4 @@
-"""How much of a score, or of a difference between two, is the luck of the rows."""
+"""Standard errors, confidence intervals and paired tests."""
 
 import math
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ _MAX_RESAMPLED_CELLS = 20_000
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean with its standard error."""
+
     mean: float
     error: float
 
@@ -64,11 +66,13 @@ def compute_intervals(scored: Predictions) -> dict[str, tuple[float, float]]:
         among |= {"precision": scored.predicted == positive, "recall": scored.labels == positive}
     for name, rows in among.items():
         if (weights := scored.weights[rows]).any():
-            found[name] = wilson_interval(whole[name], weights.sum() ** 2 / (weights @ weights))
+            found[name] = compute_wilson_interval(
+                whole[name], weights.sum() ** 2 / (weights @ weights)
+            )
     return found
 
 
-def wilson_interval(share: float, count: float) -> tuple[float, float]:
+def compute_wilson_interval(share: float, count: float) -> tuple[float, float]:
     pull = Z95**2 / count
     reach = math.sqrt(max(share * (1 - share), 0) * pull + pull**2 / 4)
     return max(share + pull / 2 - reach, 0) / (1 + pull), min(

@@ -23,6 +23,8 @@ from mlcli.preprocessing.pipeline import predict_validation
 
 @dataclass(frozen=True)
 class Fold:
+    """The training and validation rows of one fold."""
+
     train: Dataset
     valid: Dataset | None
     # Whether `valid` is a dev set, which may guide the fit. If not, a learner that stops early

@@ -56,6 +56,8 @@ def _perform(job: Job[R], data: Any, progress: Progress = ignore_progress) -> R 
 
 
 class Executor(ABC):
+    """Runs jobs that share one value, such as the splits of a table."""
+
     size = 1
 
     @abstractmethod

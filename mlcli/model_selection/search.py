@@ -1,4 +1,4 @@
-"""Which settings to try next: a random walk from the best so far, within declared ranges."""
+"""Hyperparameter search: a local random search from the best trial so far."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,8 @@ _ATTEMPTS = 50
 
 @dataclass
 class Trial:
+    """One algorithm with its settings, and its score once it has run."""
+
     algorithm: str
     params: dict[str, Any]
     is_default: bool = False

@@ -22,6 +22,8 @@ def ignore_progress(label: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class Session:
+    """The deadline and the progress callback of one command or call."""
+
     progress: Progress = ignore_progress
     # When fitting must end, and when a final refit must, by `time.monotonic`.
     deadline: float = math.inf

@@ -1,4 +1,4 @@
-"""Words as a few topics, so that short texts can be near each other without sharing a word."""
+"""Latent semantic analysis (truncated SVD) of word counts."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ _LENGTH = 2.0
 
 @dataclass(frozen=True)
 class LatentSemanticAnalysis(Transformer):
-    """Replaces the last columns, which are words, by their direction in the space of `axes`."""
+    """Latent semantic analysis: replaces the word columns by their direction along `axes`."""
 
     axes: Array
     origin: Array
@@ -42,7 +42,7 @@ def fit_lsa(data: Dataset, count: int, rng: np.random.Generator) -> LatentSemant
     totals = words.sum(axis=0)
     damping = 1 / np.sqrt(totals + 0.25 * totals.mean())
     scaled = ((words - totals / len(words)) * damping).astype(np.float32)
-    axes = leading_axes(scaled, count + 1, rng)
+    axes = find_leading_axes(scaled, count + 1, rng)
     variances = np.var(scaled @ axes, axis=0)
     if len(variances) > count:
         # The first axis to be left out shows how much of each variance is noise, to be taken off.
@@ -51,7 +51,7 @@ def fit_lsa(data: Dataset, count: int, rng: np.random.Generator) -> LatentSemant
     return LatentSemanticAnalysis(axes, totals / len(words) @ axes)
 
 
-def leading_axes(centered: Array, count: int, rng: np.random.Generator) -> Array:
+def find_leading_axes(centered: Array, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` principal axes as columns, from a random subspace that is drawn to them."""
     basis = rng.normal(size=(centered.shape[1], count + _SPARE)).astype(centered.dtype)
     for _ in range(_ROUNDS):

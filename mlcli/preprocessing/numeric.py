@@ -1,4 +1,4 @@
-"""Features for algorithms that do arithmetic on them: no blanks, like scales, no category codes."""
+"""Imputation, scaling, one-hot encoding and tf-idf, for algorithms that need numbers."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from mlcli.core.parallel import map_blocks
 from mlcli.engines.column_stats import (
     ColumnStatistics,
     block_rows,
-    column_statistics,
+    compute_column_statistics,
     to_slice_if_contiguous,
     unbuffered,
 )
@@ -26,7 +26,7 @@ _FARTHEST = 1e12
 
 @dataclass(frozen=True)
 class NumericPreprocessor(Transformer):
-    """Its columns are the scaled numbers, the flags, and then the words.
+    """Imputes, scales and one-hot encodes. Its columns are numbers, indicators, then words.
 
     Flag i is 1 where feature `flagged[i]` equals `flag_values[i]`, or is blank if that is NaN.
     """
@@ -88,7 +88,7 @@ _TEXT_LENGTH = 2.0
 
 def fit_numeric_preprocessor(data: Dataset, scaling: str) -> NumericPreprocessor:
     numbers, words = data.find_columns("number", "flag"), data.find_columns("word")
-    found = column_statistics(data.x, numbers)
+    found = compute_column_statistics(data.x, numbers)
     fill, center, scale = _scales(data.x, numbers, found, scaling)
     has_blanks = (found.count > 0) & (found.count < len(data))
     flags = [(i, np.nan) for i in numbers[has_blanks]] + _category_flags(data)

@@ -1,4 +1,4 @@
-"""Network inputs: numbers with their tails pulled in, and ramps between their quantiles."""
+"""Piecewise-linear encoding and soft clipping of numbers, for neural networks."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,13 @@ from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
 from mlcli.core.parallel import map_blocks
-from mlcli.engines.column_stats import column_statistics
+from mlcli.engines.column_stats import compute_column_statistics
 
 _SAMPLE_ROWS = 10_000
 # No number ends up farther than this many deviations from its mean.
 _REACH = 3.0
 _SEGMENT_HEIGHT = 0.7
-# From this many numbers, those that are mostly blank paper are scaled as pixels are.
+# With this many numbers, assume image-like data and scale sparse columns by range.
 _WIDE = 200
 # Standardised, a pixel that is inked half of the time spans about this much.
 _PIXEL_RANGE = 2.0
@@ -23,9 +23,11 @@ _PIXEL_RANGE = 2.0
 
 @dataclass(frozen=True)
 class PiecewiseLinearEncoder(Transformer):
-    """Each feature as gain × d/√(1 + (d/reach)²), d being its distance from the centre.
+    """Soft clipping, followed by piecewise-linear encoding.
 
-    Then come the ramps: ramp i rises as feature `sources[i]` goes from `lows[i]` to `highs[i]`.
+    Each feature as gain × d/√(1 + (d/reach)²), d being its distance from the centre.
+
+    Segment i then rises as feature `sources[i]` goes from `lows[i]` to `highs[i]`.
     With them a network can bend sharply along one feature, as trees do.
     """
 
@@ -35,7 +37,7 @@ class PiecewiseLinearEncoder(Transformer):
     sources: Array
     lows: Array
     highs: Array
-    # Each ramp starts this far along, so that its mean is 0.
+    # Each segment starts this far along, so that its mean is 0.
     middles: Array
 
     def transform(self, x: Array) -> Array:
@@ -63,7 +65,7 @@ def fit_piecewise_linear(
         np.full(data.n_features, np.inf),
         np.ones(data.n_features),
     )
-    found = column_statistics(data.x, numbers)
+    found = compute_column_statistics(data.x, numbers)
     center[numbers] = found.mean
     # A feature that was constant has untrained weights, and this keeps it silent.
     reach[numbers] = np.maximum(_REACH * found.deviation, 1e-9)
@@ -76,7 +78,7 @@ def fit_piecewise_linear(
         reach[numbers[is_sparse]] /= gain[numbers[is_sparse]]
     edges = ordered[np.linspace(0, len(x) - 1, bins + 1).round().astype(np.intp)].T
     rises = np.diff(edges) > 1e-9
-    # A lone ramp would only repeat its feature.
+    # A lone segment would only repeat its feature.
     column, place = np.nonzero(rises & (rises.sum(axis=1, keepdims=True) > 1))
     sources, lows, highs = numbers[column], edges[column, place], edges[column, place + 1]
     middles = np.clip(x[:, sources], lows, highs).mean(axis=0)

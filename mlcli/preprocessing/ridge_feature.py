@@ -28,6 +28,8 @@ _PENALTIES = (0.3, 1, 3, 10, 30, 100, 300, 1000)
 
 @dataclass(frozen=True)
 class RidgeFeature(Transformer):
+    """The prediction of a ridge regression, as a feature."""
+
     design: NumericPreprocessor
     center: Array
     directions: Array

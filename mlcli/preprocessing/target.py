@@ -15,6 +15,8 @@ _MIN_PROBABILITY = 1e-6
 
 @dataclass(frozen=True)
 class ClipProbabilities(Transformer):
+    """Keeps probabilities away from exactly 0 and 1."""
+
     # For each target its number of classes, or 0 for a number.
     classes: tuple[int, ...]
 
@@ -29,6 +31,8 @@ class ClipProbabilities(Transformer):
 
 @dataclass(frozen=True)
 class InverseTargetScaler(Transformer):
+    """Undoes the standardization of a numeric target."""
+
     center: float
     scale: float
 

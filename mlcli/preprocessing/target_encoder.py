@@ -34,7 +34,7 @@ def center_targets(data: Dataset) -> Array:
 
 @dataclass(frozen=True)
 class TargetEncoder(Transformer):
-    """The shrunken mean target of a category's level. Row 0 of `means` is for blanks."""
+    """Target encoding: each level's shrunken mean target. Row 0 of `means` is for blanks."""
 
     feature: int
     means: Array

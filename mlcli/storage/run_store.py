@@ -27,6 +27,8 @@ def make_run_id() -> str:
 
 @dataclass(frozen=True)
 class RunStore:
+    """A folder of run records and their models."""
+
     folder: Path
 
     def model_path(self, run_id: str) -> Path:

@@ -17,10 +17,10 @@ _MAX_VALUES = 100_000
 
 
 def load_config(path: str) -> Config:
-    return config_from(read_mapping(path), path)
+    return read_options(read_mapping(path), path)
 
 
-def config_from(values: dict[str, Any], path: str) -> Config:
+def read_options(values: dict[str, Any], path: str) -> Config:
     """`values` come from the file at `path`, and paths among them are relative to it."""
     return Config().update(
         {

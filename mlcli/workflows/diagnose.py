@@ -1,4 +1,4 @@
-"""Would more rows, or a simpler or richer model, help? Measured by fitting again."""
+"""Learning curves, validation curves and error analysis, measured by fitting again."""
 
 from dataclasses import dataclass
 from typing import Any

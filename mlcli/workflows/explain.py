@@ -1,4 +1,4 @@
-"""What a model has learned, and why it made one prediction."""
+"""Explaining a model: its summary, feature importance, and one row's prediction."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,9 +15,9 @@ from mlcli.core.learner import PREDICTIVE, SUPERVISED
 from mlcli.core.matrix import Array
 from mlcli.core.parallel import limit_threads
 from mlcli.inspection.importance import (
-    partial_dependence,
-    permutation_importance,
-    rows_for_importance,
+    compute_partial_dependence,
+    compute_permutation_importance,
+    sample_for_importance,
     sample_shapley_values,
 )
 from mlcli.inspection.model_summary import ModelSummary, summarize_model
@@ -152,7 +152,7 @@ def compute_importance(model: LoadedModel, part: Part) -> Importance:
     rng, compute = np.random.default_rng(model.spec.seed), _bind_outputs(model.fitted)
     data, is_supervised = part.data.split_by_target()[0], model.fitted.task in PREDICTIVE
     rows = np.flatnonzero(data.has_target | (not is_supervised))
-    data = data.take(np.sort(rng.permutation(rows)[: rows_for_importance(data)]))
+    data = data.take(np.sort(rng.permutation(rows)[: sample_for_importance(data)]))
     if is_supervised:
         metric = "log_loss" if data.n_classes else "mae"
 
@@ -161,10 +161,12 @@ def compute_importance(model: LoadedModel, part: Part) -> Importance:
             return np.asarray(predictions.row_costs(metric))
 
         return Importance(
-            permutation_importance(compute_losses, data, rng), f"rise in {metric}", part.name
+            compute_permutation_importance(compute_losses, data, rng),
+            f"rise in {metric}",
+            part.name,
         )
     usual = compute(data.x)
-    changes = permutation_importance(
+    changes = compute_permutation_importance(
         lambda x: np.linalg.norm(compute(x) - usual, axis=1), data, rng
     )
     return Importance(changes, "change in the outputs", part.name)
@@ -203,7 +205,7 @@ def _compute_dependence(model: LoadedModel, train: Dataset, wanted: str) -> Part
         raise UserError(f"{quote(wanted)} is blank in nearly every row.")
     feature, (grid, means) = (
         train.features[index],
-        partial_dependence(_bind_outputs(model.fitted), sample, index),
+        compute_partial_dependence(_bind_outputs(model.fitted), sample, index),
     )
     names = list(_name_outputs(model, means.shape[1]).items())[:_MAX_OUTPUTS]
     values = [feature.levels[int(code)] for code in grid] if feature.levels else grid.tolist()

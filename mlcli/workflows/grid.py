@@ -9,7 +9,7 @@ from mlcli.core.errors import UserError
 from mlcli.core.limits import MAX_GRID_RUNS
 from mlcli.core.params import get_settings, normalize_key, setting, validate_settings
 from mlcli.workflows.config import PATH_KEYS, Config
-from mlcli.workflows.config_file import config_from, read_mapping, resolve_relative
+from mlcli.workflows.config_file import read_mapping, read_options, resolve_relative
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def load_grid(path: str) -> Grid:
     values = {normalize_key(key): value for key, value in read_mapping(path).items()}
     own = {key: values.pop(key) for key in get_settings(BatchOptions) if key in values}
     lists = values.pop("grid", None)
-    base = config_from(values, path)
+    base = read_options(values, path)
     if not isinstance(lists, dict) or not lists:
         raise UserError(
             f"{path} needs a grid.", "For example: grid: {algorithm: [knn, svm], seed: [0, 1]}"

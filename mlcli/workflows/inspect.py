@@ -1,4 +1,4 @@
-"""What is in a table, and what is wrong with it."""
+"""Summarizing the columns of a table, and checking it for faults."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
 from mlcli.core.matrix import Array
 from mlcli.core.splitters import TRAIN
-from mlcli.engines.mutual_information import information_gain, make_strata
+from mlcli.engines.mutual_information import compute_information_gain, make_strata
 from mlcli.inspection.data_checks import check_class_balance, check_target_leakage
 from mlcli.io.categories import fit_levels
 from mlcli.io.infer import TypedColumn, report_missing_numbers, type_column
@@ -154,7 +154,7 @@ def _relate(summary: ColumnSummary, column: Column, target: Column) -> ColumnSum
     present = ~find_blanks(target)
     column, target = column[present], target[present]
     summary = replace(
-        summary, information_gain=information_gain(_discretize(column), _discretize(target))
+        summary, information_gain=compute_information_gain(_discretize(column), _discretize(target))
     )
     if isinstance(column, StringColumn) or isinstance(target, StringColumn):
         return summary

@@ -15,7 +15,7 @@ def numbers(labels, rng):
 def counted(kind, labels, rng):
     """Words or two-level categories, a third of which each class favours."""
     x = rng.random((len(labels), 45)) < np.where(np.arange(45) % 3 == labels[:, None], 0.4, 0.05)
-    levels = ("no", "yes") * (kind == "category")
+    levels = ("no", "yes") if kind == "category" else ()
     features = tuple(Feature(f"x{at}", f"x{at}", kind, levels) for at in range(45))
     return replace(dataset(x, labels, 3), features=features)
 

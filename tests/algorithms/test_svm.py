@@ -68,7 +68,9 @@ def test_the_primal_solver_comes_close_to_the_exact_one(kernel, landmarks, class
     exact, _ = fitted("svm", data, landmarks=0, **settings)
     model, result = fitted("svm", data, landmarks=landmarks, **settings)
     assert 0 < np.abs(decisions(model, x) - decisions(exact, x)).mean() < 0.08
-    assert [found.code for found in result.findings] == ["kernel_approximated"] * bool(landmarks)
+    assert [found.code for found in result.findings] == (
+        ["kernel_approximated"] if landmarks else []
+    )
 
 
 @pytest.mark.parametrize("loss", [Hinge(True, 0, 0.2), Hinge(False, 0.1, 0.2), JointHinge(0.2)])

@@ -80,7 +80,7 @@ def test_statistics_by_blocks_match_numpy(monkeypatch, unit):
     monkeypatch.setattr(column_stats, "_BLOCK_CELLS", 0)
     x = np.random.default_rng(0).normal([0, 1e6, 5], [1, 1, 0], (3000, 3))
     x[:700, 0] = x[::7, 1] = np.nan
-    found = column_stats.column_statistics(np.asfortranarray(x * unit), np.arange(3))
+    found = column_stats.compute_column_statistics(np.asfortranarray(x * unit), np.arange(3))
     assert found.mean / unit == pytest.approx(np.nanmean(x, axis=0))
     assert found.deviation / unit == pytest.approx(np.nanstd(x, axis=0))
     assert found.count.tolist() == np.isfinite(x).sum(axis=0).tolist()
@@ -102,7 +102,7 @@ def test_scaling_by_blocks_changes_no_prediction(
 ):
     frame = pd.read_csv(write_mixed(target, 12_000))
     write(frame.assign(w=1 + frame.index % 3) if weighted else frame)
-    options = ["-t", target] * bool(target) + ["--weight", "w"] * weighted
+    options = (["-t", target] if target else []) + ["--weight", "w"] * weighted
 
     def predictions():
         assert mlcli("train", "data.csv", "-a", name, *options, "-o", "m.mlcli").status == 0
@@ -166,4 +166,4 @@ def test_compiled_neighbours_are_exact(monkeypatch, queries, points, k):
     near, far = rng.integers(4, size=(queries, 5)) * 1.0, rng.integers(4, size=(points, 5)) * 1.0
     squares = ((near[:, None] - far) ** 2).sum(axis=2)
     expected = np.argsort(squares, axis=1, kind="stable")[:, :k]
-    assert np.array_equal(distances.nearest_points(near, far, k)[0], expected)
+    assert np.array_equal(distances.find_nearest_points(near, far, k)[0], expected)

@@ -108,7 +108,7 @@ def test_inspect_measures_information_gain_and_correlation(mlcli):
 
 
 def test_a_code_with_letters_is_a_category_and_a_constant_is_no_target(mlcli):
-    codes = [f"{85100 + at % 60}{'A' * (at % 60 == 7)}" for at in range(300)]
+    codes = [f"{85100 + at % 60}{'A' if at % 60 == 7 else ''}" for at in range(300)]
     write(pd.DataFrame({"StockCode": codes, "amount": codes, "country": "France"}))
     kinds = [column["type"] for column in mlcli("inspect", "data.csv", "--json").json["columns"]]
     assert kinds == ["category", "number", "category"]

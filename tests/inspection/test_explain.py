@@ -179,7 +179,7 @@ def test_the_report_renders_in_a_browser(mlcli):
         "--user-data-dir=profile",
         *(f"--disable-{n}" for n in quiet),
     ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     command = ["chromium", *flags, "--dump-dom", Path("r.html").absolute().as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
     assert "<title>mlcli report: pair</title>" in shown

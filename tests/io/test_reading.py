@@ -166,7 +166,7 @@ def test_options_settle_what_is_ambiguous(mlcli):
 
 
 def test_odd_cells_and_columns_do_not_mislead(mlcli):
-    rows = "".join(f"{n * 7},text {n},,{'spill' * (n == 20)}\n" for n in range(60))
+    rows = "".join(f"{n * 7},text {n},,{'spill' if n == 20 else ''}\n" for n in range(60))
     found = columns_of(mlcli, f"v1,v2,,\n{rows}05,last,,\n")
     assert (found["v1"]["type"], found["v1"]["max"], found["v2"]["distinct"]) == ("number", 413, 61)
 

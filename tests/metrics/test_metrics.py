@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from mlcli.core.dataset import TargetInfo
 from mlcli.metrics.predictions import Predictions
-from mlcli.metrics.ranking import best_threshold
+from mlcli.metrics.ranking import find_best_threshold
 from mlcli.metrics.uncertainty import compute_intervals, is_tied
 
 
@@ -88,7 +88,7 @@ def test_the_paired_test_tells_real_differences_from_luck(metric):
 def test_the_chosen_threshold_is_the_best():
     scored = sample(0, 200)
     p = scored.outputs[:, 1]
-    chosen = best_threshold(scored.rankings[0], scored.weights, "f1")
+    chosen = find_best_threshold(scored.rankings[0], scored.weights, "f1")
     assert metrics.f1_score(scored.y, p >= chosen) == max(
         metrics.f1_score(scored.y, p >= cut) for cut in set(p)
     )

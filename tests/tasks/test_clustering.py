@@ -8,7 +8,7 @@ from tables import PENGUINS, dataset, fitted, read_output, write
 
 from mlcli.algorithms.cluster import lloyd
 from mlcli.engines import gaussians
-from mlcli.metrics.clustering import Silhouette, adjusted_rand
+from mlcli.metrics.clustering import Silhouette, compute_adjusted_rand
 
 BOTH = pytest.mark.parametrize("name", ["kmeans", "gaussian-mixture"])
 
@@ -62,7 +62,9 @@ def test_silhouette_and_adjusted_rand_match_scikit_learn():
     found = Silhouette(x, np.ones(len(x)), 1000).of(other)
     assert found == pytest.approx(metrics.silhouette_score(x, other))
     counts = pd.crosstab(labels, other).to_numpy()
-    assert adjusted_rand(counts) == pytest.approx(metrics.adjusted_rand_score(labels, other))
+    assert compute_adjusted_rand(counts) == pytest.approx(
+        metrics.adjusted_rand_score(labels, other)
+    )
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("full", "full"), ("diagonal", "diag")])

@@ -15,7 +15,7 @@ from tables import PENGUINS, ROOT, codes_of, dataset, fitted, read_output, read_
 
 import mlcli as library
 from mlcli.tasks.rules import learner as learner
-from mlcli.tasks.rules.eclat import NO_ITEM, frequent_itemsets
+from mlcli.tasks.rules.eclat import NO_ITEM, find_frequent_itemsets
 from mlcli.tasks.rules.rule_set import NO_RULE
 from mlcli.tasks.rules.transactions import ItemVocabulary, Transactions
 
@@ -101,9 +101,9 @@ def test_rules_and_suggestions_match_brute_force(seed, rows, support, confidence
 def test_a_search_that_is_stopped_keeps_every_subset():
     x = np.random.default_rng(0).random((4000, 12)) < np.geomspace(0.01, 0.5, 12)
     baskets = Transactions.of(ItemVocabulary(tuple("abcdefghijkl")), len(x), *np.nonzero(x))
-    stopped = frequent_itemsets(baskets, 3, None, 10**6, lambda done, total: False)
+    stopped = find_frequent_itemsets(baskets, 3, None, 10**6, lambda done, total: False)
     sets = {frozenset(row) - {NO_ITEM} for row in stopped.items}
-    assert len(sets) < len(frequent_itemsets(baskets, 3, None, 10**6).counts)
+    assert len(sets) < len(find_frequent_itemsets(baskets, 3, None, 10**6).counts)
     assert all(found - {item} in sets for found in sets if len(found) > 1 for item in found)
 
 

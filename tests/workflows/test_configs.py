@@ -18,7 +18,7 @@ def test_example_runs(mlcli, path):
     keys = keys_of(path)
     outcome = mlcli(
         "batch" if "grid" in keys else "compare" if "algorithms" in keys else "train",
-        *["-c"] * ("grid" not in keys),
+        *([] if "grid" in keys else ["-c"]),
         path,
     )
     assert outcome.status == 0, outcome.err

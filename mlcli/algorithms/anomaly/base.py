@@ -1,4 +1,4 @@
-"""What the detectors share."""
+"""The base class of anomaly detectors."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,7 +12,7 @@ DEFAULT_CONTAMINATION = 0.05
 
 @dataclass(frozen=True)
 class AnomalyDetector(Learner[ModelT]):
-    """The first output of its model is a score, which is higher for an odder row."""
+    """An anomaly detector. Its model gives a higher score to a more anomalous row."""
 
     tasks: ClassVar[tuple[str, ...]] = ("anomaly",)
 

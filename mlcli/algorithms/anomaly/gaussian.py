@@ -1,3 +1,5 @@
+"""Anomaly detection by Gaussian density estimation."""
+
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +21,7 @@ _CONSTANT = 1e-24
 
 @dataclass(frozen=True)
 class GaussianAnomalyModel(AnomalyScorer):
-    """−log p(row)."""
+    """A fitted Gaussian, whose anomaly score is −log p(row)."""
 
     gaussian: Gaussians
 
@@ -29,7 +31,7 @@ class GaussianAnomalyModel(AnomalyScorer):
 
 @dataclass(frozen=True)
 class GaussianAnomaly(AnomalyDetector[GaussianAnomalyModel]):
-    """One Gaussian over the rows: the lower its density at a row, the odder the row."""
+    """Gaussian anomaly detection: rows of low density under one Gaussian are anomalous."""
 
     variance_floor: float = setting(
         1e-3,
@@ -39,7 +41,7 @@ class GaussianAnomaly(AnomalyDetector[GaussianAnomalyModel]):
     )
     covariance: str | None = setting(
         None,
-        "full also sees odd combinations of values. "
+        "full also sees unusual combinations of values. "
         f"auto is full from {_ROWS_PER_FEATURE} rows a feature.",
         choices=("diagonal", "full"),
     )

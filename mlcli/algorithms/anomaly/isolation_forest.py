@@ -1,3 +1,5 @@
+"""Isolation forest."""
+
 import math
 from dataclasses import dataclass, replace
 
@@ -17,7 +19,11 @@ from mlcli.kernels.trees import BINS
 
 @dataclass(frozen=True)
 class IsolationForestModel(AnomalyScorer):
-    """2^−(a row's mean depth over the usual depth): near 1 if it is odd, and under ½ if not."""
+    """A fitted isolation forest.
+
+    Its score is 2^−(a row's mean depth over the expected depth): near 1 for an anomaly, and
+    under ½ otherwise.
+    """
 
     relative_depths: Trees
 
@@ -27,7 +33,10 @@ class IsolationForestModel(AnomalyScorer):
 
 @dataclass(frozen=True)
 class IsolationForest(AnomalyDetector[IsolationForestModel]):
-    """Trees of random cuts: the fewer cuts it takes to set a row apart, the odder the row."""
+    """Isolation forest: rows that few random splits set apart are anomalous.
+
+    Liu, Ting and Zhou, "Isolation Forest", 2008.
+    """
 
     sample: int = setting(
         256, "Rows that each tree is grown on.", low=2, high=100_000, tune=(32, 64, 256, 1024, 4096)

@@ -1,4 +1,4 @@
-"""What the clustering algorithms share: choosing k, restarts, and the rounds of the final fit."""
+"""The base class of clustering algorithms: choosing k, restarts and the final fit."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -31,7 +31,7 @@ _MAX_DEV_ROWS = 3000
 
 @dataclass(frozen=True)
 class ClusterCountSearch(Stored):
-    """The cost and the criterion for each k from 1 up, and those worth choosing, best first."""
+    """The search for k: the cost and criterion of each, and the candidates, best first."""
 
     cost: str
     criterion: str
@@ -42,7 +42,7 @@ class ClusterCountSearch(Stored):
 
 @dataclass(frozen=True)
 class ClusterModel(ClusterAssigner):
-    """Its one output is each row's cluster."""
+    """A fitted clustering, which assigns each row to a cluster."""
 
     trials: ClusterCountSearch | None = field(default=None, kw_only=True)
 
@@ -69,6 +69,8 @@ C = TypeVar("C", bound=ClusterModel)
 
 @dataclass(frozen=True)
 class Clusterer(Learner[PipelineModel], Generic[C]):
+    """A clustering algorithm that keeps the best of several restarts, and can choose k."""
+
     tasks: ClassVar = ("clustering",)
     cost: ClassVar[str]
     # What k is chosen by, and whether more of it is better (1) or worse (-1).
@@ -78,7 +80,7 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
         None, "Clusters. auto tries 2 to 20.", low=1, high=2000, tune=(2, 3, 4, 5, 6, 8, 12)
     )
     restarts: int = setting(10, "Starts, of which the best is kept.", low=1, high=1000)
-    iterations: int = setting(300, "The most rounds from each start.", low=1)
+    iterations: int = setting(300, "Maximum rounds from each start.", low=1)
     init: str = setting(
         "k-means++",
         "The starting centres: rows far apart, or any rows.",
@@ -163,7 +165,7 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
             costs.append(model.cost(data))
             scores.append(judge(model))
             if k > 1:
-                # Setting a few odd rows apart from all the rest scores well, and groups nothing.
+                # Setting a few outliers apart from all the rest scores well, and groups nothing.
                 divides = bool(model.sizes(data).max() < 0.98 * len(data))
                 merits[k] = divides, np.nan_to_num(sign * scores[-1], nan=-np.inf)
                 enough = max(_DEFAULT_K, max(merits, key=merits.__getitem__) + _PATIENCE)

@@ -1,3 +1,5 @@
+"""Gaussian mixture clustering."""
+
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +26,10 @@ _DEFAULT_FLOOR = 1e-4
 
 @dataclass(frozen=True)
 class GaussianMixtureModel(ClusterModel):
-    """p(row) = Σ share · N(row | μ, Σ), and a row's cluster is its largest term."""
+    """A fitted Gaussian mixture.
+
+    p(row) = Σ share · N(row | μ, Σ), and a row's cluster is its largest term.
+    """
 
     shares: Array
     gaussians: Gaussians
@@ -58,7 +63,11 @@ class GaussianMixtureModel(ClusterModel):
 
 @dataclass(frozen=True)
 class GaussianMixture(Clusterer[GaussianMixtureModel]):
-    """Clusters of any size and elliptical shape, fitted by expectation-maximisation."""
+    """Gaussian mixture: elliptical clusters, fitted by expectation-maximisation (EM).
+
+    Dempster, Laird and Rubin, "Maximum Likelihood from Incomplete Data via the EM Algorithm",
+    1977.
+    """
 
     cost: ClassVar = "negative log likelihood"
     criterion: ClassVar = "bic", -1
@@ -144,5 +153,6 @@ class GaussianMixture(Clusterer[GaussianMixtureModel]):
         changes = super().suggest_params(verdict, data)
         if verdict == "overfitting":
             changes.append({"variance_floor": min(1.0, max(0.01, 10 * self.variance_floor))})
-            changes += [{"covariance": "diagonal"}] * (self.covariance == "full")
+            if self.covariance == "full":
+                changes.append({"covariance": "diagonal"})
         return changes

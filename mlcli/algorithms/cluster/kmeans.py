@@ -1,3 +1,5 @@
+"""k-means clustering."""
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -26,6 +28,8 @@ _CENTERS_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class KMeansModel(ClusterModel):
+    """The centers of a k-means clustering. A row belongs to the nearest."""
+
     means: Array
 
     @property
@@ -44,7 +48,10 @@ class KMeansModel(ClusterModel):
 
 @dataclass(frozen=True)
 class KMeans(Clusterer[KMeansModel]):
-    """Groups rows round k centres, each the mean of the rows nearest to it."""
+    """k-means clustering: each centre is the mean of the rows nearest to it.
+
+    Arthur and Vassilvitskii, "k-means++: The Advantages of Careful Seeding", 2007.
+    """
 
     cost: ClassVar = "inertia"
     criterion: ClassVar = "silhouette", 1

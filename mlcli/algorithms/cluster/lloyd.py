@@ -7,7 +7,7 @@ import numpy as np
 
 from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
-from mlcli.engines.distances import squared_distances
+from mlcli.engines.distances import compute_squared_distances
 
 _BLOCK_CELLS = 1 << 17
 # From this many cells on, the compiled loop repays the time that it takes to load.
@@ -46,11 +46,13 @@ def kmeans_plus_plus(
     centered, each, draws = x - np.median(x, axis=0), np.arange(starts), 2 + int(np.log(k))
     chosen = np.empty((starts, k), np.intp)
     chosen[:, 0] = rng.choice(len(x), starts, p=weights / weights.sum())
-    gaps = squared_distances(centered[chosen[:, 0]], centered)
+    gaps = compute_squared_distances(centered[chosen[:, 0]], centered)
     for place in range(1, k):
         totals = np.cumsum(gaps * weights, axis=1)
         drawn = np.array([row.searchsorted(rng.random(draws) * row[-1]) for row in totals])
-        after = squared_distances(centered[drawn.ravel()], centered).reshape(starts, draws, -1)
+        after = compute_squared_distances(centered[drawn.ravel()], centered).reshape(
+            starts, draws, -1
+        )
         best = (np.minimum(after, gaps[:, None], out=after) @ weights).argmin(axis=1)
         chosen[:, place], gaps = drawn[each, best], after[each, best]
     return x[chosen]

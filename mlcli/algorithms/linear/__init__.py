@@ -1,1 +1,1 @@
-"""Models whose score is a weighted sum of terms."""
+"""Linear models."""

@@ -1,4 +1,4 @@
-"""What all linear models share: polynomial terms, penalties and solvers."""
+"""The base class of linear models: polynomial features, penalties and solvers."""
 
 import math
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ _LONG, _SAMPLE = 150_000, 30_000
 
 @dataclass(frozen=True)
 class LinearModel(Predictor, DecisionFunction):
+    """A fitted linear model. The first row of `parameters` holds the intercepts."""
+
     terms: PolynomialFeatures
     # A column per output; the first row is the intercept.
     parameters: Array
@@ -40,6 +42,8 @@ class LinearModel(Predictor, DecisionFunction):
 
 @dataclass(frozen=True)
 class LinearLearner(Learner[LinearModel]):
+    """A linear model with L1 and L2 penalties, under the loss of its subclass."""
+
     solver: str = setting(
         "auto",
         "auto solves exactly where a formula exists, and otherwise uses L-BFGS.",
@@ -49,7 +53,7 @@ class LinearLearner(Learner[LinearModel]):
         None, "Step size of gradient-descent and sgd. auto is a step that is safe.", above=0
     )
     epochs: int | None = setting(
-        None, "Most passes over the rows. auto is 50 for sgd, else 2,000.", low=1, high=10**7
+        None, "Maximum passes over the rows. auto is 50 for sgd, else 2,000.", low=1, high=10**7
     )
     batch_size: int = setting(32, "Rows per step of sgd.", low=1)
     l1: float = setting(

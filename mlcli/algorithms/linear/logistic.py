@@ -1,3 +1,5 @@
+"""Logistic regression."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +15,7 @@ from mlcli.preprocessing.polynomial import fit_polynomial_features
 
 @dataclass(frozen=True)
 class LogisticRegression(LinearLearner):
-    """Class probabilities whose log odds are a weighted sum of the features."""
+    """Logistic regression, or softmax regression for more than two classes."""
 
     tasks: ClassVar = ("classification",)
 

@@ -1,3 +1,5 @@
+"""Ordinal regression."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
@@ -19,7 +21,7 @@ def _softplus(x: Array) -> Array:
 
 @dataclass(frozen=True)
 class ProportionalOdds(Loss):
-    """Ordered classes from one score: P(y ≤ k) = σ(cuts[k] − score)."""
+    """The proportional odds loss: P(y ≤ k) = σ(cuts[k] − score)."""
 
     name = "log loss"
     max_curvature = 0.5
@@ -50,7 +52,9 @@ def _loss_at(parameters: Array) -> ProportionalOdds:
 
 @dataclass(frozen=True)
 class OrdinalProblem(LinearProblem):
-    """The first column of parameters makes the score. The rest of the first row makes the cuts.
+    """The objective of ordinal regression.
+
+    The first column of parameters makes the score. The rest of the first row makes the cuts.
 
     There they share the intercept's freedom from penalties. All other entries stay zero.
     """
@@ -97,7 +101,10 @@ class OrdinalProblem(LinearProblem):
 
 @dataclass(frozen=True)
 class OrdinalRegression(LinearLearner):
-    """Ordered classes as ranges of one weighted sum (proportional odds)."""
+    """Ordinal regression (proportional odds) for classes that have an order.
+
+    McCullagh, "Regression Models for Ordinal Data", 1980.
+    """
 
     tasks: ClassVar = ("classification",)
     needs_order: ClassVar = True

@@ -1,3 +1,5 @@
+"""Linear regression."""
+
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,7 +17,7 @@ from mlcli.preprocessing.polynomial import fit_polynomial_features
 
 @dataclass(frozen=True)
 class LinearRegression(LinearLearner):
-    """A weighted sum of the features, or of their powers."""
+    """Linear regression: least squares, ridge, lasso or elastic net, optionally polynomial."""
 
     tasks: ClassVar = ("regression",)
 

@@ -1,3 +1,5 @@
+"""Autoencoder."""
+
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -22,7 +24,7 @@ _ROWS_SEEN = 1_000_000
 
 @dataclass(frozen=True)
 class AutoencoderModel(Reducer, AnomalyScorer):
-    """Its outputs are a row's mean squared error when rebuilt, and then its codes."""
+    """A fitted autoencoder: it transforms rows to codes, and scores their reconstruction error."""
 
     # The networks work in this unit, so that one learning rate suits any scaling.
     unit: float
@@ -55,7 +57,7 @@ class AutoencoderModel(Reducer, AnomalyScorer):
 
 @dataclass(frozen=True)
 class Autoencoder(AnomalyDetector[AutoencoderModel]):
-    """A network that rebuilds each row from a few codes; a row that it cannot rebuild is odd."""
+    """Autoencoder: a network that compresses rows. Those it cannot reconstruct are anomalous."""
 
     tasks: ClassVar = ("anomaly", "reduction")
 
@@ -70,7 +72,7 @@ class Autoencoder(AnomalyDetector[AutoencoderModel]):
         tune=((16,), (64,), (128, 64)),
     )
     epochs: int | None = setting(
-        None, "Most passes over the rows. auto is 3 to 100, by their number.", low=1, high=10**6
+        None, "Maximum passes over the rows. auto is 3 to 100, by their number.", low=1, high=10**6
     )
     batch_size: int | None = setting(None, "Rows per step. auto is 32 to 256.", low=1)
     early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
@@ -100,7 +102,7 @@ class Autoencoder(AnomalyDetector[AutoencoderModel]):
         center, dev = mean_row(data), valid
         distances = _distances(data, center)
         if self.trim:
-            # Tukey's fence. Odd rows have the largest errors, so they would be learned first.
+            # Tukey's fence. Anomalies have the largest errors, so they would be learned first.
             lower, upper = np.quantile(
                 distances, [0.25, 0.75], weights=data.weight, method="inverted_cdf"
             )

@@ -13,7 +13,10 @@ from mlcli.engines.losses import Loss, compute_target_scale, get_default_loss
 
 @dataclass(frozen=True)
 class OutputHeads(Transformer):
-    """Turns scores into each target's outputs. Numeric targets are learned standardised."""
+    """The output heads, which turn scores into each target's predictions.
+
+    Numeric targets are learned standardized.
+    """
 
     losses: tuple[Loss, ...]
     centers: tuple[float, ...]

@@ -1,3 +1,5 @@
+"""Multilayer perceptron."""
+
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -25,7 +27,7 @@ _MAX_SEGMENT_CELLS = 100_000_000
 
 @dataclass(frozen=True)
 class NeuralNetwork(Learner[Predictor]):
-    """Layers of rectified units, which several targets can share."""
+    """Neural network (multilayer perceptron) with ReLU layers, for one target or several."""
 
     is_multi_output: ClassVar = True
 
@@ -58,16 +60,16 @@ class NeuralNetwork(Learner[Predictor]):
     )
     bins: int | None = setting(
         None,
-        "Extra inputs per number, each rising between two quantiles; 1 adds none. auto is up to "
+        "Piecewise-linear encoding: extra inputs per number; 1 adds none. auto is up to "
         "12, or 1 if epochs is 20 or fewer.",
         low=1,
         high=256,
         tune=(1, 4, 12, 32),
     )
     epochs: int | None = setting(
-        None, "Most passes over the rows. auto is 10 to 200.", low=1, high=10**6
+        None, "Maximum passes over the rows. auto is 10 to 200.", low=1, high=10**6
     )
-    batch_size: int | None = setting(None, "Most rows in a step. auto is 32 to 512.", low=1)
+    batch_size: int | None = setting(None, "Maximum rows in a step. auto is 32 to 512.", low=1)
     optimizer: str = setting("adam", "sgd has a momentum of 0.9.", choices=OPTIMIZERS)
     early_stopping: bool = setting(True, "Keep the epoch that is best on dev.")
 
@@ -78,7 +80,7 @@ class NeuralNetwork(Learner[Predictor]):
     def resolve_params(self, data: Dataset) -> Self:
         rows, numbers = len(data), max(1, len(data.find_columns("number")))
         is_brief = self.epochs is not None and self.epochs <= _FEW_EPOCHS
-        ramps = min(_MAX_SEGMENTS, _MAX_SEGMENT_CELLS // rows)
+        segments = min(_MAX_SEGMENTS, _MAX_SEGMENT_CELLS // rows)
         rate = 0.005 if rows < _LARGE else 0.008
         decay = float(np.clip(1500 / rows, 0.01, 0.3))
         if self.optimizer == "sgd":
@@ -88,7 +90,7 @@ class NeuralNetwork(Learner[Predictor]):
             "learning_rate": rate,
             "l2": float(f"{decay:.1g}"),
             "dropout": 0.0 if is_brief else 0.1,
-            "bins": 1 if is_brief else int(np.clip(ramps // numbers, 1, 12)),
+            "bins": 1 if is_brief else int(np.clip(segments // numbers, 1, 12)),
             "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
             "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
         }
@@ -97,14 +99,14 @@ class NeuralNetwork(Learner[Predictor]):
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
         tasks, dev = data.split_by_target(), valid.split_by_target() if valid else []
         assert self.bins and self.epochs and self.batch_size and self.learning_rate
-        ramps, (heads, start) = (
+        encoder, (heads, start) = (
             fit_piecewise_linear(tasks[0], self.bins, monitor.rng),
             fit_heads(tasks),
         )
-        # A trace of doubt in the labels keeps the scores of easy rows from growing for ever.
+        # Label smoothing keeps the logits bounded on separable data.
         cost = MultitaskLoss(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
-        train = Examples(ramps.transform(tasks[0].x), cost)
-        held = Examples(ramps.transform(dev[0].x), MultitaskLoss(heads, dev)) if dev else None
+        train = Examples(encoder.transform(tasks[0].x), cost)
+        held = Examples(encoder.transform(dev[0].x), MultitaskLoss(heads, dev)) if dev else None
         trainer = NetworkTrainer(
             (train.x.shape[1], *(self.hidden or ()), len(start)),
             monitor.rng,
@@ -127,7 +129,7 @@ class NeuralNetwork(Learner[Predictor]):
             monitor.best_params.update(
                 epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout
             )
-        return chain_models(ramps, network, heads)
+        return chain_models(encoder, network, heads)
 
     def estimate_fit_time(self, data: Dataset) -> float:
         full = self.resolve_params(data)

@@ -24,7 +24,7 @@ _STEPS_PER_FLUSH = 128
 
 @dataclass(frozen=True)
 class DenseLayer(Transformer):
-    """x·weights + bias, followed by max(0, ·) if it is rectified."""
+    """A dense layer: x·weights + bias, followed by ReLU if it is rectified."""
 
     weights: Array
     bias: Array
@@ -41,6 +41,8 @@ class DenseLayer(Transformer):
 
 @dataclass(frozen=True)
 class Network(Predictor):
+    """A feed-forward network."""
+
     layers: tuple[DenseLayer, ...]
 
     def forward(self, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What all support vector machines share: kernels, and the search for their settings."""
+"""The base class of support vector machines: kernels, and the search for C and γ."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -33,6 +33,8 @@ _STRIDES = {"c": (4.0, 4), "gamma": (2.5, 4), "epsilon": (2.5, 2)}
 
 @dataclass(frozen=True)
 class SVMLearner(Learner[Predictor]):
+    """The settings of a support vector machine, and the search for the automatic ones."""
+
     max_eval_rows: ClassVar = 3000
 
     kernel: str = setting(

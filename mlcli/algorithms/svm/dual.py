@@ -23,6 +23,8 @@ _BURST = 50_000_000
 
 @dataclass
 class Dual:
+    """The dual problem of one support vector machine."""
+
     gram: Gram
     low: Array
     high: Array

@@ -1,4 +1,4 @@
-"""The losses of support vector machines. Targets have a column for each machine."""
+"""Hinge losses. Targets have a column for each machine."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from mlcli.engines.losses import Loss, Softmax
 
 @dataclass(frozen=True)
 class Hinge(Loss):
-    """How far a decision falls short of its target of ±1, or is over ε from its number.
+    """The smoothed hinge loss for targets of ±1, or the ε-insensitive loss for numbers.
 
     The corner is rounded off by a parabola of width `rounding`.
     """
@@ -32,7 +32,7 @@ class Hinge(Loss):
 
 @dataclass(frozen=True)
 class JointHinge(Loss):
-    """How far the true class falls short of leading every other by 1 (Crammer and Singer).
+    """The multiclass hinge loss of Crammer and Singer.
 
     The maximum over classes is a soft one, of width `rounding`.
     """

@@ -26,7 +26,9 @@ _LARGEST_VALUE = 1e15
 
 @dataclass(frozen=True)
 class KernelFunction(Stored):
-    """linear is x·z, rbf is exp(−γ|x − z|²), and polynomial is (γx·z + 1)^degree.
+    """A kernel function.
+
+    linear is x·z, rbf is exp(−γ|x − z|²), and polynomial is (γx·z + 1)^degree.
 
     Each is a function of one dot product, of `left(x)` and `right(z)`.
     """
@@ -95,7 +97,7 @@ class KernelFunction(Stored):
 
 @dataclass(frozen=True)
 class Gram:
-    """The kernel between every two of some rows. It is cached where that fits and pays."""
+    """The Gram matrix of some rows. It is cached where that fits and pays."""
 
     kernel: KernelFunction
     left: Array

@@ -22,7 +22,7 @@ _MIN_SLOPE = 0.01
 
 @dataclass(frozen=True)
 class PlattScaling(Transformer):
-    """softmax(slope × decisions + offsets)."""
+    """Platt scaling: softmax(slope × decisions + offsets)."""
 
     slope: float
     offsets: Array
@@ -79,7 +79,7 @@ def fit_platt(decisions: Array, data: Dataset) -> tuple[PlattScaling, float]:
 
 @dataclass(frozen=True)
 class MatrixScaling(Transformer):
-    """Lets each class's decision borrow from the others', as a middle grade needs to."""
+    """Matrix scaling: a linear map of all decision values, which a middle grade needs."""
 
     matrix: Array
 

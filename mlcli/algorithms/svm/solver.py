@@ -1,4 +1,4 @@
-"""Support vector machines at given settings: one for numbers or two classes, else one a class.
+"""Fitting support vector machines at given settings, one-vs-rest for several classes.
 
 Each minimises ½|w|² + c·Σ loss, either exactly in the dual, or in the primal on explicit features.
 """
@@ -44,7 +44,7 @@ _PAUSES, _MAX_PAUSED = (1.9, 1.0, 0.3, 0.1), 5000
 
 @dataclass(frozen=True)
 class SVMDecisionFunction(DecisionFunction):
-    """Decision values, a column for each machine: Σ coefficient × kernel(x, vector) + bias."""
+    """An SVM's decision function: Σ coefficient × kernel(x, support vector) + bias."""
 
     kernel: KernelFunction
     # Rows are measured from here, which keeps the kernel's sums from cancelling.

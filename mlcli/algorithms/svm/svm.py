@@ -1,3 +1,5 @@
+"""Support vector classification and regression."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +34,10 @@ _MAX_MIXED = 12
 
 @dataclass(frozen=True)
 class SupportVectorMachine(SVMLearner):
-    """The widest margin between classes, or the flattest tube around numbers."""
+    """Support vector machine (SVM) with a linear, RBF or polynomial kernel.
+
+    Cortes and Vapnik, "Support-Vector Networks", 1995.
+    """
 
     epsilon: float | None = setting(
         None,
@@ -41,7 +46,7 @@ class SupportVectorMachine(SVMLearner):
     )
     landmarks: int | None = setting(
         None,
-        "Approximate the kernel from this many rows. 0 is exact; auto is exact to 40,000 rows.",
+        "Rows of a Nyström approximation of the kernel. 0 is exact; auto is exact to 40,000 rows.",
         low=0,
     )
 
@@ -106,7 +111,7 @@ class SupportVectorMachine(SVMLearner):
         folds: Sequence[SearchFold],
         monitor: Monitor,
     ) -> PipelineModel:
-        """The mixing has many parameters, so it sees no dev rows, whose score it would flatter."""
+        """Matrix scaling has many parameters, so it sees no dev rows, which it would overfit."""
         is_mixed, mixing = 2 < data.n_classes <= _MAX_MIXED, chain_models()
         if is_mixed or len(folds) > 1:
             decisions, held = self._rough_decisions(folds, monitor), join_validation_rows(folds)

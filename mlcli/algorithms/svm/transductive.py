@@ -1,3 +1,5 @@
+"""Transductive support vector machine."""
+
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -37,7 +39,11 @@ _ROUNDS = [(0.0, 0.0), *zip(np.linspace(0.2, 0.8, 8), np.geomspace(0.05, 0.3, 8)
 
 @dataclass(frozen=True)
 class TransductiveSVM(SVMLearner):
-    """A margin that is wide for the unlabelled rows too, whose labels it guesses in rounds."""
+    """Transductive SVM: semi-supervised, with a margin that is wide for unlabelled rows too.
+
+    Joachims, "Transductive Inference for Text Classification using Support Vector Machines",
+    1999.
+    """
 
     tasks: ClassVar = ("classification",)
     is_semi_supervised: ClassVar = True

@@ -85,7 +85,7 @@ def _sparse_columns(codes: Array) -> tuple[Array, Array, Array]:
     usual = sample[:, sample.shape[1] // 2].astype(np.int64)
     usual[np.mean(sample != usual[:, None], axis=1) > _SPARSE] = -1
     unusual = [
-        (column[: len(column) * (code >= 0)] != code).nonzero()[0].astype(np.uint32)
+        np.flatnonzero(column != code).astype(np.uint32) if code >= 0 else np.empty(0, np.uint32)
         for column, code in zip(codes, usual.tolist(), strict=True)
     ]
     return usual, np.concatenate(unusual), np.cumsum([0, *map(len, unusual)])

@@ -1,3 +1,5 @@
+"""Decision tree."""
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,9 +35,9 @@ class TreeLearner(Learner[Predictor]):
         choices=("gini", "entropy"),
     )
     max_depth: int | None = setting(
-        None, "Most questions on a path. auto has no limit.", low=1, tune=(2, 3, 5, 8, 12, 20)
+        None, "Maximum tree depth. auto has no limit.", low=1, tune=(2, 3, 5, 8, 12, 20)
     )
-    min_leaf: int = setting(1, "Fewest rows in a leaf.", low=1, tune=(50, 20, 10, 5, 2, 1))
+    min_leaf: int = setting(1, "Minimum rows in a leaf.", low=1, tune=(50, 20, 10, 5, 2, 1))
 
     @property
     def scaling(self) -> None:
@@ -64,11 +66,17 @@ class TreeLearner(Learner[Predictor]):
 
 @dataclass(frozen=True)
 class DecisionTree(TreeLearner, Refittable):
-    """Yes-or-no questions about one feature at a time."""
+    """Decision tree (CART), with cost-complexity pruning.
+
+    Splits are found on histograms. Categories and missing values need no encoding.
+
+    Breiman, Friedman, Olshen and Stone, "Classification and Regression Trees", 1984.
+    """
 
     prune: float | None = setting(
         0.0,
-        "Cut branches that lower the error by less than this share a leaf. auto picks on dev.",
+        "Cost-complexity pruning: the share of the error that a leaf must remove. "
+        "auto picks on dev.",
         low=0,
         high=1,
         tune=(0.03, 0.01, 3e-3, 1e-3, 3e-4, 0.0),

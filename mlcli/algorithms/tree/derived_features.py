@@ -1,4 +1,4 @@
-"""Features that sum up what trees find hard to see: a weighted sum, or one of many levels.
+"""Extra features for boosting: target encoding, and the prediction of a ridge regression.
 
 A train row's summaries are made without its own target, so that trees cannot read it from them.
 """
@@ -17,7 +17,7 @@ from mlcli.preprocessing.target_encoder import center_targets, fit_target_encode
 
 @dataclass(frozen=True)
 class DerivedFeatures:
-    """Features for trees: the step that makes them, and the train rows' own."""
+    """The transformer that adds these features, and their out-of-fold training values."""
 
     step: Transformer
     train: Array

@@ -1,3 +1,5 @@
+"""Gradient-boosted decision trees."""
+
 import math
 from dataclasses import dataclass, replace
 from typing import Self
@@ -27,6 +29,8 @@ _TREES_PER_DRAW = 4
 
 @dataclass(frozen=True)
 class BoostedModel(Predictor, DecisionFunction):
+    """A fitted boosting model: a sum of trees, and the loss whose link it goes through."""
+
     start: Array
     trees: Trees
     loss: Loss
@@ -40,11 +44,16 @@ class BoostedModel(Predictor, DecisionFunction):
 
 @dataclass(frozen=True)
 class GradientBoosting(Learner[Predictor]):
-    """A sum of small trees, each fitted to the errors of those before it."""
+    """Gradient boosting: a sum of small trees, each fitted to the errors of those before it.
+
+    Trees grow leaf-wise on histograms. Categories and missing values need no encoding.
+
+    Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", 2001.
+    """
 
     trees: int | None = setting(
         None,
-        "Most trees in a series. auto is 2,000, or 300 without early stopping.",
+        "Maximum trees in a series. auto is 2,000, or 300 without early stopping.",
         low=1,
         high=100_000,
     )
@@ -56,14 +65,17 @@ class GradientBoosting(Learner[Predictor]):
     )
     leaves: int | None = setting(
         None,
-        "Most leaves in a tree. auto grows with the rows.",
+        "Maximum leaves in a tree. auto grows with the rows.",
         low=2,
         high=4096,
         tune=(4, 8, 16, 32, 64, 128),
     )
-    max_depth: int | None = setting(None, "Most questions on a path. auto has no limit.", low=1)
+    max_depth: int | None = setting(None, "Maximum tree depth. auto has no limit.", low=1)
     min_leaf: int | None = setting(
-        None, "About the fewest rows in a leaf. auto is 3 to 20.", low=1, tune=(50, 20, 10, 5, 2)
+        None,
+        "Approximate minimum of rows in a leaf. auto is 3 to 20.",
+        low=1,
+        tune=(50, 20, 10, 5, 2),
     )
     l2: float = setting(
         1.0, "Penalty on the squares of leaf values.", low=0, tune=(30.0, 5.0, 1.0, 0.1)
@@ -75,7 +87,7 @@ class GradientBoosting(Learner[Predictor]):
         None, "Share of the features that a tree sees.", above=0, high=1, tune=(0.3, 0.6, 1.0)
     )
     bins: int | None = setting(
-        None, "Most bins of a number, one being for blanks.", low=3, high=256
+        None, "Maximum bins of a number, one being for blanks.", low=3, high=256
     )
     cuts: int | None = setting(
         None,

@@ -12,7 +12,7 @@ from mlcli.kernels.trees import CHILD, FEATURE, LEAF
 
 
 class CostComplexityPruner:
-    """What every node of a tree would predict as a leaf, and its squared error on train."""
+    """Cost-complexity pruning, from each node's prediction and squared error as a leaf."""
 
     def __init__(self, tree: Trees, data: Dataset, weights: Array) -> None:
         self._tree, self._levels = tree, tree.levels()

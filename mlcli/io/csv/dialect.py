@@ -16,7 +16,7 @@ from mlcli.core.formatting import quote
 from mlcli.core.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from mlcli.io.content import Content, decode_text, display_name, not_text
 from mlcli.io.dates import looks_like_date
-from mlcli.io.numbers import decimal_mark, is_marker, is_number
+from mlcli.io.numbers import detect_decimal_mark, is_marker, is_number
 
 
 def _load_private_csv() -> Any:
@@ -45,6 +45,8 @@ _STRUCTURED = re.compile(r'\s*(?:(\[\s*)?\{\s*"|(<\?xml|<!doctype|<html))', re.I
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What the user has said about a file's layout."""
+
     # None expects a header, and refuses a first row that looks like data.
     header: bool | None = None
     sep: str | None = None
@@ -61,6 +63,8 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Dialect:
+    """The layout of a CSV file."""
+
     separator: str
     quoted: bool
     # None for a column without a name.
@@ -141,7 +145,7 @@ def detect_dialect(content: Content, source: str, options: ReadOptions) -> Diale
         (
             (mark, quoting)
             for mark in given or _SEPARATORS
-            for quoting in (True, False)[: 1 + (mark == "\t")]
+            for quoting in ((True, False) if mark == "\t" else (True,))
         ),
         key=lambda choice: _regularity(head, *choice),
     )
@@ -152,7 +156,8 @@ def detect_dialect(content: Content, source: str, options: ReadOptions) -> Diale
         for row in islice(read_records(head, separator, quoting), _SAMPLE_ROWS)
         if _filled(row[2])
     ]
-    rows = rows[bool(declared) :]
+    if declared:
+        rows = rows[1:]
     if not rows:
         raise UserError(f"{display_name(source)} is empty.")
     usual_width = Counter(len(row[2]) for row in reversed(rows)).most_common(1)[0][0]
@@ -189,7 +194,7 @@ def detect_dialect(content: Content, source: str, options: ReadOptions) -> Diale
     decimal = options.decimal
     if decimal is None:
         numeric = (texts for texts in samples if all(is_number(t) or is_marker(t) for t in texts))
-        decimal = decimal_mark(text for texts in numeric for text in texts)
+        decimal = detect_decimal_mark(text for texts in numeric for text in texts)
     return Dialect(
         separator=separator,
         quoted=quoting,

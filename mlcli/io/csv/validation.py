@@ -1,4 +1,4 @@
-"""The careful pass over a file that names the line of a fault. Clean files never need it."""
+"""Finding the line of a fault in a CSV file. Clean files never need it."""
 
 import io
 from collections.abc import Iterator
@@ -58,7 +58,7 @@ def _swallows_rows(lines: list[str], layout: Dialect) -> bool:
     rows = [line.rstrip("\r\n").split(layout.separator) for line in lines if line.strip()]
     if any(len(row) < len(layout.names) for row in rows) or len(layout.names) == 1:
         return False
-    telling = [
+    informative = [
         (i, texts, all(is_number(text) or is_marker(text) for text in texts))
         for i, texts in enumerate(layout.samples[: len(layout.names)])
     ]
@@ -66,8 +66,9 @@ def _swallows_rows(lines: list[str], layout: Dialect) -> bool:
     def fits(row: list[str]) -> bool:
         cells = [cell.strip(' "') for cell in row]
         found = sum(
-            is_number(cells[i]) if numeric else cells[i] in texts for i, texts, numeric in telling
+            is_number(cells[i]) if numeric else cells[i] in texts
+            for i, texts, numeric in informative
         )
-        return 2 * found >= len(telling) - 1 and found > 0
+        return 2 * found >= len(informative) - 1 and found > 0
 
     return 2 * sum(map(fits, rows[1:])) >= len(rows) - 1

@@ -10,7 +10,7 @@ from mlcli.core.dataset import TargetInfo
 from mlcli.core.fitting import History
 from mlcli.core.formatting import format_number, pluralize
 from mlcli.core.matrix import Array
-from mlcli.inspection.error_analysis import calibration_curve
+from mlcli.inspection.error_analysis import compute_calibration_curve
 from mlcli.metrics.predictions import Predictions
 from mlcli.render.blocks import Block, Cell, Chart, DiagnosisBlock, Facts, Series, TableBlock
 from mlcli.tasks.table_splits import TableSummary
@@ -88,7 +88,7 @@ def make_prediction_charts(scored: Predictions) -> list[Chart]:
 
 
 def make_calibration_chart(scored: Predictions) -> Chart:
-    bands = calibration_curve(scored)
+    bands = compute_calibration_curve(scored)
     mean_predicted, fraction_positive = (
         [band[key] for band in bands] for key in ("said", "happened")
     )

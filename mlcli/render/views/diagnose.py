@@ -7,7 +7,7 @@ from typing import Any
 from mlcli.core.findings import Diagnosis
 from mlcli.core.formatting import format_number
 from mlcli.core.params import format_value
-from mlcli.inspection.error_analysis import calibration_curve
+from mlcli.inspection.error_analysis import compute_calibration_curve
 from mlcli.metrics.predictions import Predictions
 from mlcli.render.blocks import Block, Cell, Chart, DiagnosisBlock, Facts, Series, TableBlock, View
 from mlcli.render.suggestions import diagnosis_to_json, format_command
@@ -109,7 +109,10 @@ def _view_errors(found: Diagnostics) -> View:
     if not has_classes:
         return view
     return view.extend(
-        View({"calibration": calibration_curve(predictions)}, [make_calibration_chart(predictions)])
+        View(
+            {"calibration": compute_calibration_curve(predictions)},
+            [make_calibration_chart(predictions)],
+        )
     )
 
 

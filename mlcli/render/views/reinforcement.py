@@ -22,7 +22,10 @@ def describe_data(result: TrainResult) -> list[tuple[str, str]]:
     sizes = f"{states}, {pluralize(data.n_actions, 'action')}"
     if data.n_rows is None:
         return [
-            ("World", f"{data.source}: {sizes}, at most {pluralize(data.max_steps or 0, 'step')}")
+            (
+                "Environment",
+                f"{data.source}: {sizes}, at most {pluralize(data.max_steps or 0, 'step')}",
+            )
         ]
     return [
         ("Log", f"{data.source}: {pluralize(data.n_rows, 'step')}, {sizes}"),
@@ -37,7 +40,7 @@ def view_training(result: TrainResult, report: PolicyReport) -> View:
 def view_evaluation(evaluation: Evaluation, report: PolicyReport) -> View:
     model = format_model(evaluation.algorithm, evaluation.model_path)
     facts = Facts(
-        [("Model", model), ("World" if report.environment else "Log", evaluation.trained_on)]
+        [("Model", model), ("Environment" if report.environment else "Log", evaluation.trained_on)]
     )
     return View({}, [facts]).extend(_view_policies(report))
 

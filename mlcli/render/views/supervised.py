@@ -8,7 +8,7 @@ import numpy as np
 from mlcli.core.dataset import TargetInfo
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
-from mlcli.metrics.predictions import Predictions, class_scores
+from mlcli.metrics.predictions import Predictions, compute_class_scores
 from mlcli.metrics.registry import list_metrics
 from mlcli.render.blocks import TableBlock, View
 from mlcli.render.views.common import (
@@ -121,7 +121,7 @@ def _view_target(scores: TargetScores) -> View:
 
 def _view_classes(predictions: Predictions) -> View:
     labels, counts = [*predictions.target.classes, "(unseen)"], predictions.confusion()
-    precision, recall, f1 = class_scores(predictions.confusion(predictions.weights))
+    precision, recall, f1 = compute_class_scores(predictions.confusion(predictions.weights))
     if not counts[-1].any():
         labels, counts = labels[:-1], counts[:-1, :-1]
     classes = {

@@ -1,4 +1,4 @@
-"""Anomaly scores: where to cut them, how well they rank, and what makes a row's score high."""
+"""Anomaly scores: their threshold, their metrics, and the features behind them."""
 
 import numpy as np
 
@@ -38,8 +38,8 @@ def pair_with_labels(
     )
 
 
-def synthetic_auc(model: PipelineModel, typical: FeatureStatistics, data: Dataset) -> float:
-    """ROC AUC for telling rows from spoiled copies, by which detectors are ranked without labels.
+def compute_synthetic_auc(model: PipelineModel, typical: FeatureStatistics, data: Dataset) -> float:
+    """ROC AUC between real rows and corrupted copies, by which detectors are ranked without labels.
 
     In a copy, a tenth of the features take a value drawn evenly from their range in training.
     """
@@ -55,11 +55,11 @@ def synthetic_auc(model: PipelineModel, typical: FeatureStatistics, data: Datase
 
 
 def find_anomaly_causes(model: PipelineModel, typical: FeatureStatistics, row: Array) -> Array:
-    """The features that make `row` odd, the most telling first.
+    """The features that make `row` anomalous, the strongest first.
 
     One is credited with what the score loses when it alone is made typical, plus what the typical
     row's score gains from it alone: the first misses causes that mask each other, and the second
-    misses odd combinations.
+    misses unusual combinations.
     """
     with np.errstate(all="ignore"):
         distances = np.nan_to_num(np.abs(row - typical.row) / typical.spread, nan=1.0)

@@ -25,14 +25,14 @@ from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.io.numbers import to_number
 from mlcli.io.table import Column, Table
 from mlcli.io.target import Target
-from mlcli.metrics.ranking import best_threshold
+from mlcli.metrics.ranking import find_best_threshold
 from mlcli.metrics.registry import THRESHOLD_METRICS
 from mlcli.metrics.uncertainty import Z95, compute_intervals
 from mlcli.tasks.anomaly.scores import (
     LABEL_METRICS,
+    compute_synthetic_auc,
     find_contamination_threshold,
     pair_with_labels,
-    synthetic_auc,
 )
 from mlcli.tasks.anomaly.top_anomalies import AnomalousRow, find_top_anomalies
 from mlcli.tasks.base import TableTask
@@ -239,7 +239,7 @@ def _choose_threshold(
         if dev and dev.y.any():
             metric = wanted or "f1"
             return (
-                best_threshold(dev.rankings[0], dev.weights, metric),
+                find_best_threshold(dev.rankings[0], dev.weights, metric),
                 f"best {metric} on dev",
                 findings,
             )
@@ -266,7 +266,7 @@ def _measure(
         baseline = {"roc_auc": 0.5, "average_precision": share, "precision": share}
     else:
         metrics, baseline = (
-            {"synthetic_auc": synthetic_auc(model, statistics, data)},
+            {"synthetic_auc": compute_synthetic_auc(model, statistics, data)},
             {"synthetic_auc": 0.5},
         )
     metrics["flagged"] = float(np.average(scores >= threshold, weights=data.weight))

@@ -1,4 +1,4 @@
-"""What a clustering is worth, and what its clusters hold."""
+"""The metrics and the profiles of a cluster assignment."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from mlcli.core.dataset import Dataset
 from mlcli.core.fitting import FitContext
 from mlcli.core.matrix import Array
 from mlcli.core.monitor import Monitor
-from mlcli.metrics.clustering import Silhouette, adjusted_rand
+from mlcli.metrics.clustering import Silhouette, compute_adjusted_rand
 
 _SILHOUETTE_ROWS = 2000
 _CHANCE_ROWS = 500
@@ -55,7 +55,7 @@ class ClusterAssignment:
         if isinstance(self.model, GaussianMixtureModel):
             found["log_likelihood"] = -self.model.cost(self.points)
         if self.rows.n_classes:
-            found["adjusted_rand"] = adjusted_rand(self.label_counts())
+            found["adjusted_rand"] = compute_adjusted_rand(self.label_counts())
         return found
 
     def baseline(self, train: "ClusterAssignment") -> dict[str, float]:

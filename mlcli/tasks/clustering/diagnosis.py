@@ -18,7 +18,7 @@ from mlcli.tasks.unsupervised import suggest_prediction
 _SOME_LEAD, _CLEAR_LEAD = 0.04, 0.14
 # The share of pairs in which a dev row fits worse than a train row; a half is to be expected.
 _OVERFIT = 0.65
-# A cluster of under this share of the mean size is a few odd rows.
+# A cluster of under this share of the mean size is a few outliers.
 _STRAY = 0.04
 
 
@@ -75,7 +75,7 @@ def _verdict(
 
 
 def _overfits(train: ClusterAssignment, dev: ClusterAssignment) -> bool:
-    """By a test of ranks, so that one odd row in dev is not taken for overfitting."""
+    """By a test of ranks, so that one outlier in dev is not taken for overfitting."""
     usual = np.sort(train.model.costs(train.points.x))
     new = dev.model.costs(dev.points.x)
     ranks = (usual.searchsorted(new, "left") + usual.searchsorted(new, "right")) / (2 * len(usual))

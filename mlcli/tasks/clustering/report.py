@@ -7,7 +7,7 @@ import numpy as np
 from mlcli.algorithms.cluster.base import ClusterCountSearch
 from mlcli.core.dataset import TargetInfo
 from mlcli.core.matrix import Array
-from mlcli.preprocessing.lsa import leading_axes
+from mlcli.preprocessing.lsa import find_leading_axes
 from mlcli.tasks.clustering.assignment import ClusterAssignment
 from mlcli.tasks.run import TaskReport
 
@@ -94,5 +94,5 @@ def _project(assignment: ClusterAssignment) -> Projection | None:
         points, names = assignment.rows.x[drawn], (features[0].name, features[1].name)
     else:
         centered = assignment.points.x[drawn] - assignment.points.x[drawn].mean(axis=0)
-        points, names = centered @ leading_axes(centered, 2, rng), ("pc1", "pc2")
+        points, names = centered @ find_leading_axes(centered, 2, rng), ("pc1", "pc2")
     return Projection(names, points, assignment.clusters[drawn]) if points.shape[1] == 2 else None

@@ -1,4 +1,4 @@
-"""What the learners of action values share: practice in a world, or passes over a log."""
+"""The base class of action-value learners, online in an environment or offline from a log."""
 
 import math
 from abc import ABC, abstractmethod
@@ -33,7 +33,7 @@ _PROOF = EpisodeBudget(30, 1000, 25_000)
 
 
 class ActionValues(Model, ABC):
-    """Its outputs are what each action is worth."""
+    """An action-value function Q(state, action)."""
 
     @abstractmethod
     def action_values(self, x: Array) -> Array: ...
@@ -71,9 +71,11 @@ class OnlineTrainer(ABC):
 
 @dataclass(frozen=True)
 class ValueLearner(Learner[Agent]):
+    """A learner of action values, online or offline."""
+
     tasks: ClassVar = ("reinforcement",)
     max_eval_rows: ClassVar = 50_000
-    # How long training lasts when `play_episodes` is automatic, in a world and on a log.
+    # How long training lasts when `episodes` is automatic, online and offline.
     usual_steps: ClassVar[int]
     usual_passes: ClassVar[int]
     # The share of training over which exploration falls, and how often the policy is validated.
@@ -81,10 +83,14 @@ class ValueLearner(Learner[Agent]):
     validations: ClassVar[int]
 
     episodes: int | None = setting(
-        None, "The most episodes to play, or passes over a log. auto is a number of steps.", low=1
+        None, "Maximum episodes to play, or passes over a log. auto is a number of steps.", low=1
     )
     discount: float = setting(
-        0.99, "What a reward is worth for each step of delay.", low=0, high=1, tune=(0.9, 0.99)
+        0.99,
+        "Discount factor of a reward, for each step of delay.",
+        low=0,
+        high=1,
+        tune=(0.9, 0.99),
     )
     exploration: float = setting(
         0.1,
@@ -141,7 +147,7 @@ class ValueLearner(Learner[Agent]):
         return keeper.agent
 
     def _fit_offline(self, log: Transitions, valid: Dataset | None, monitor: Monitor) -> Agent:
-        """Dev rows are only watched, as choosing by so rough an estimate would flatter it."""
+        """Dev rows are only monitored, as choosing by so rough an estimate would bias it."""
         total = self.episodes or self.usual_passes
         monitor.begin("estimated return", "pass", total)
         curve, watched = monitor.history, [(monitor.history.train, log)]
@@ -176,7 +182,7 @@ class _BestPolicyCheckpoint:
         self._best = -math.inf
 
     def validate(self, agent: Agent, count: int, in_training: float) -> bool:
-        """Add a point to the curve, and say whether the world is solved."""
+        """Add a point to the curve, and say whether the environment is solved."""
         goal, values = self._world.goal, cache_by_state(agent.action_values)
         for budget in (_GLANCE, _PROOF):
             returns = Returns.of(play_episodes(self._world, values, 0, self._rng, budget))

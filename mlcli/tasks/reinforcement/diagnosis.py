@@ -71,7 +71,7 @@ def _judge_online(
         return "no_signal", f"{earned}: it has not found a better way."
     if goal is not None and agent.interval[1] >= goal - _NEAR_GOAL * (goal - chance):
         side = "from" if mean >= goal else "just above that, at"
-        return "good_fit", f"{earned}; this world counts as solved {side} {goal:g}."
+        return "good_fit", f"{earned}; this environment counts as solved {side} {goal:g}."
     if mean < 0 and agent.shares.get("cut_off", 0) > 0.5:
         return "not_converged", f"{earned}, but most of its episodes run out of steps."
     if (losses := get_agent_metrics(scores).get("loss_vs_random", 0)) >= _MAX_LOSSES:

@@ -1,3 +1,5 @@
+"""Deep Q-network."""
+
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,6 +60,8 @@ class StateEncoder(Transformer):
 
 @dataclass(frozen=True)
 class QNetwork(ActionValues):
+    """An action-value function that is a neural network."""
+
     inputs: StateEncoder
     network: Network
     # The reward that the network counts as 1.
@@ -71,7 +75,10 @@ class QNetwork(ActionValues):
 
 @dataclass(frozen=True)
 class DeepQNetwork(ValueLearner):
-    """A network that learns what each action is worth, from replayed experience."""
+    """Deep Q-network (DQN): action values from a neural network, with experience replay.
+
+    Mnih et al., "Human-level control through deep reinforcement learning", 2015.
+    """
 
     usual_steps: ClassVar = 80_000
     usual_passes: ClassVar = 100

@@ -1,4 +1,4 @@
-"""What a policy earns beside others: in fresh episodes of a world, or as estimated from a log."""
+"""Policy evaluation: in fresh episodes of an environment, or off-policy from a log."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -99,7 +99,7 @@ def get_agent_metrics(scores: Mapping[str, PolicyScore]) -> dict[str, float]:
     }
 
 
-def policy_arrows(agent: Agent) -> list[str]:
+def draw_policy_arrows(agent: Agent) -> list[str]:
     """A grid's rows, with the best action in each open cell, or ? in one that was never reached."""
     if agent.environment is None or agent.environment.chart is None:
         return []

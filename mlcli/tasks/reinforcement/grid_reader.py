@@ -38,7 +38,8 @@ def read_grid(content: Content, source: str, separator: str | None) -> GridWorld
                 f"Line {line} of the grid {name} has {pluralize(len(symbols), 'cell')}, "
                 f"but the first has {len(rows[0])}."
             )
-        rows += ["".join(symbols)] * bool(symbols)
+        if symbols:
+            rows.append("".join(symbols))
     if not any(START in row for row in rows):
         raise UserError(f"The grid {name} has no start.", _HINT)
     environment = GridWorld(tuple(rows))

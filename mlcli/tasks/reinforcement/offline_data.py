@@ -59,7 +59,9 @@ class TransitionTable:
             and plain not in ("action", "reward", *_DONE_NAMES)
         }
         missing = [name for name in ("action", "reward") if name not in names]
-        if missing := missing + ["a state with its next state"] * (not next_state):
+        if not next_state:
+            missing.append("a state with its next state")
+        if missing:
             problem = (
                 f"{table.source} is neither a grid nor a log: it lacks {join_limited(missing)}."
             )

@@ -1,3 +1,5 @@
+"""Tabular Q-learning."""
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +20,7 @@ from mlcli.tasks.reinforcement.envs.base import Environment, State
 from mlcli.tasks.reinforcement.episodes import Transition
 from mlcli.tasks.reinforcement.transitions import Transitions
 
-# Automatic bins give about this many cells in a world, and this many rows to each action in a log.
+# Automatic bins give about this many cells online, and this many rows to each action in a log.
 _CELLS, _ROWS_PER_ACTION, _MAX_BINS = 20_000, 5, 24
 _REMEMBERED_STATES = 1 << 16
 _SETTLED = 1e-6
@@ -92,7 +94,10 @@ def _rows_of(wanted: Array, cells: Array) -> Array:
 
 @dataclass(frozen=True)
 class QLearning(ValueLearner):
-    """A table of what each action is worth in each state, learned from rewards."""
+    """Q-learning: a table of the value of each action in each state, learned from rewards.
+
+    Watkins and Dayan, "Q-learning", 1992.
+    """
 
     usual_steps: ClassVar = 300_000
     usual_passes: ClassVar = 2000

@@ -1,4 +1,4 @@
-"""The rows of a table as states of a world."""
+"""The rows of a table as states of an environment."""
 
 from collections.abc import Sequence
 

@@ -30,8 +30,8 @@ from mlcli.tasks.reinforcement.evaluation import (
     AGENT,
     RANDOM,
     PolicyReport,
+    draw_policy_arrows,
     get_agent_metrics,
-    policy_arrows,
     score_offline,
     score_online,
 )
@@ -72,7 +72,7 @@ class Reinforcement(Task[ReinforcementSplits]):
                 part: get_agent_metrics(scores),
             },
             baseline=scores[RANDOM].metrics,
-            report=PolicyReport(scores, part, agent.environment, policy_arrows(agent)),
+            report=PolicyReport(scores, part, agent.environment, draw_policy_arrows(agent)),
             seconds=seconds,
             rows=rows,
         )
@@ -110,7 +110,7 @@ class Reinforcement(Task[ReinforcementSplits]):
             findings += [finding for finding in part.findings if finding.code != "unseen_label"]
         elif model.request.data or on == "train":
             raise UserError(
-                "This agent is scored by playing fresh episodes of its own world.",
+                "This agent is scored by playing fresh episodes of its own environment.",
                 "Name no file. --on test plays other episodes than the default, dev.",
             )
         else:
@@ -121,7 +121,7 @@ class Reinforcement(Task[ReinforcementSplits]):
             rows=scores[AGENT].count,
             metrics=get_agent_metrics(scores),
             baseline=scores[RANDOM].metrics,
-            report=PolicyReport(scores, on, agent.environment, policy_arrows(agent)),
+            report=PolicyReport(scores, on, agent.environment, draw_policy_arrows(agent)),
             intervals={"mean_return": scores[AGENT].interval},
             findings=findings,
         )

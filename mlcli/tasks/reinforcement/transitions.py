@@ -1,4 +1,4 @@
-"""Recorded steps, and the return that they promise to a policy without playing it."""
+"""Logged transitions, and off-policy evaluation from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 
 from mlcli.core.dataset import Dataset, TargetInfo
 from mlcli.core.matrix import Array
-from mlcli.engines.distances import nearest_points
+from mlcli.engines.distances import find_nearest_points
 from mlcli.preprocessing.numeric import fit_numeric_preprocessor
 from mlcli.tasks.reinforcement.envs.base import Environment
 from mlcli.tasks.reinforcement.episodes import Transition
@@ -24,9 +24,11 @@ _RESAMPLES = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Transitions(Dataset):
-    """`x` holds the states, and `y` which of the target's actions was taken in each.
+    """Transitions: a state, an action, a reward and the next state.
 
-    With a `environment` to practise in, they are a sample of random play in it.
+    `x` holds the states, and `y` which of the target's actions was taken in each.
+
+    With an `environment`, they are a sample of random play in it.
     """
 
     rewards: Array
@@ -74,7 +76,7 @@ class Transitions(Dataset):
             points = fit_numeric_preprocessor(self, "standard").transform(both)
             count = np.clip(len(self) // (_ROWS_PER_ACTION * self.n_classes), 1, _MAX_REGIONS)
             centers = points[np.linspace(0, len(self) - 1, count, dtype=np.intp)]
-            found = nearest_points(points, centers, 1)[0]
+            found = find_nearest_points(points, centers, 1)[0]
         return found.reshape(2, -1)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from mlcli.core.findings import Diagnosis, Suggestion, suggest_evaluation, suggest_training
 from mlcli.core.formatting import pluralize
-from mlcli.tasks.rules.metrics import pooled_lift
+from mlcli.tasks.rules.metrics import compute_pooled_lift
 from mlcli.tasks.rules.rule_set import RuleCounts, RuleSet
 from mlcli.tasks.run import Run
 
-# Verdicts by the share of the lift beyond 1 that telling rules keep on dev.
+# Verdicts by the share of the lift beyond 1 that significant rules keep on dev.
 _KEPT_BY_CHANCE = 0.2
 _KEPT_BY_SOUND_RULES = 0.6
 
@@ -21,16 +21,19 @@ def diagnose_rules(run: Run, rules: RuleSet, dev: RuleCounts | None, has_test: b
         return (suggest_training(run.algorithm, params, **options),)
 
     support, confidence = run.fit.params["min_support"], run.fit.params["min_confidence"]
-    telling = np.flatnonzero(rules.training.is_significant)
-    if not rules or (dev is not None and not len(telling)):
+    significant = np.flatnonzero(rules.training.is_significant)
+    if not rules or (dev is not None and not len(significant)):
         evidence = "No rule is clearly better than chance." if rules else "No rule was found."
         looser = again({"min_support": None, "min_confidence": min(confidence / 2, 0.25)})
         return Diagnosis("no_signal", f"{evidence} Lower thresholds let more through.", looser)
-    count = f"{len(telling):,} of {pluralize(len(rules), 'rule')}"
+    count = f"{len(significant):,} of {pluralize(len(rules), 'rule')}"
     if dev is None:
         evidence = f"{count} look well above chance. A split shows if they hold in new baskets."
         return Diagnosis(None, evidence, again(split="70/30"))
-    before, after = pooled_lift(rules.training, telling), pooled_lift(dev, telling)
+    before, after = (
+        compute_pooled_lift(rules.training, significant),
+        compute_pooled_lift(dev, significant),
+    )
     if np.isnan(after):
         evidence = "Dev has too few baskets to test the rules."
         return Diagnosis(None, evidence, again(split="50/50", dev=None))

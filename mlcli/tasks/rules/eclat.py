@@ -55,7 +55,7 @@ def count_ones(bits: Array) -> Array:
     return np.asarray(np.einsum("ij->i", np.bitwise_count(bits), dtype=np.int32))
 
 
-def frequent_itemsets(
+def find_frequent_itemsets(
     baskets: Transactions,
     least: int,
     longest: int | None,

@@ -1,3 +1,5 @@
+"""The learner of association rules."""
+
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -13,7 +15,7 @@ from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
 from mlcli.core.monitor import Monitor, run_monitored
 from mlcli.core.params import format_value, setting
-from mlcli.tasks.rules.eclat import TooManyItemsets, frequent_itemsets
+from mlcli.tasks.rules.eclat import TooManyItemsets, find_frequent_itemsets
 from mlcli.tasks.rules.rule_set import RuleSet, derive_rules
 from mlcli.tasks.rules.transactions import ItemVocabulary, Transactions
 
@@ -24,7 +26,7 @@ _SUPPORTS = (
     *(tenths / 10 for tenths in range(9, 0, -1)),
     *(digit / 10**power for power in range(2, 8) for digit in (7, 5, 3, 2, 1)),
 )
-# An automatic support falls until this many rules are telling, or would rest on too few baskets.
+# An automatic support falls until this many rules are significant, or rests on too few baskets.
 _ENOUGH_RULES = 200
 _MIN_BASKETS = 10
 _SHORT_LENGTHS = (3, 2)
@@ -32,14 +34,17 @@ _SHORT_LENGTHS = (3, 2)
 
 @dataclass(frozen=True)
 class AssociationRules(Learner[RuleSet]):
-    """Which items go together: if a basket holds these, it often holds that."""
+    """Association rules from frequent itemsets (Eclat): which items go together.
+
+    Zaki, "Scalable Algorithms for Association Mining", 2000.
+    """
 
     tasks: ClassVar = ("rules",)
     max_eval_rows: ClassVar = 10_000
 
     min_support: float | None = setting(
         None,
-        f"Share of baskets that must hold a rule. auto aims at {_ENOUGH_RULES} telling rules.",
+        f"Share of baskets that must hold a rule. auto aims at {_ENOUGH_RULES} significant rules.",
         above=0,
         high=1,
         tune=(0.1, 0.05, 0.02, 0.01, 0.005, 0.002),
@@ -52,7 +57,7 @@ class AssociationRules(Learner[RuleSet]):
         tune=(0.8, 0.5, 0.25, 0.1),
     )
     max_length: int | None = setting(
-        None, "Most items in a rule. auto is 3, or no limit if min_support is set.", low=2
+        None, "Maximum items in a rule. auto is 3, or no limit if min_support is set.", low=2
     )
     then: str | None = setting(None, "Keep only the rules that lead to this item or column.")
     layout: str = setting(
@@ -96,7 +101,9 @@ class AssociationRules(Learner[RuleSet]):
         wanted = self._wanted(baskets.vocabulary)
         # Rounded first, as 0.07 × 100 is a little over 7.
         least = max(1, math.ceil(round((self.min_support or 0) * len(baskets), 9)))
-        found = frequent_itemsets(baskets, least, self.max_length, MAX_ITEMSETS, monitor.advance)
+        found = find_frequent_itemsets(
+            baskets, least, self.max_length, MAX_ITEMSETS, monitor.advance
+        )
         rules = derive_rules(found, baskets, wanted, self.min_confidence)
         if len(rules) > MAX_RULES:
             raise TooManyItemsets

@@ -1,4 +1,4 @@
-"""How well rules hold in a set of baskets, and whether they foretell an item."""
+"""The metrics of association rules on a set of transactions."""
 
 from dataclasses import dataclass
 
@@ -38,7 +38,7 @@ def score_rules(
     return RuleScores(tally, metrics, _mean(usual == hidden))
 
 
-def pooled_lift(tally: RuleCounts, rules: Array) -> float:
+def compute_pooled_lift(tally: RuleCounts, rules: Array) -> float:
     """How many times as often as by chance `rules` come true, taken together."""
     return float(tally.both[rules].sum() / (tally.expected[rules].sum() or np.nan))
 

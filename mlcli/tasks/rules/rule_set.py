@@ -15,14 +15,14 @@ from mlcli.tasks.rules.transactions import ItemVocabulary, Transactions
 NO_RULE = -1
 _BLOCK_BASKETS = 2048
 _BLOCK_RULES = 2048
-# A rule is telling if its outcome is this many times as likely as usual, even with bad luck.
+# A rule is significant if the lower confidence bound of its lift is above this.
 _SIGNIFICANT_LIFT = 1.2
 _MAX_POPULAR = 200
 
 
 @dataclass(frozen=True)
 class RuleCounts:
-    """For each rule, the baskets with its conditions, with its outcome, and with both."""
+    """For each rule, the baskets with its antecedent, with its consequent, and with both."""
 
     baskets: int
     antecedents: Array
@@ -65,7 +65,7 @@ def _ratio(above: Array, below: Array) -> Array:
 
 @dataclass(frozen=True)
 class RuleSet(Model):
-    """If a basket holds a row of `antecedents`, it may well hold that row's outcome."""
+    """Association rules, each with a row of `antecedents` and one of the `consequents`."""
 
     vocabulary: ItemVocabulary
     # The training baskets, how many of them hold each item, and the items that may be outcomes.

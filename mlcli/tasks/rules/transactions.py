@@ -1,4 +1,4 @@
-"""Sets of items as algorithms see them."""
+"""Transactions (baskets) as a sparse matrix of items."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -6,7 +6,7 @@ from mlcli.core.dataset import TargetInfo
 from mlcli.core.errors import UserError
 from mlcli.core.formatting import quote
 from mlcli.io.numbers import to_number
-from mlcli.metrics.ranking import best_threshold
+from mlcli.metrics.ranking import find_best_threshold
 from mlcli.metrics.registry import THRESHOLD_METRICS
 from mlcli.model_selection.cross_validation import CVResult
 
@@ -35,4 +35,4 @@ def choose_threshold(
     if text is None or text not in THRESHOLD_METRICS:
         return parse_threshold(targets, text)
     (dev,) = result.predictions["dev"]
-    return best_threshold(dev.rankings[0], dev.weights, text)
+    return find_best_threshold(dev.rankings[0], dev.weights, text)

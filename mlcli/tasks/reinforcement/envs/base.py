@@ -1,4 +1,4 @@
-"""What every world offers to the episode loop."""
+"""The interface of an environment."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -19,6 +19,8 @@ Move: TypeAlias = Callable[[State, int], tuple[State, float, bool, bool]]
 
 
 class Environment(Stored, ABC):
+    """An environment with discrete actions."""
+
     @property
     @abstractmethod
     def features(self) -> tuple[Feature, ...]: ...
@@ -38,7 +40,7 @@ class Environment(Stored, ABC):
 
     @property
     def goal(self) -> float | None:
-        """The mean return at which this world counts as solved."""
+        """The mean return at which this environment counts as solved."""
         return None
 
     @property

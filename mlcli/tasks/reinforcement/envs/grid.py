@@ -1,4 +1,4 @@
-"""A walk from a start to a goal, round walls and holes."""
+"""A grid world with a start, goals, walls and holes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ _DIRECTIONS = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 
 @dataclass(frozen=True)
 class GridWorld(Environment):
-    """The state is the number of a cell, counted from 0 along the rows."""
+    """A grid world. The state is the number of a cell, counted from 0 along the rows."""
 
     rows: tuple[str, ...]
 
