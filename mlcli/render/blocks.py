@@ -1,6 +1,6 @@
 """Display blocks, and the view that holds those of one result beside its JSON document."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -109,3 +109,9 @@ class View:
     @property
     def charts(self) -> list[Chart]:
         return [block for block in (*self.blocks, *self.plots) if isinstance(block, Chart)]
+
+
+def make_bar_chart(title: str, measure: str, given: Mapping[str, float | None]) -> Chart:
+    values = {name: value for name, value in given.items() if value is not None}
+    series = Series(measure, range(len(values)), list(values.values()))
+    return Chart(title, measure, [series], "bars", ticks=list(values))

@@ -10,7 +10,6 @@ from mlcli.core.formatting import format_number, pluralize
 from mlcli.io.frame import make_frame_of_rows
 from mlcli.metrics.registry import choose_default_metric
 from mlcli.metrics.scoring import flatten_metrics
-from mlcli.model_selection.search import Trial
 from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.run import DataSummary, Scores, TaskReport
 from mlcli.workflows.result import Result
@@ -18,6 +17,8 @@ from mlcli.workflows.trained_model import TrainedModel
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mlcli.model_selection.search import Trial
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -161,7 +162,7 @@ class Leaderboard(Result):
 class TuneResult(TrainResult):
     """The result of `mlcli.tune`: the winner's `TrainResult`, with every trial of the search."""
 
-    trials: list[Trial]
+    trials: "list[Trial]"
     # The number of folds that trials were scored in, or None for the dev set.
     cv: int | None
     # The options that train the winner again, by config key.

@@ -50,12 +50,6 @@ def make_curve_chart(curve: History) -> Chart:
     )
 
 
-def make_bar_chart(title: str, measure: str, given: Mapping[str, float | None]) -> Chart:
-    values = {name: value for name, value in given.items() if value is not None}
-    series = Series(measure, range(len(values)), list(values.values()))
-    return Chart(title, measure, [series], "bars", ticks=list(values))
-
-
 def make_prediction_charts(scored: Predictions) -> list[Chart]:
     """ROC, precision-recall and calibration for classes, and residuals for numbers."""
     target = scored.target

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mlcli.render.blocks import Block, Cell, DiagnosisBlock, Facts, TableBlock, View
+from mlcli.render.blocks import Block, Cell, DiagnosisBlock, Facts, TableBlock, View, make_bar_chart
 from mlcli.render.suggestions import diagnosis_to_json
-from mlcli.render.views.common import format_verdict, make_bar_chart
+from mlcli.render.views.common import format_verdict
 from mlcli.render.views.train import describe_validation, import_task_view
 from mlcli.workflows.results import Leaderboard, LeaderboardEntry
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from mlcli.core.formatting import format_number, pluralize
 from mlcli.metrics.uncertainty import Z95
-from mlcli.render.blocks import Chart, Facts, Series, TableBlock, View
-from mlcli.render.views.common import format_model, make_bar_chart
+from mlcli.render.blocks import Chart, Facts, Series, TableBlock, View, make_bar_chart
+from mlcli.render.views.common import format_model
 from mlcli.render.views.model_summary import view_model_summary
 from mlcli.workflows.explain import Explanation, Importance, PartialDependence, RowExplanation
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlcli.core.formatting import pluralize, shorten
-from mlcli.render.blocks import Cell, Facts, Histogram, TableBlock, View
-from mlcli.render.views.common import make_bar_chart
+from mlcli.render.blocks import Cell, Facts, Histogram, TableBlock, View, make_bar_chart
 from mlcli.workflows.inspect import HISTOGRAM_BINS, ColumnSummary, Inspection
 
 _MAX_PLOTTED = 12

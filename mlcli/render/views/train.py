@@ -6,9 +6,9 @@ from typing import Any
 from mlcli.core.formatting import format_number
 from mlcli.core.learner import PREDICTIVE
 from mlcli.core.params import flatten_settings, format_value
-from mlcli.render.blocks import Block, DiagnosisBlock, Facts, View
+from mlcli.render.blocks import Block, DiagnosisBlock, Facts, View, make_bar_chart
 from mlcli.render.suggestions import diagnosis_to_json
-from mlcli.render.views.common import make_bar_chart, make_curve_chart
+from mlcli.render.views.common import make_curve_chart
 from mlcli.workflows.results import Evaluation, TrainResult
 
 _RECORD_KEYS = (
