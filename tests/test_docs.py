@@ -33,3 +33,12 @@ def test_links_lead_somewhere(page):
 def test_the_reference_is_current():
     maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
     assert maker["PATH"].read_text("utf-8") == maker["reference"]()
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
+def test_a_pages_python_runs(name):
+    shutil.copytree(ROOT / "datasets", "datasets")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text("utf-8"), re.DOTALL)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert names["result"].metrics["dev"]["accuracy"] > 0.85

@@ -28,6 +28,7 @@ STORED_TYPES = {
     "schema.text": "io.encoders.TextEncoder",
     "model": "tasks.fitted_model.FittedModel",
     "run": "tasks.fitted_model.RunRecord",
+    "run.validation": "tasks.validation.Validation",
     "run.history": "core.fitting.History",
     "run.diagnosis": "core.findings.Diagnosis",
     "run.suggestion": "core.findings.Suggestion",

@@ -16,6 +16,7 @@ from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.io.content import STANDARD_INPUT
 from mlcli.io.schema import Schema
 from mlcli.tasks import TASK_NAMES
+from mlcli.tasks.validation import Validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,8 @@ class FittedModel(Stored):
     model: Model
     schema: Schema | None = None
     threshold: float | None = None
+    # A factor on each class's probability when the predicted class is chosen.
+    class_weights: tuple[float, ...] = ()
     feature_statistics: FeatureStatistics | None = None
     # The reading options of the training file.
     header: bool | None = None
@@ -84,6 +87,7 @@ class RunRecord(Stored):
     priors: tuple[tuple[float, ...], ...] = ()
     # The dev predictions to score in place of the model's, if the model learned from dev rows.
     oof_predictions: Array | None = None
+    validation: Validation = field(default_factory=Validation)
     # Further results that a migrated file held.
     extra: dict[str, Any] = field(default_factory=dict)
 
