@@ -41,7 +41,7 @@ def compute_permutation_importance(
             x[:, places] = data.x[:, places][rng.permutation(len(data))]
             rise += (costs(x) - usual) / repeats
         x[:, places] = data.x[:, places]
-        found[name] = Estimate.of(rise, data.weights)
+        found[name] = Estimate.of(rise, data.weights, data.groups, data.time)
     return dict(sorted(found.items(), key=lambda item: -item[1].mean))
 
 

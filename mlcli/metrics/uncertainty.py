@@ -13,6 +13,33 @@ from mlcli.metrics.registry import get_metric
 Z95 = 1.96
 _RESAMPLES = 300
 _MAX_RESAMPLED_CELLS = 20_000
+_MIN_BLOCKS, _MAX_BLOCKS = 5, 20
+
+
+def compute_t_quantile(z: float, degrees_of_freedom: float) -> float:
+    """The quantile of Student's t that matches the normal quantile `z`."""
+    if math.isinf(degrees_of_freedom):
+        return z
+    dof = max(degrees_of_freedom, 1.0)
+    # Wallace's approximation: within 1% at 95% from 4 degrees, and too large below that.
+    exponent = (z * (8 * dof + 3) / (8 * dof + 1)) ** 2 / dof
+    return math.copysign(math.sqrt(dof * math.expm1(min(exponent, 700))), z)
+
+
+def list_clusterings(groups: Array | None, time: Array | None) -> list[Array]:
+    """Each row's cluster, from 0, for each way in which the rows depend on each other.
+
+    Groups are clusters, and so are blocks of consecutive times (the method of batch means). Too few
+    distinct times say nothing of other times, so an estimate is then about those times alone.
+    """
+    found = [] if groups is None else [np.unique(groups, return_inverse=True)[1]]
+    if time is not None:
+        times, ranks = np.unique(time, return_inverse=True)
+        if len(times) >= _MIN_BLOCKS:
+            # Blocks grow in number and in length, so that their means become independent.
+            blocks = int(np.clip(0.4 * len(times) ** (2 / 3), _MIN_BLOCKS, _MAX_BLOCKS))
+            found.append(ranks * blocks // len(times))
+    return found
 
 
 @dataclass(frozen=True)
@@ -21,18 +48,36 @@ class Estimate:
 
     mean: float
     error: float
+    # Finite where the error comes from clusters, which may be few.
+    degrees_of_freedom: float = math.inf
 
     @staticmethod
-    def of(values: Array, weights: Array) -> "Estimate":
+    def of(
+        values: Array, weights: Array, groups: Array | None = None, time: Array | None = None
+    ) -> "Estimate":
+        """A weighted mean. With groups or time, its standard error is cluster-robust."""
         shares = weights / (weights.sum() or 1.0)
         mean = float(shares @ values)
         if len(values) < 2:
             return Estimate(mean, math.inf)
-        squares = np.sum((shares * (values - mean)) ** 2) * len(values) / (len(values) - 1)
-        return Estimate(mean, math.sqrt(squares))
+        terms = shares * (values - mean)
+        estimates = [Estimate(mean, math.sqrt(terms @ terms * len(values) / (len(values) - 1)))]
+        for clusters in list_clusterings(groups, time):
+            sizes = np.bincount(clusters, shares)
+            if sizes.max() > 1 - 1e-9:
+                return Estimate(mean, math.inf)
+            # CR2 (Bell and McCaffrey), with fewer degrees of freedom for unequal clusters.
+            variance = np.sum(np.bincount(clusters, terms) ** 2 / (1 - sizes))
+            effective = 1 / max(float(sizes @ sizes), 1e-300)
+            estimates.append(Estimate(mean, math.sqrt(variance), effective - 1))
+        return max(estimates, key=lambda estimate: estimate.compute_margin())
+
+    def compute_margin(self, errors: float = Z95) -> float:
+        """Half the width of the interval that `errors` standard errors give for a normal mean."""
+        return compute_t_quantile(errors, self.degrees_of_freedom) * self.error
 
     def exceeds(self, errors: float) -> bool:
-        return self.mean > errors * self.error
+        return self.mean > self.compute_margin(errors)
 
 
 def _subsample(scored: Predictions) -> Array:
@@ -84,7 +129,7 @@ def is_tied(best: Predictions, other: Predictions, metric: str) -> bool:
     """Whether a paired test at 5% fails to tell `other` from `best` on the same rows."""
     mine, theirs = best.row_costs(metric), other.row_costs(metric)
     if mine is not None and theirs is not None:
-        return not Estimate.of(theirs - mine, best.weights).exceeds(Z95)
+        return not Estimate.of(theirs - mine, best.weights, best.groups, best.time).exceeds(Z95)
     rows = _subsample(best)
     first, second = best.take(rows), other.take(rows)
     gaps = np.array(
