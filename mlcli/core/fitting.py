@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 import numpy as np
 
+from mlcli.core.deadline import split_time
 from mlcli.core.errors import RunFailed
 from mlcli.core.findings import Finding
 from mlcli.core.matrix import Array
@@ -35,9 +36,9 @@ class FitContext:
         """Make the context of a run, with another random stream than the split's."""
         return FitContext(np.random.default_rng([seed, 1]), deadline, on_progress)
 
-    def spawn(self) -> "FitContext":
-        """Make the context of an inner fit, with an independent random stream."""
-        return FitContext(self.rng.spawn(1)[0], self.deadline)
+    def spawn(self, share: float = 1.0) -> "FitContext":
+        """Make the context of an inner fit: its own random stream, and `share` of the time left."""
+        return FitContext(self.rng.spawn(1)[0], split_time(self.deadline, share))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Learners: immutable settings whose `fit` returns a model."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 
 from mlcli.core.composition import chain_models
 from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.deadline import get_cutoff, run_with_cutoff
 from mlcli.core.errors import UserError
 from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.formatting import quote
@@ -31,6 +33,8 @@ PATIENCE_SECONDS = 120
 Refit: TypeAlias = Callable[[Array, np.random.Generator], Predictor]
 
 _HOLDOUT_FRACTION, _MAX_HOLDOUT_ROWS = 0.2, 20_000
+# Past this size or this forecast, one library call of a fit may outlast a time limit.
+_LONG_CELLS, _LONG_SECONDS = 200_000, 0.05
 
 
 class BaseLearner(ABC, Generic[ModelT]):
@@ -45,7 +49,12 @@ class BaseLearner(ABC, Generic[ModelT]):
         self, train: Dataset, valid: Dataset | None = None, context: FitContext | None = None
     ) -> FitResult[ModelT]:
         """Fit to `train`. `valid` may guide choices such as early stopping."""
-        context = context or FitContext()
+        fit = partial(self._fit_any_rows, train, valid, context or FitContext())
+        return run_with_cutoff(fit) if math.prod(train.x.shape) > _LONG_CELLS else fit()
+
+    def _fit_any_rows(
+        self, train: Dataset, valid: Dataset | None, context: FitContext
+    ) -> FitResult[ModelT]:
         if len(train.targets) != 1:
             return self._fit_labelled(train, valid, context)
         train = train if self.uses_unlabelled else train.drop_unlabelled()
@@ -170,9 +179,13 @@ class Learner(BaseLearner[ModelT]):
     ) -> FitResult[ModelT]:
         """Fit to rows that are ready for it, without checking them or splitting off a holdout."""
         learner = self.resolve_params(train)
-        return run_monitored(
-            partial(learner._fit, train, valid), asdict(learner), Monitor(context, valid)
+        scored_rows = min(len(train), self.max_eval_rows) + (0 if valid is None else len(valid))
+        monitor = Monitor(context, valid, scored_rows)
+        fit = partial(run_monitored, partial(learner._fit, train, valid), asdict(learner), monitor)
+        is_long = get_cutoff() < math.inf and (
+            learner.estimate_fit_time(train.split_by_target()[0]) > _LONG_SECONDS
         )
+        return run_with_cutoff(fit) if is_long else fit()
 
     def _fit_labelled(
         self, train: Dataset, valid: Dataset | None, context: FitContext
@@ -214,11 +227,18 @@ def fit_with_validation(
 ) -> FitResult[ModelT]:
     """Call `fit`. A learner that lacks the validation set it needs is first tuned on a holdout."""
     learner = learner.resolve_params(train.split_by_target()[0])
-    best_params = {}
+    best_params, timed_out = {}, False
     if valid is None and learner.needs_validation:
         holdout = StratifiedHoldout(min(_HOLDOUT_FRACTION, _MAX_HOLDOUT_ROWS / len(train)))
         for rest, held in holdout.split_dataset(train, context.rng):
-            trial = replace(context.spawn(), on_progress=context.on_progress)
-            best_params = fit(learner, rest, held, trial).best_params
+            # The last fit repeats the trial's steps on more rows, and needs the larger share.
+            trial_context = replace(context.spawn(0.4), on_progress=context.on_progress)
+            trial = fit(learner, rest, held, trial_context)
+            best_params, timed_out = trial.best_params, trial.timed_out
     result = fit(learner.with_params(best_params), train, valid, context)
-    return replace(result, params=asdict(learner), best_params=best_params | result.best_params)
+    return replace(
+        result,
+        params=asdict(learner),
+        best_params=best_params | result.best_params,
+        timed_out=timed_out or result.timed_out,
+    )

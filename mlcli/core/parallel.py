@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from typing import Any, TypeVar
 
+from mlcli.core.deadline import hand_over, require_time, wait_for_result
 from mlcli.core.resources import count_processors, count_visible_processors
 
 T = TypeVar("T")
@@ -113,28 +114,28 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def parallel_stream(work: Callable[[T], R], items: Iterable[T], lead: float = 1) -> Iterator[R]:
     """As `parallel_map`, but at most `lead` items a thread ahead of the caller."""
     if getattr(_state, "in_worker", False):
-        yield from map(work, items)
+        yield from _map_in_time(work, items)
         return
-    import numpy as np
-
-    errors: Any = np.geterr()
-
-    def run(item: T) -> R:
-        with np.errstate(**errors):
-            return work(item)
-
     ahead: deque[Future[R]] = deque()
     with limit_blas_to_one_thread():
         try:
             for item in items:
-                ahead.append(get_pool().submit(run, item))
+                ahead.append(get_pool().submit(hand_over(partial(work, item))))
                 if len(ahead) > lead * count_threads():
-                    yield ahead.popleft().result()
+                    yield wait_for_result(ahead.popleft())
             while ahead:
-                yield ahead.popleft().result()
+                yield wait_for_result(ahead.popleft())
         finally:
             for future in ahead:
                 future.cancel()
+
+
+def _map_in_time(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `map`, but heeding the cutoff between the items."""
+    for place, item in enumerate(items):
+        if place:
+            require_time()
+        yield work(item)
 
 
 def sum_blocks(work: Callable[[slice], R], count: int, size: int) -> R:
@@ -142,7 +143,8 @@ def sum_blocks(work: Callable[[slice], R], count: int, size: int) -> R:
 
     def add(part: slice) -> Any:
         starts = range(part.start, part.stop, size)
-        return reduce(operator.add, (work(slice(i, min(i + size, part.stop))) for i in starts))
+        blocks = (slice(i, min(i + size, part.stop)) for i in starts)
+        return reduce(operator.add, _map_in_time(work, blocks))
 
     total: R = reduce(operator.add, map_blocks(add, count, size * (4 + count // (8 * size))))
     return total
@@ -155,5 +157,5 @@ def map_blocks(work: Callable[[slice], R], count: int, size: int) -> list[R]:
     blocks = [slice(start, min(start + size, count)) for start in range(0, count, size)]
     batch = -(-len(blocks) // (4 * count_threads()))
     batches = [blocks[start : start + batch] for start in range(0, len(blocks), batch)]
-    done = parallel_map(lambda some: [work(block) for block in some], batches)
+    done = parallel_map(lambda some: list(_map_in_time(work, some)), batches)
     return [result for results in done for result in results]

@@ -10,12 +10,14 @@ from functools import partial
 
 import numpy as np
 
+from mlcli.core.deadline import is_past
 from mlcli.core.matrix import Array, is_sparse, multiply_transposed, sum_row_squares
 from mlcli.core.parallel import map_blocks
 from mlcli.engines.column_stats import block_rows, compute_moments
 from mlcli.engines.losses import Loss
 
 _MAX_PRECONDITIONED = 1500
+_BRIEF_SECONDS = 0.1
 # The normal equations lose about log₁₀(condition) digits, and past this the SVD takes over.
 _WELL_CONDITIONED = 1e6
 
@@ -30,6 +32,18 @@ def principal_axes(x: Array) -> tuple[Array, Array]:
         return eigenpairs(x.T @ x)
     sums, vectors = eigenpairs(x @ x.T)
     return sums, x.T @ vectors / np.sqrt(sums)
+
+
+def estimate_factorization_time(rows: int, columns: int) -> float:
+    """Estimate the seconds of `principal_axes`: the product, and then its eigenvectors."""
+    side = min(rows, columns)
+    return 3e-11 * side * rows * columns + 2e-10 * side**3
+
+
+def can_factorize(x: Array, deadline: float) -> bool:
+    """Say whether `principal_axes`, which cannot stop midway, is brief or ends by the deadline."""
+    seconds = estimate_factorization_time(*x.shape)
+    return seconds < _BRIEF_SECONDS or not is_past(deadline - seconds)
 
 
 def eigenpairs(symmetric: Array) -> tuple[Array, Array]:

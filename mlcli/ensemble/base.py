@@ -99,7 +99,7 @@ class MetaLearner(Learner[Predictor]):
             )
         if valid is None or not member.resolve_params(data).needs_validation:
             return member
-        trial = fit_member(member, data, valid, monitor.context.spawn(), monitor)
+        trial = fit_member(member, data, valid, monitor.context.spawn(0.4), monitor)
         member = member.with_params(trial.params | trial.best_params)
         monitor.best_params.update(base_params=flatten_settings(asdict(member)))
         return member

@@ -1,8 +1,11 @@
 """The rows and the steps at which a fit of many members is measured."""
 
+import math
+
 import numpy as np
 
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import read_clock
 from mlcli.core.matrix import Array
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
@@ -17,6 +20,8 @@ class EnsembleMonitor:
         self, data: Dataset, valid: Dataset | None, monitor: Monitor, members: int
     ) -> None:
         self._monitor = monitor
+        # How many members have predicted these rows, and the least seconds that one took.
+        self._members, self._quickest = 0, math.inf
         self.train_rows = np.sort(monitor.rng.permutation(len(data))[:_MAX_ROWS])
         self.train = data if len(data) <= _MAX_ROWS else data.take(self.train_rows)
         self.dev = None if valid is None else valid.sample(_MAX_ROWS, monitor.rng)
@@ -30,7 +35,14 @@ class EnsembleMonitor:
         return len(self._truth)
 
     def outputs(self, member: Predictor) -> Array:
-        return np.concatenate([member.predict(part.x) for part in self._parts])
+        """Predict these rows with a new member, and reserve the time to score all so far."""
+        start = read_clock()
+        outputs = np.concatenate([member.predict(part.x) for part in self._parts])
+        self._members, self._quickest = self._members + 1, min(self._quickest, read_clock() - start)
+        # The first may have loaded a kernel.
+        if self._members > 1:
+            self._monitor.reserve_scoring_time(self._members * self._quickest / len(self))
+        return outputs
 
     def record(self, step: int, errors: Array) -> bool:
         """Add `row_errors` to the curve, and say whether the fit should go on."""

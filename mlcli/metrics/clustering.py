@@ -5,6 +5,9 @@ import numpy as np
 from mlcli.core.matrix import Array
 from mlcli.engines.distances import compute_squared_distances
 
+# Up to this many, one product with an indicator matrix is quicker than a sum for each.
+_FEW_CLUSTERS = 100
+
 
 class Silhouette:
     """The distances within a bounded sample of rows, by which any clustering of them is scored."""
@@ -27,13 +30,21 @@ class Silhouette:
         )
         if len(found) < 2:
             return np.nan
-        members = (own[:, None] == np.arange(len(found))) * self._weights[:, None]
-        sums, sizes, each = self._distances @ members, members.sum(axis=0), np.arange(len(own))
+        (sums, sizes), each = self._sum_by_cluster(own, counts), np.arange(len(own))
         within = sums[each, own] / np.maximum(sizes[own] - self._weights, 1e-300)
         sums[each, own] = np.inf
         between = (sums / sizes).min(axis=1)
         scores = (between - within) / np.maximum(np.maximum(within, between), 1e-300)
         return float(np.average(scores * (counts[own] > 1), weights=self._weights))
+
+    def _sum_by_cluster(self, own: Array, counts: Array) -> tuple[Array, Array]:
+        """Sum each row's weighted distances to each cluster, and each cluster's weights."""
+        if len(counts) <= _FEW_CLUSTERS:
+            members = (own[:, None] == np.arange(len(counts))) * self._weights[:, None]
+            return self._distances @ members, members.sum(axis=0)
+        groups = np.split(np.argsort(own, kind="stable"), np.cumsum(counts)[:-1])
+        sums = np.array([self._weights[rows] @ self._distances[rows] for rows in groups])
+        return sums.T, np.bincount(own, self._weights)
 
 
 def compute_adjusted_rand(counts: Array) -> float:

@@ -1,13 +1,13 @@
 """The progress display and the deadline that the fits of one job share."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
+from mlcli.core.deadline import enforce_time_limit, read_clock
 from mlcli.core.fitting import FitContext
 from mlcli.core.parallel import limit_threads
 from mlcli.core.specs import ResourceSpec
@@ -31,7 +31,7 @@ class Session:
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+        return self.deadline - read_clock()
 
     def make_context(self, seed: int, label: str, deadline: float | None = None) -> FitContext:
         self.progress(label, 0, 0)
@@ -43,6 +43,6 @@ def open_session(
     resources: ResourceSpec, progress: Progress, refit: bool = False
 ) -> Iterator[Session]:
     """Start the clock and limit the threads. The deadlines leave time for scoring and saving."""
-    now, limit = time.monotonic(), resources.time_limit or math.inf
-    with limit_threads(resources.threads):
+    now, limit = read_clock(), resources.time_limit or math.inf
+    with limit_threads(resources.threads), enforce_time_limit(limit):
         yield Session(progress, now + (0.4 if refit else 0.9) * limit, now + 0.9 * limit)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mlcli.core import registry
-from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.errors import TimedOut, UserError, unknown_name_error
 from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.core.params import flatten_settings, get_settings, normalize_key
 from mlcli.model_selection.session import Session
@@ -49,6 +49,15 @@ def list_suitable_algorithms(splits: DataSplits) -> list[str]:
     return [name for name in compared if get_task(splits.task).suits(splits, registry.create(name))]
 
 
+def explain_skipping(forecast: float, seconds_left: float) -> str:
+    """Say why a candidate that would take `forecast` seconds was not fitted."""
+    if seconds_left <= 0:
+        return "The time limit was reached."
+    if forecast < 1:
+        return "Too little of the time limit was left."
+    return f"It would take about {forecast:,.0f} s."
+
+
 def fit_candidate(
     algorithm: str, params: dict[str, Any], splits: DataSplits, session: Session
 ) -> Candidate:
@@ -58,7 +67,10 @@ def fit_candidate(
 def blend_candidates(
     splits: DataSplits, candidates: Sequence[Candidate], session: Session
 ) -> Candidate | None:
-    """Blend the candidates. None unless there are several, of one target, and none is a blend."""
+    """Blend the candidates. None unless there are several, of one target, and none is a blend.
+
+    Also None if the time limit cuts it off, so that the candidates themselves are not lost.
+    """
     names = tuple(candidate.run.algorithm for candidate in candidates)
     if (
         splits.task not in SUPERVISED
@@ -72,17 +84,14 @@ def blend_candidates(
     for name, candidate in zip(names, candidates, strict=True):
         params |= {f"members.{name}.{k}": v for k, v in flatten_settings(candidate.params).items()}
     make_context = partial(session.make_context, splits.spec.seed, registry.BLENDER)
-    run = blend_runs(
-        splits,
-        registry.create(registry.BLENDER, params),
-        [c.run for c in candidates],
-        make_context(),
-    )
-    if not splits.spec.cv:
-        return Candidate(params, run, run)
-    return Candidate(
-        params, run, blend_out_of_fold(splits, run, [c.ranked for c in candidates], make_context())
-    )
+    blender = registry.create(registry.BLENDER, params)
+    try:
+        run = ranked = blend_runs(splits, blender, [c.run for c in candidates], make_context())
+        if splits.spec.cv:
+            ranked = blend_out_of_fold(splits, run, [c.ranked for c in candidates], make_context())
+    except TimedOut:
+        return None
+    return Candidate(params, run, ranked)
 
 
 def assign_settings(

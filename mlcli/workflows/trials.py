@@ -1,7 +1,6 @@
 """Running trials within a budget, and pruning the poor ones early."""
 
 import math
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.errors import RunFailed, UserError
+from mlcli.core.deadline import read_clock
+from mlcli.core.errors import RunFailed, TimedOut, UserError
 from mlcli.core.learner import Learner
 from mlcli.metrics.registry import get_metric
 from mlcli.model_selection.cross_validation import cross_validate
@@ -87,7 +87,9 @@ class Search:
                     yield len(started) - 1, Job(work, left, threads)
 
         for place, outcome in self._executor.run(make_jobs()):
-            if isinstance(outcome, UserError):
+            if isinstance(outcome, TimedOut):
+                started[place] = replace(started[place], status="timeout")
+            elif isinstance(outcome, UserError):
                 started[place] = replace(started[place], status="failed", reason=str(outcome))
             else:
                 started[place] = outcome
@@ -118,7 +120,7 @@ def run_trial(
     session: Session,
 ) -> Trial:
     """Score a trial in stages, and prune it once it falls behind the best trial's `best_costs`."""
-    learner, start = registry.create(trial.algorithm, trial.params), time.monotonic()
+    learner, start = registry.create(trial.algorithm, trial.params), read_clock()
     resolved = (
         learner.resolve_params(splits.train.split_by_target()[0])
         if isinstance(splits, TableSplits)
@@ -138,9 +140,7 @@ def run_trial(
             margin = abs(best_costs[stage]) * _BEHIND / math.sqrt(stage + 1)
             if trial.cost > best_costs[stage] + margin:
                 return replace(trial, status="dropped")
-    return replace(
-        trial, score=None if math.isnan(score) else score, seconds=time.monotonic() - start
-    )
+    return replace(trial, score=None if math.isnan(score) else score, seconds=read_clock() - start)
 
 
 def _score_by_fold(

@@ -1,8 +1,10 @@
 """The base class of clustering algorithms: choosing k, restarts and the final fit."""
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from mlcli.algorithms.cluster.lloyd import draw_random_centers, kmeans_plus_plus
 from mlcli.core.composition import PipelineModel, chain_models, transform_features
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import is_past, read_clock, split_time, take_until
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
@@ -27,6 +30,8 @@ SEARCHED_ROWS = 5000
 # The search for k goes to at least the first of these, and on while it has gained of late.
 _DEFAULT_K, _MAX_K, _PATIENCE = 8, 20, 3
 _MAX_DEV_ROWS = 3000
+# After the deadline, rows are assigned for the curve, the sizes, the scores and the verdict.
+_SCORING_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class ClusterModel(ClusterAssigner):
 
 
 C = TypeVar("C", bound=ClusterModel)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -92,11 +98,15 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
         """Where the best of the restarts began, and where it ended."""
 
     @abstractmethod
-    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> C: ...
+    def start(self, data: Dataset, k: int, monitor: Monitor) -> C: ...
 
     @abstractmethod
-    def rounds(self, data: Dataset, start: C) -> Iterator[tuple[C, float]]:
+    def rounds(self, data: Dataset, start: C, deadline: float) -> Iterator[tuple[C, float]]:
         """`start` and each improvement on it, with its cost, until there is no more to gain."""
+
+    @abstractmethod
+    def estimate_assign_time(self, k: int, width: int) -> float:
+        """Estimate the seconds that it takes to assign one row to a cluster."""
 
     @abstractmethod
     def judge(self, data: Dataset) -> Callable[[C], float]:
@@ -106,12 +116,31 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
         """With settings good enough to tell one k from another."""
         return replace(self, restarts=min(self.restarts, 3))
 
-    def should_restart(self, done: int, monitor: Monitor) -> bool:
-        return not done or (done < self.restarts and monitor.advance(done, self.restarts))
+    def should_restart(self, done: int, since: float, monitor: Monitor) -> bool:
+        """Say whether to try another start, after `done` of them from the moment `since` on."""
+        if not done:
+            return True
+        # Running the best start again takes as long as one more.
+        wanted = min(2, self.restarts - done + 1) * (read_clock() - since) / done
+        return (
+            monitor.has_time(wanted)
+            and done < self.restarts
+            and monitor.advance(done, self.restarts)
+        )
 
-    def seeds(self, data: Dataset, k: int, starts: int, rng: np.random.Generator) -> Array:
-        draw = draw_random_centers if self.init == "random" else kmeans_plus_plus
-        return draw(data.x, data.weights, k, starts, rng)
+    def run_rounds(self, rounds: Iterator[T], most: int, monitor: Monitor) -> T:
+        """Return the last of up to `most` rounds that there is time for. The first is the start."""
+        return deque(take_until(monitor.deadline, islice(rounds, most), 2), maxlen=1)[0]
+
+    def seeds(self, data: Dataset, k: int, starts: int, monitor: Monitor) -> Array:
+        if self.init == "random":
+            return draw_random_centers(data.x, data.weights, k, starts, monitor.rng)
+        # Rounds gain more than careful seeds do, so half of the time is kept for them.
+        deadline = split_time(monitor.deadline, 0.5)
+        seeds = kmeans_plus_plus(data.x, data.weights, k, starts, monitor.rng, deadline)
+        if is_past(deadline):
+            monitor.report_shortcut("The time limit cut the choice of starting centres short.")
+        return seeds
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> PipelineModel:
         steps, dev = list[Model](), valid
@@ -127,12 +156,14 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
                 transform_features(topics, features, data),
                 dev and transform_features(topics, features, dev),
             )
+        each = self.estimate_assign_time(self.k or _DEFAULT_K, data.n_features)
+        monitor.reserve_scoring_time(_SCORING_PASSES * each)
         sample, distinct = self._searched_rows(data, monitor.rng)
         trials = None if self.k else self._try_each_k(sample, distinct, monitor)
         k = trials.ranking[0] if trials else self.k or 1
         monitor.best_params.update(k=k)
         if self.restarts == 1:
-            start = self.start(sample, k, monitor.rng)
+            start = self.start(sample, k, monitor)
         else:
             # The best start is run again for its curve, or else carried on from the sample.
             began, ended = self.best_start(sample, k, monitor)
@@ -179,7 +210,7 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
 
     def _descend(self, data: Dataset, dev: Dataset | None, model: C, monitor: Monitor) -> C:
         monitor.begin(self.cost, "iteration", self.iterations)
-        for step, (better, cost) in enumerate(self.rounds(data, model)):
+        for step, (better, cost) in enumerate(self.rounds(data, model, monitor.deadline)):
             if step > self.iterations:
                 return model
             model = better

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from mlcli.algorithms.cluster.base import SEARCHED_ROWS, TOPICS, Clusterer, ClusterModel
 from mlcli.algorithms.cluster.lloyd import find_nearest_centers, lloyd
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import read_clock
 from mlcli.core.matrix import Array
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
@@ -98,9 +98,10 @@ class GaussianMixture(Clusterer[GaussianMixtureModel]):
         is_narrow = width <= min(_WIDEST_FULL, len(data) / 10)
         return replace(self, covariance="full" if is_narrow else "diagonal")
 
-    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> GaussianMixtureModel:
-        steps = lloyd(data.x, data.weights, self.seeds(data, k, _KMEANS_STARTS, rng))
-        *_, (centers, costs) = islice(steps, _KMEANS_ROUNDS)
+    def start(self, data: Dataset, k: int, monitor: Monitor) -> GaussianMixtureModel:
+        seeds = self.seeds(data, k, _KMEANS_STARTS, monitor)
+        rounds = lloyd(data.x, data.weights, seeds, monitor.deadline)
+        centers, costs = self.run_rounds(rounds, _KMEANS_ROUNDS, monitor)
         members = find_nearest_centers(data.x, centers[costs.argmin()])[:, None] == np.arange(k)
         return self._maximize(data, members, compute_variance_floor(data.x, self.variance_floor))
 
@@ -108,16 +109,16 @@ class GaussianMixture(Clusterer[GaussianMixtureModel]):
         self, data: Dataset, k: int, monitor: Monitor
     ) -> tuple[GaussianMixtureModel, GaussianMixtureModel]:
         found: list[tuple[GaussianMixtureModel, GaussianMixtureModel, float]] = []
-        while self.should_restart(len(found), monitor):
-            began = self.start(data, k, monitor.rng)
-            *_, (ended, cost) = islice(
-                self.with_fast_params().rounds(data, began), self.iterations + 1
-            )
+        since = read_clock()
+        while self.should_restart(len(found), since, monitor):
+            began = self.start(data, k, monitor)
+            rounds = self.with_fast_params().rounds(data, began, monitor.deadline)
+            ended, cost = self.run_rounds(rounds, self.iterations + 1, monitor)
             found.append((began, ended, cost))
         return min(found, key=lambda result: result[2])[:2]
 
     def rounds(
-        self, data: Dataset, start: GaussianMixtureModel
+        self, data: Dataset, start: GaussianMixtureModel, deadline: float
     ) -> Iterator[tuple[GaussianMixtureModel, float]]:
         model, floor, before = start, compute_variance_floor(data.x, self.variance_floor), math.inf
         is_slow = start.gaussians.is_full and data.x.size > _LARGE
@@ -144,6 +145,9 @@ class GaussianMixture(Clusterer[GaussianMixtureModel]):
 
     def with_fast_params(self) -> Self:
         return replace(self, restarts=1, tolerance=max(self.tolerance, 2e-3))
+
+    def estimate_assign_time(self, k: int, width: int) -> float:
+        return k * (2e-8 + 1e-10 * width * (width if self.covariance == "full" else 1))
 
     def estimate_fit_time(self, data: Dataset) -> float:
         rows = len(data) + min(len(data), SEARCHED_ROWS) * (self.restarts + 5 * (self.k is None))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
-from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from mlcli.algorithms.cluster.lloyd import (
     lloyd,
 )
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import read_clock
 from mlcli.core.matrix import Array
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
@@ -68,28 +68,34 @@ class KMeans(Clusterer[KMeansModel]):
         if is_worth_compiling(data.x):
             import_module("mlcli.kernels.kmeans")
 
-    def start(self, data: Dataset, k: int, rng: np.random.Generator) -> KMeansModel:
-        return KMeansModel(self.seeds(data, k, 1, rng)[0])
+    def start(self, data: Dataset, k: int, monitor: Monitor) -> KMeansModel:
+        return KMeansModel(self.seeds(data, k, 1, monitor)[0])
 
     def best_start(
         self, data: Dataset, k: int, monitor: Monitor
     ) -> tuple[KMeansModel, KMeansModel]:
         found: list[tuple[float, Array, Array]] = []
-        while self.should_restart(len(found), monitor):
+        since = read_clock()
+        while self.should_restart(len(found), since, monitor):
             starts = min(self.restarts - len(found), max(1, _CENTERS_AT_ONCE // k))
-            seeds = self.seeds(data, k, starts, monitor.rng)
-            *_, (centers, costs) = islice(self._together(data, seeds), self.iterations + 1)
+            seeds = self.seeds(data, k, starts, monitor)
+            rounds = self._together(data, seeds, monitor.deadline)
+            centers, costs = self.run_rounds(rounds, self.iterations + 1, monitor)
             found += zip(costs, seeds, centers, strict=True)
         _, began, ended = min(found, key=lambda result: result[0])
         return KMeansModel(began), KMeansModel(ended)
 
-    def rounds(self, data: Dataset, start: KMeansModel) -> Iterator[tuple[KMeansModel, float]]:
-        for centers, costs in self._together(data, start.means[None]):
+    def rounds(
+        self, data: Dataset, start: KMeansModel, deadline: float
+    ) -> Iterator[tuple[KMeansModel, float]]:
+        for centers, costs in self._together(data, start.means[None], deadline):
             yield KMeansModel(centers[0]), costs[0]
 
-    def _together(self, data: Dataset, seeds: Array) -> Iterator[tuple[Array, Array]]:
+    def _together(
+        self, data: Dataset, seeds: Array, deadline: float
+    ) -> Iterator[tuple[Array, Array]]:
         before = np.full(len(seeds), np.inf)
-        for centers, costs in lloyd(data.x, data.weights, seeds):
+        for centers, costs in lloyd(data.x, data.weights, seeds, deadline):
             yield centers, costs
             if np.all(before - costs <= self.tolerance * costs):
                 return
@@ -101,6 +107,9 @@ class KMeans(Clusterer[KMeansModel]):
 
     def with_fast_params(self) -> Self:
         return replace(super().with_fast_params(), tolerance=max(self.tolerance, 1e-3))
+
+    def estimate_assign_time(self, k: int, width: int) -> float:
+        return k * (2e-9 + 5e-11 * width)
 
     def estimate_fit_time(self, data: Dataset) -> float:
         rows = len(data) + min(len(data), SEARCHED_ROWS) * self.restarts

@@ -1,10 +1,12 @@
 """Lloyd's algorithm. Several starts advance together, so centres are start × cluster × feature."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from mlcli.core.deadline import is_past, take_until
 from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 from mlcli.engines.distances import compute_squared_distances
@@ -40,14 +42,27 @@ def draw_random_centers(
 
 
 def kmeans_plus_plus(
-    x: Array, weights: Array, k: int, starts: int, rng: np.random.Generator
+    x: Array,
+    weights: Array,
+    k: int,
+    starts: int,
+    rng: np.random.Generator,
+    deadline: float = math.inf,
 ) -> Array:
-    """Greedy k-means++: draw a few rows by squared distance, and keep the one that helps most."""
+    """Greedy k-means++: draw a few rows by squared distance, and keep the one that helps most.
+
+    At the deadline, all the remaining centres are drawn at once.
+    """
     centered, each, draws = x - np.median(x, axis=0), np.arange(starts), 2 + int(np.log(k))
     chosen = np.empty((starts, k), np.intp)
     chosen[:, 0] = rng.choice(len(x), starts, p=weights / weights.sum())
     gaps = compute_squared_distances(centered[chosen[:, 0]], centered)
     for place in range(1, k):
+        if place > 1 and is_past(deadline):
+            # The smallest keys are a weighted sample without replacement (Efraimidis and Spirakis).
+            keys = rng.exponential(size=gaps.shape) / np.maximum(gaps * weights, 1e-300)
+            chosen[:, place:] = keys.argsort(axis=1)[:, : k - place]
+            break
         totals = np.cumsum(gaps * weights, axis=1)
         drawn = np.array([row.searchsorted(rng.random(draws) * row[-1]) for row in totals])
         after = compute_squared_distances(centered[drawn.ravel()], centered).reshape(
@@ -62,7 +77,9 @@ def is_worth_compiling(x: Array) -> bool:
     return bool(x.size >= _LARGE)
 
 
-def lloyd(x: Array, weights: Array, centers: Array) -> Iterator[tuple[Array, Array]]:
+def lloyd(
+    x: Array, weights: Array, centers: Array, deadline: float = math.inf
+) -> Iterator[tuple[Array, Array]]:
     """Each round's centres, and each start's mean squared distance. Ends when no row moves."""
     starts, k, width = centers.shape
     sample = x[:: 1 + len(x) // 1000]
@@ -85,7 +102,7 @@ def lloyd(x: Array, weights: Array, centers: Array) -> Iterator[tuple[Array, Arr
             return
         totals += changes
         centers = origin + totals[:, :, :-2] / np.maximum(totals[:, :, -2:-1], 1e-300)
-        for start, empty in zip(*np.nonzero(totals[:, :, -1] == 0), strict=True):
+        for start, empty in take_until(deadline, np.argwhere(totals[:, :, -1] == 0)):
             # An empty cluster starts again from the row that the others serve worst.
             others = np.delete(centers[start], empty, axis=0)
             gaps = map_blocks(partial(_gaps_to_nearest, x, others), len(x), size)

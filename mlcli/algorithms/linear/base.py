@@ -1,22 +1,22 @@
 """The base class of linear models: polynomial features, penalties and solvers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import take_until
 from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array, is_sparse
 from mlcli.core.model import DecisionFunction, Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.engines import optimizers
-from mlcli.engines.linear import LinearProblem, compute_scores
+from mlcli.engines.linear import LinearProblem, can_factorize, compute_scores
 from mlcli.engines.losses import Loss
 from mlcli.preprocessing.polynomial import PolynomialFeatures, count_terms
 
@@ -131,7 +131,7 @@ class LinearLearner(Learner[LinearModel]):
         for step, (parameters, cost) in enumerate(steps, 1):
             # Every early step is drawn, and then ever fewer.
             due = step % (1 + step // _MAX_POINTS * 4) == 0
-            if due and not record(step, parameters, cost):
+            if not (record(step, parameters, cost) if due else monitor.has_time()):
                 break
         if monitor.history.step[-1] != step:
             record(step, parameters, cost)
@@ -152,6 +152,8 @@ class LinearLearner(Learner[LinearModel]):
             is_long = len(problem.x) > _LONG and self.reads_blocks and not is_sparse(problem.x)
             if is_long and (steps := _from_a_sample(problem, start, tolerance, monitor)):
                 return steps
+            if not can_factorize(problem.x, monitor.deadline):
+                return optimizers.quasi_newton(objective, start, tolerance=tolerance)
             return optimizers.quasi_newton(objective, start, 0, problem.preconditioner(), tolerance)
         batch = self.batch_size if self.solver == "sgd" else None
         safe_rate = problem.safe_rate(batch)
@@ -160,7 +162,15 @@ class LinearLearner(Learner[LinearModel]):
         monitor.safe_params = {"learning_rate": float(f"{safe_rate * 0.9:.1g}")}
         if batch is None:
             return _until_flat(optimizers.gradient_descent(objective, start, penalty, rate))
-        epoch = partial(problem.batch_gradients, batch, monitor.rng)
+
+        def epoch() -> Iterator[Callable[[Array], Array]]:
+            gradients = problem.batch_gradients(batch, monitor.rng)
+            return (
+                gradients
+                if math.isinf(monitor.deadline)
+                else take_until(monitor.deadline, gradients)
+            )
+
         walk = optimizers.stochastic_descent(epoch, start, penalty, rate, self.epochs or 1)
         return ((parameters, None) for parameters in walk)
 

@@ -10,7 +10,7 @@ from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import is_sparse
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.engines.linear import LinearProblem
+from mlcli.engines.linear import LinearProblem, can_factorize
 from mlcli.engines.losses import Absolute, Squared, compute_target_scale
 from mlcli.preprocessing.polynomial import fit_polynomial_features
 
@@ -50,7 +50,9 @@ class LinearRegression(LinearLearner):
             return LinearProblem(terms.transform(rows.x), y, rows.weight, loss, l2)
 
         problem = problem_of(data)
-        if self.solver == "auto" and squared and not l1 and not is_sparse(data.x):
+        has_formula = self.solver == "auto" and squared and not l1 and not is_sparse(data.x)
+        # L-BFGS can stop at the deadline, and a factorization cannot.
+        if has_formula and can_factorize(problem.x, monitor.deadline):
             parameters = problem.least_squares()
         else:
             dev = None if valid is None else problem_of(valid)

@@ -1,6 +1,6 @@
 """Training a network on shuffled mini-batches, for any cost."""
 
-import time
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -8,7 +8,8 @@ from typing import TypeAlias
 import numpy as np
 
 from mlcli.algorithms.neural.network import Network, NetworkTrainer
-from mlcli.core.fitting import Diverged
+from mlcli.core.deadline import read_clock
+from mlcli.core.fitting import Diverged, History
 from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
 from mlcli.core.monitor import Monitor
@@ -20,6 +21,8 @@ Cost: TypeAlias = Callable[[Array, Array], tuple[float, Array]]
 # The average of the weights remembers about this share of the steps so far.
 _AVERAGED_SHARE = 0.2
 _STEPS_PER_AVERAGE = 4
+# Under a time limit, a point of the curve takes at most this share of the time, and these rows.
+_CURVE_SHARE, _TIMED_ROWS = 0.05, 256
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,10 @@ class Examples:
     x: Array
     cost: Cost
 
-    def mean_cost(self, network: Network) -> float:
-        return self.cost(network.predict(self.x), np.arange(len(self.x)))[0]
+    def mean_cost(self, network: Network, most: float = math.inf) -> float:
+        """Measure the cost on evenly spaced rows, of which there are at most `most`."""
+        rows = slice(None, None, max(1, math.ceil(len(self.x) / most)))
+        return self.cost(network.predict(self.x[rows]), np.arange(len(self.x))[rows])[0]
 
 
 def to_float32(x: Array) -> Array:
@@ -57,10 +62,13 @@ def run_epochs(
     network = trainer.laid_out(average)
     # Threads change the last digits of a product, and training would magnify the difference.
     with limit_blas_to_one_thread():
-        monitor.record(0, train.mean_cost(network), dev.mean_cost(network) if dev else None)
+        most = _budget_predictions(network, train, monitor)
+        monitor.record(0, *(part.mean_cost(network, most) for part in (train, dev) if part))
         for epoch in range(1, epochs + 1):
             cost = _run_epoch(trainer, train, batch_size, average, monitor)
-            goes_on = monitor.record(epoch, cost, dev.mean_cost(network) if dev else None)
+            goes_on = monitor.record(epoch, cost, dev.mean_cost(network, most) if dev else None)
+            if epoch == 1 and monitor.timed_out and _has_risen(monitor.history):
+                break
             if epoch == 1 or monitor.history.kept in (None, epoch):
                 kept = trainer.laid_out(average.copy()), epoch
             if not goes_on:
@@ -69,6 +77,22 @@ def run_epochs(
     if not np.isfinite(average).all():
         raise Diverged("The weights blew up in the last step.")
     return kept
+
+
+def _has_risen(history: History) -> bool:
+    costs = history.dev or history.train
+    return costs[-1] > costs[0]
+
+
+def _budget_predictions(network: Network, train: Examples, monitor: Monitor) -> float:
+    """Reserve the time for scoring, and return how many rows a point of the curve can afford."""
+    if math.isinf(monitor.deadline) or len(train.x) <= _TIMED_ROWS:
+        return math.inf
+    start = read_clock()
+    network.predict(train.x[:_TIMED_ROWS])
+    seconds_per_row = max(read_clock() - start, 1e-9) / _TIMED_ROWS
+    monitor.reserve_scoring_time(seconds_per_row)
+    return max(_TIMED_ROWS, _CURVE_SHARE * (monitor.deadline - start) / seconds_per_row)
 
 
 def _run_epoch(
@@ -86,7 +110,6 @@ def _run_epoch(
             average[:] = trainer.parameters
         elif trainer.steps % _STEPS_PER_AVERAGE == 0:
             average += (trainer.parameters - average) * (_STEPS_PER_AVERAGE / memory)
-        if time.monotonic() > monitor.deadline:
-            monitor.timed_out = True
+        if not monitor.has_time():
             break
     return sum(costs) / len(costs)

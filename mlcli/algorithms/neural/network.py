@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from mlcli.core.deadline import run_with_cutoff
 from mlcli.core.errors import UserError
 from mlcli.core.limits import MAX_LAYERS, MAX_WEIGHTS, require_memory
 from mlcli.core.matrix import Array
@@ -17,6 +18,8 @@ OPTIMIZERS = ("adam", "sgd")
 _MOMENTUM = 0.9
 _SQUARES_MEMORY = 0.99
 _BLOCK_ROWS = 1024
+# With more, a single block may outlast a time limit.
+_MANY_WEIGHTS = 5_000_000
 # Subnormal numbers are a hundred times slower, so fading values are zeroed before they get there.
 _NEGLIGIBLE = 1e-20
 _STEPS_PER_FLUSH = 128
@@ -52,9 +55,15 @@ class Network(Predictor):
         return x
 
     def predict(self, x: Array) -> Array:
-        blocks = map_blocks(
-            lambda rows: self.forward(x[rows].astype(np.float32, copy=False)), len(x), _BLOCK_ROWS
-        )
+        def map_rows() -> list[Array]:
+            return map_blocks(
+                lambda rows: self.forward(x[rows].astype(np.float32, copy=False)),
+                len(x),
+                _BLOCK_ROWS,
+            )
+
+        is_wide = sum(layer.weights.size for layer in self.layers) > _MANY_WEIGHTS
+        blocks = run_with_cutoff(map_rows) if is_wide else map_rows()
         return np.concatenate(blocks, dtype=float)
 
 

@@ -1,6 +1,5 @@
 """The base class of support vector machines: kernels, and the search for C and γ."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
@@ -13,6 +12,7 @@ from mlcli.algorithms.svm.kernel_functions import MAX_DEGREE, KernelFunction
 from mlcli.algorithms.svm.platt import fit_platt
 from mlcli.algorithms.svm.solver import Solution, SVMProblem
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import is_past, split_time
 from mlcli.core.findings import Finding
 from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
@@ -81,13 +81,11 @@ class SVMLearner(Learner[Predictor]):
             return {"c": 2 / variance}
         return {"c": 2.0, "gamma": (1.0 if self.kernel == "rbf" else 0.4) / variance}
 
-    def _rough_decisions(self, folds: Sequence[SearchFold], monitor: Monitor) -> Array:
+    def _rough_decisions(self, folds: Sequence[SearchFold], deadline: float) -> Array:
         """For the held-out rows of each fold in turn."""
 
         def decide(fold: SearchFold) -> Array:
-            return (
-                self._problem(fold[0]).solve_roughly(monitor.deadline).decision_function(fold[1].x)
-            )
+            return self._problem(fold[0]).solve_roughly(deadline).decision_function(fold[1].x)
 
         return np.vstack(parallel_map(decide, folds)) if len(folds) > 1 else decide(folds[0])
 
@@ -96,21 +94,25 @@ class SVMLearner(Learner[Predictor]):
         guess = self._first_guess(folds[0][0])
         guess = {name: value for name, value in guess.items() if getattr(self, name) is None}
         held = join_validation_rows(folds)
+        # Half of the time is kept for the fit itself, and all of it if no two trials would end.
+        deadline = split_time(monitor.deadline, 0.5)
+        is_affordable = not is_past(deadline - 2 * _estimate_trial_time(folds))
 
         def settings_at(place: tuple[int, ...]) -> dict[str, Any]:
             moves = zip(guess.items(), place, strict=True)
             return {key: float(f"{i * _STRIDES[key][0] ** by:.2g}") for (key, i), by in moves}
 
         def cost_at(place: tuple[int, ...]) -> float:
-            decisions = self.with_params(settings_at(place))._rough_decisions(folds, monitor)
+            decisions = self.with_params(settings_at(place))._rough_decisions(folds, deadline)
             if held.n_classes:
-                return fit_platt(decisions, held)[1]
+                return fit_platt(decisions, held, deadline)[1]
             return float(np.sqrt(np.mean(held.weights * (decisions[:, 0] - held.y) ** 2)))
 
-        # Half of the time is kept for the fit itself.
-        deadline = (time.monotonic() + monitor.deadline) / 2
         reaches, least_gain = [_STRIDES[name][1] for name in guess], max(0.005, 2 / len(held))
+        reaches = reaches if is_affordable else [0] * len(reaches)
         found = settings_at(_descend(cost_at, reaches, least_gain, deadline))
+        if guess and (not is_affordable or is_past(deadline)):
+            monitor.report_shortcut("The time limit cut the search for the SVM's settings short.")
         monitor.best_params.update(**found)
         monitor.details |= found
         return self.with_params(found)
@@ -123,6 +125,11 @@ class SVMLearner(Learner[Predictor]):
         if not solution.converged and monitor.advance(1, 2):
             message = "The solver stopped short of the optimum. Lower c, or use --scale standard."
             monitor.findings.append(Finding("solver_stopped", message))
+
+
+def _estimate_trial_time(folds: Sequence[SearchFold]) -> float:
+    """Estimate the least seconds of a trial: a machine per class, and then Platt scaling."""
+    return sum(max(1, train.n_classes) * (2e-4 + 2e-7 * len(train)) for train, _ in folds)
 
 
 def drop_zero_weight(data: Dataset) -> Dataset:
@@ -165,9 +172,11 @@ def _descend(
     while place != before:
         before = place
         for move in moves:
-            while np.all(np.abs(place + move) <= reaches) and time.monotonic() < deadline:
+            while np.all(np.abs(place + move) <= reaches) and not is_past(deadline):
                 near = tuple((place + move).tolist())
-                if not cost_at(near) < (1 - least_gain) * cost_at(place):
+                to_beat = (1 - least_gain) * cost_at(place)
+                # A trial that the deadline cut short says nothing about its settings.
+                if is_past(deadline) or not cost_at(near) < to_beat or is_past(deadline):
                     break
                 place = near
     return place

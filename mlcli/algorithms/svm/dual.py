@@ -5,13 +5,13 @@ For classes t is ±1, ε is 0, and each β keeps the sign of its t.
 """
 
 import math
-import time
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from mlcli.algorithms.svm.kernel_functions import FEW_ROWS, Gram
+from mlcli.core.deadline import is_past
 from mlcli.core.matrix import Array
 
 _WORKING_ROWS = 1024
@@ -66,7 +66,7 @@ class Dual:
             if top - bottom <= tolerance:
                 return True
             left = max_steps - self.steps
-            if left <= 0 or (self.steps and time.monotonic() > deadline):
+            if left <= 0 or (self.steps and is_past(deadline)):
                 return False
             # Shrinking: a row that is in no violating pair is likely to stay where it is.
             active = np.flatnonzero((rising >= bottom) | (falling <= top))

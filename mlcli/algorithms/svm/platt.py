@@ -1,11 +1,13 @@
 """Class probabilities from decision values (Platt scaling, for any number of classes)."""
 
+import math
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import take_until
 from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
 from mlcli.engines.linear import LinearProblem
@@ -31,12 +33,18 @@ class PlattScaling(Transformer):
         return softmax(self.slope * expand_to_classes(x) + self.offsets)
 
 
+def make_default_platt(n_classes: int) -> PlattScaling:
+    return PlattScaling(_DEFAULT_SLOPE, np.zeros(n_classes))
+
+
 def expand_to_classes(decisions: Array) -> Array:
     """Two classes share one decision value, which speaks for the second."""
     return decisions * [-0.5, 0.5] if decisions.shape[1] == 1 else decisions
 
 
-def fit_platt(decisions: Array, data: Dataset) -> tuple[PlattScaling, float]:
+def fit_platt(
+    decisions: Array, data: Dataset, deadline: float = math.inf
+) -> tuple[PlattScaling, float]:
     """By Newton's method, on decisions for rows that the machines never saw. With its log loss."""
     # A class to a row, since NumPy sums slowly along a short last axis.
     scores, truth = (
@@ -54,7 +62,7 @@ def fit_platt(decisions: Array, data: Dataset) -> tuple[PlattScaling, float]:
         return float(loss + prior_precision @ (point - usual) ** 2 / 2), chances
 
     point, (cost, chances) = usual, evaluate(usual)
-    for _ in range(30):
+    for _ in take_until(deadline, range(30)):
         centered, shares = scores - (chances * scores).sum(axis=0), chances * weights
         errors, cross = shares - truth * weights, (shares * centered).sum(axis=1)
         gradient = np.append((errors * scores).sum(), errors.sum(axis=1)) + prior_precision * (

@@ -15,6 +15,7 @@ from mlcli.algorithms.svm.dual import Dual
 from mlcli.algorithms.svm.hinge import Hinge, JointHinge
 from mlcli.algorithms.svm.kernel_functions import Gram, KernelFunction
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import require_time
 from mlcli.core.fitting import FitContext
 from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
@@ -85,10 +86,11 @@ def make_duals(gram: Gram, data: Dataset, costs: Array, epsilon: float = 0.0) ->
 
 
 def solve_all(duals: Sequence[Dual], effort: SolverLimits, deadline: float) -> bool:
-    """Say whether all converged."""
+    """Say whether all converged. Each takes some steps even after the deadline."""
     rows = len(duals[0].beta)
 
     def solve(dual: Dual) -> bool:
+        require_time()
         return dual.solve(effort.tolerance, effort.most_steps_a_row * max(rows, 200), deadline)
 
     is_threaded = len(duals) > 1 and rows > _THREADED_ROWS
@@ -141,6 +143,9 @@ class SVMProblem:
         for tolerance in (*(_PAUSES if record else ()), EXACT.tolerance):
             converged = solve_all(duals, EXACT._replace(tolerance=tolerance), monitor.deadline)
             solution = make_solution(duals, self.data, center, converged)
+            is_done = converged and tolerance == EXACT.tolerance
+            if not (is_done or monitor.has_time()):
+                return replace(solution, converged=False)
             if record:
                 record(sum(dual.steps for dual in duals), solution.machines)
         return solution

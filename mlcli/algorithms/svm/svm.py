@@ -15,7 +15,12 @@ from mlcli.algorithms.svm.base import (
     make_search_folds,
     split_off,
 )
-from mlcli.algorithms.svm.platt import fit_matrix_scaling, fit_platt
+from mlcli.algorithms.svm.platt import (
+    PlattScaling,
+    fit_matrix_scaling,
+    fit_platt,
+    make_default_platt,
+)
 from mlcli.algorithms.svm.solver import Solution, SVMDecisionFunction, SVMProblem
 from mlcli.core.composition import PipelineModel, chain_models
 from mlcli.core.dataset import Dataset
@@ -58,6 +63,9 @@ class SupportVectorMachine(SVMLearner):
             valid = replace(valid, y=(valid.y - center) / scale)
         folds = make_search_folds(data, monitor.rng)
         learner = self._search_params(folds, monitor)
+        # At worst every row is a support vector.
+        vectors = data.n_features if self.kernel == "linear" else self._landmarks(data) or len(data)
+        monitor.reserve_scoring_time(vectors * (3e-9 + 7e-11 * (data.n_features + data.n_classes)))
         solution = learner._solve(data, valid, monitor)
         self._report(solution, data, monitor)
         if not data.n_classes:
@@ -93,7 +101,9 @@ class SupportVectorMachine(SVMLearner):
             is_small = len(data) <= _MAX_EXACT_LINEAR or self.landmarks == 0
             exact = problem.solve_dual(monitor) if is_small and not problem.is_joint else None
             # The dual crawls when features differ much in scale, and the primal does not.
-            return exact if exact and exact.converged else problem.solve_primal(monitor)
+            if exact and (exact.converged or not monitor.has_time()):
+                return exact
+            return problem.solve_primal(monitor)
         if landmarks:
             message = (
                 f"The kernel was approximated from {landmarks:,} of {len(data):,} rows (Nyström). "
@@ -112,15 +122,24 @@ class SupportVectorMachine(SVMLearner):
         monitor: Monitor,
     ) -> PipelineModel:
         """Matrix scaling has many parameters, so it sees no dev rows, which it would overfit."""
+        if not monitor.has_time():
+            return chain_models(_calibrate_without_refitting(solution, data, valid, monitor))
         is_mixed, mixing = 2 < data.n_classes <= _MAX_MIXED, chain_models()
         if is_mixed or len(folds) > 1:
-            decisions, held = self._rough_decisions(folds, monitor), join_validation_rows(folds)
+            decisions, held = (
+                self._rough_decisions(folds, monitor.deadline),
+                join_validation_rows(folds),
+            )
         if is_mixed:
             mixing = chain_models(fit_matrix_scaling(decisions, held))
         if len(folds) == 1:
             # The one fold is a sample, whose decisions are less sure than the whole table's.
             decisions, held = self._fresh_decisions(solution.machines, data, valid, monitor)
-        return chain_models(mixing, fit_platt(mixing.transform(decisions), held)[0])
+        platt = fit_platt(mixing.transform(decisions), held, monitor.deadline)[0]
+        if not monitor.has_time():
+            # The machines that it was fitted to may have been cut short.
+            return chain_models(_calibrate_without_refitting(solution, data, valid, monitor))
+        return chain_models(mixing, platt)
 
     def _fresh_decisions(
         self, machines: SVMDecisionFunction, data: Dataset, valid: Dataset | None, monitor: Monitor
@@ -132,3 +151,13 @@ class SupportVectorMachine(SVMLearner):
             machines = self._solve(rest, None, monitor.spawn()).machines
         held = drop_zero_weight(held).sample(max(2000, 200 * data.n_classes), monitor.rng)
         return machines.decision_function(held.x), held
+
+
+def _calibrate_without_refitting(
+    solution: Solution, data: Dataset, valid: Dataset | None, monitor: Monitor
+) -> PlattScaling:
+    """Fit Platt scaling to a few dev rows. Without any, or for many classes, take its prior."""
+    if valid is None or not valid.weights.any() or data.n_classes > _MAX_MIXED:
+        return make_default_platt(data.n_classes)
+    held = drop_zero_weight(valid).sample(5 * _MIN_CALIBRATION_ROWS, monitor.rng)
+    return fit_platt(solution.machines.decision_function(held.x), held)[0]

@@ -24,6 +24,7 @@ from mlcli.algorithms.svm.solver import (
 from mlcli.algorithms.svm.svm import SupportVectorMachine
 from mlcli.core.composition import chain_models
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import split_time, take_until
 from mlcli.core.findings import Finding
 from mlcli.core.matrix import Array
 from mlcli.core.model import Predictor
@@ -61,13 +62,17 @@ class TransductiveSVM(SVMLearner):
         folds = make_search_folds(known, monitor.rng)
         learner = self._search_params(folds, monitor)
         # Guessed labels carry what the true ones say, so each fold makes its own guesses.
+        trial = Monitor(replace(monitor.context, deadline=split_time(monitor.deadline, 0.6)))
         decisions = [
-            learner._transduce(train, unknown, monitor).machines.decision_function(held.x)
-            for train, held in folds
+            learner._transduce(train, unknown, trial).machines.decision_function(held.x)
+            for train, held in take_until(trial.deadline, folds)
         ]
+        if not trial.has_time():
+            monitor.report_shortcut("The time limit was too short to use the unlabelled rows.")
+            return learner._to_supervised()._fit(known, valid, monitor)
         held = join_validation_rows(folds)
         platt, loss = fit_platt(np.vstack(decisions), held)
-        plain_loss = fit_platt(learner._rough_decisions(folds, monitor), held)[1]
+        plain_loss = fit_platt(learner._rough_decisions(folds, monitor.deadline), held)[1]
         if (loss - plain_loss) * len(held) > _CLEAR_HARM:
             message = "Guessed labels did worse on held-out train rows, so they were left out."
             monitor.findings.append(Finding("unlabelled_unused", message))

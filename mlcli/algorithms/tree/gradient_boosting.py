@@ -25,6 +25,7 @@ _MAX_LEVELS = 30
 _SMALL_LEAVES = 6
 # Laying out new features costs about as much as a tree, so a draw serves several.
 _TREES_PER_DRAW = 4
+_TREES_PER_RESERVE = 16
 
 
 @dataclass(frozen=True)
@@ -157,9 +158,13 @@ class GradientBoosting(Learner[Predictor]):
         monitor.begin(loss.name, "tree", self.trees, patience)
         monitor.safe_params = {"learning_rate": 0.1}
         train, dev, unit = slice(len(data)), slice(len(data), None), scale * scale
+        # The seconds that one step's trees take to predict a row.
+        each = len(series) * 1e-9 * (math.log2(self.leaves or 2) + loss.width)
         for step in range(self.trees + 1):
             if step:
                 self._grow(series, step, monitor.rng)
+            if step % _TREES_PER_RESERVE == 0:
+                monitor.reserve_scoring_time(step * each)
             cost, scores = boosters[0].take_gradients(), boosters[0].scores
             if len(boosters) > 1:
                 boosters[1].take_gradients()

@@ -179,14 +179,16 @@ class _BestPolicyCheckpoint:
 
     def __init__(self, environment: Environment, rng: Random, monitor: Monitor) -> None:
         self._world, self._rng, self._curve = environment, rng, monitor.history
-        self._best = -math.inf
+        self._best, self._deadline = -math.inf, monitor.deadline
 
     def validate(self, agent: Agent, count: int, in_training: float) -> bool:
         """Add a point to the curve, and say whether the environment is solved."""
         goal, values = self._world.goal, cache_by_state(agent.action_values)
         for budget in (_GLANCE, _PROOF):
-            returns = Returns.of(play_episodes(self._world, values, 0, self._rng, budget))
+            played = play_episodes(self._world, values, 0, self._rng, budget)
+            returns = Returns.of(played, self._deadline)
             solved = goal is not None and returns.mean - 2 * returns.error >= goal
+            solved &= len(returns.totals) >= budget.fewest
             if not solved:
                 break
         self._curve.step.append(count)

@@ -1,6 +1,5 @@
 """Deep Q-network."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,6 +8,7 @@ import numpy as np
 
 from mlcli.algorithms.neural.network import Network, NetworkTrainer
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import is_past
 from mlcli.core.fitting import Diverged
 from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
@@ -160,7 +160,7 @@ class _DoubleDQNUpdater:
                 self._old = trainer.snapshot()
             if not np.abs(values).max() < _BLOWN_UP:
                 raise Diverged(f"The action values blew up at update {trainer.steps:,}.")
-            if time.monotonic() > self._deadline:
+            if is_past(self._deadline):
                 break
 
     def snapshot(self) -> ActionValues:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from mlcli.core.deadline import require_time, take_until
 from mlcli.core.matrix import Array
 from mlcli.tasks.reinforcement.envs.base import Environment, State
 
@@ -16,6 +17,8 @@ from mlcli.tasks.reinforcement.envs.base import Environment, State
 Values: TypeAlias = Callable[[State], list[float]]
 
 _REMEMBERED_STATES = 1 << 16
+# Looking at the cutoff would be a noticeable part of a single step.
+_STEPS_PER_CHECK = 16
 
 
 class Transition(NamedTuple):
@@ -33,7 +36,9 @@ def play_episode(
     """Takes the best action or, with the chance `exploration`, any legal one."""
     state, move = environment.begin(rng)
     steps = []
-    for _ in range(environment.max_steps):
+    for number in range(1, environment.max_steps + 1):
+        if not number % _STEPS_PER_CHECK:
+            require_time()
         worth = values(state)
         if rng.random() < exploration:
             action = rng.choice([i for i, value in enumerate(worth) if value != -math.inf])
@@ -83,7 +88,9 @@ class Returns:
     ended: Array
 
     @staticmethod
-    def of(played: Iterator[list[Transition]]) -> "Returns":
+    def of(played: Iterator[list[Transition]], deadline: float = math.inf) -> "Returns":
+        """Collect episodes until the deadline, but at least the two that an error needs."""
+        played = take_until(deadline, played, 2)
         totals, ended = np.array([(total_reward(steps), steps[-1].terminal) for steps in played]).T
         return Returns(totals, ended)
 

@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 
+from mlcli.core.deadline import get_cutoff, split_time
 from mlcli.metrics.uncertainty import Z95, Estimate
 from mlcli.tasks.reinforcement.agent import Agent
 from mlcli.tasks.reinforcement.envs.base import Environment
@@ -60,7 +61,9 @@ def score_online(
     def score(environment: Environment, exploration: float = 0) -> PolicyScore:
         rng = Random(f"{part} {seed}")
         policy = cache_by_state(environment.action_mask) if exploration else values
-        returns = Returns.of(play_episodes(environment, policy, exploration, rng, _SCORED))
+        played = play_episodes(environment, policy, exploration, rng, _SCORED)
+        # Under a time limit, fewer episodes leave time for the policies that follow.
+        returns = Returns.of(played, split_time(get_cutoff(), 0.4))
         shares = {"cut_off": 1 - float(returns.ended.mean())}
         if results := environment.results:
             shares = {

@@ -20,6 +20,9 @@ def diagnose_rules(run: Run, rules: RuleSet, dev: RuleCounts | None, has_test: b
     def again(params: Mapping[str, Any] | None = None, **options: Any) -> tuple[Suggestion]:
         return (suggest_training(run.algorithm, params, **options),)
 
+    if run.fit.timed_out:
+        evidence = f"The time limit ended the search after {pluralize(len(rules), 'rule')}."
+        return Diagnosis("not_converged", evidence, again(time_limit=None))
     support, confidence = run.fit.params["min_support"], run.fit.params["min_confidence"]
     significant = np.flatnonzero(rules.training.is_significant)
     if not rules or (dev is not None and not len(significant)):

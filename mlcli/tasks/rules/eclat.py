@@ -33,14 +33,18 @@ class Itemsets:
     counts: Array
 
     def counts_without(self, sets: Array, places: Array) -> Array:
-        """The count of each of `sets` less its item at `places`, which must leave an item."""
+        """The count of each of `sets` less its item at `places`, which must leave an item.
+
+        It is 0 where a search that was cut short never reached the smaller set.
+        """
         # A set's key is the sum of a random word per item: two collide once in 2⁶⁴.
         words = np.random.default_rng(0).bit_generator.random_raw(self.items.max(initial=0) + 2)
         words[NO_ITEM] = 0
         keys = words[self.items].sum(axis=1)
         order = np.argsort(keys)
         wanted = keys[sets] - words[self.items[sets, places]]
-        return np.asarray(self.counts[order][np.searchsorted(keys[order], wanted)])
+        found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+        return np.where(keys[found] == wanted, self.counts[found], 0)
 
 
 def pack_bits(rows: Array, places: Array, height: int, width: int) -> Array:
@@ -61,14 +65,16 @@ def find_frequent_itemsets(
     longest: int | None,
     most: int,
     advance: Callable[[int, int], bool] = lambda done, total: True,
+    has_time: Callable[[], bool] = lambda: True,
 ) -> Itemsets:
     """Every set of up to `longest` items that `least` baskets hold; TooMany if over `most`.
 
     If `advance` says to stop, the result is complete for the commoner items and lacks the rest.
+    If `has_time` does, which is asked far more often, it may lack any set of several items.
     """
     frequent = np.flatnonzero(baskets.item_counts >= least)
     frequent = frequent[np.argsort(baskets.item_counts[frequent], kind="stable")]
-    search = _Search(baskets, frequent, least, longest or len(frequent), most)
+    search = _Search(baskets, frequent, least, longest or len(frequent), most, has_time)
     rare = int(np.searchsorted(search.counts, _COMMON * len(baskets)))
     search.from_common(rare)
     for start, stop in search.batches(rare):
@@ -94,7 +100,13 @@ class _Search:
     """Here an item is its rank among `frequent`."""
 
     def __init__(
-        self, baskets: Transactions, frequent: Array, least: int, longest: int, most: int
+        self,
+        baskets: Transactions,
+        frequent: Array,
+        least: int,
+        longest: int,
+        most: int,
+        has_time: Callable[[], bool],
     ) -> None:
         ranks = np.full(len(baskets.vocabulary.items), NO_ITEM)
         ranks[frequent] = np.arange(len(frequent))
@@ -102,6 +114,7 @@ class _Search:
             baskets.vocabulary, len(baskets), baskets.owners, ranks[baskets.items]
         )
         self._least, self._longest, self._most = least, longest, most
+        self._has_time = has_time
         self.counts = baskets.item_counts[frequent]
         # The entries of each item, and where each entry's basket ends.
         narrow = self._baskets.items.astype(np.min_scalar_type(len(frequent)))
@@ -162,6 +175,8 @@ class _Search:
             longer = np.column_stack([sets[left[kept]], sets[right[kept], -1]])
             self._keep(longer, counts[kept])
             self._extend(longer, joined[kept], left[kept])
+            if not self._has_time():
+                return
 
     def _keep(self, sets: Array, counts: Array) -> None:
         if len(sets):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlcli.core.deadline import require_time
 from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
@@ -77,6 +78,7 @@ def fit_table_vocabulary(
     usable = screening.drop_constants(usable, train, {*forced, *flags}, table.findings)
     columns = []
     for name, typed in usable.items():
+        require_time()
         values = typed.values[train]
         if name in flags:
             columns.append(ItemColumn(name, "flag"))
@@ -138,6 +140,7 @@ def encode_transactions(file: Table, vocabulary: ItemVocabulary) -> Transactions
         file.findings.append(Finding("missing_column", message))
     owners, found, offset = [], [], 0
     for column in vocabulary.columns:
+        require_time()
         if name := file.find(column.name):
             codes = _codes(replace(column, name=name), file)
             owners.append(np.flatnonzero(codes >= 0))

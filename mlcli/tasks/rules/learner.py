@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from mlcli.core.dataset import Dataset
+from mlcli.core.deadline import run_with_cutoff
 from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import Learner
@@ -83,7 +84,9 @@ class AssociationRules(Learner[RuleSet]):
 
     def fit_transactions(self, baskets: Transactions, context: FitContext) -> FitResult[RuleSet]:
         """Mine rules from transactions, which are too sparse to be a `Dataset`."""
-        return run_monitored(partial(self._mine, baskets), asdict(self), Monitor(context))
+        monitor = Monitor(context, scored_rows=min(len(baskets), self.max_eval_rows))
+        mine = partial(self._mine, baskets)
+        return run_with_cutoff(partial(run_monitored, mine, asdict(self), monitor))
 
     def _mine(self, baskets: Transactions, monitor: Monitor) -> RuleSet:
         """The rules by falling lift. Thresholds that were left open go to `best_params`."""
@@ -101,8 +104,10 @@ class AssociationRules(Learner[RuleSet]):
         wanted = self._wanted(baskets.vocabulary)
         # Rounded first, as 0.07 × 100 is a little over 7.
         least = max(1, math.ceil(round((self.min_support or 0) * len(baskets), 9)))
+        # Scoring visits each item that rules lead to, which may be any frequent one.
+        monitor.reserve_scoring_time(3e-8 * int(np.sum(wanted & (baskets.item_counts >= least))))
         found = find_frequent_itemsets(
-            baskets, least, self.max_length, MAX_ITEMSETS, monitor.advance
+            baskets, least, self.max_length, MAX_ITEMSETS, monitor.advance, monitor.has_time
         )
         rules = derive_rules(found, baskets, wanted, self.min_confidence)
         if len(rules) > MAX_RULES:
@@ -146,11 +151,15 @@ class AssociationRules(Learner[RuleSet]):
         enough = _ENOUGH_RULES // (1 if self.then is None else 4)
         rules = None
         for length in [self.max_length] if self.max_length else _SHORT_LENGTHS:
-            for step, rules in replace(self, max_length=length)._descent(baskets, lowest, monitor):
+            for step, found in replace(self, max_length=length)._descent(baskets, lowest, monitor):
+                # A search that was cut short may hold less than the one before it.
+                if monitor.timed_out and rules and len(found) < len(rules):
+                    break
+                rules = found
                 monitor.best_params.update(min_support=step.min_support, max_length=length)
                 if np.count_nonzero(rules.training.is_significant) >= enough:
                     break
-            if rules:
+            if rules or (monitor.timed_out and rules is not None):
                 break
         if rules is None:
             raise TooManyItemsets
@@ -164,11 +173,17 @@ class AssociationRules(Learner[RuleSet]):
             f"{MAX_ITEMSETS:,} frequent itemsets, which is too many."
         )
         for length in dict.fromkeys((self.max_length, *_SHORT_LENGTHS)):
-            steps = replace(self, max_length=length)._descent(baskets, asked, monitor.spawn())
-            if tried := [(step.min_support, len(rules)) for step, rules in steps if rules]:
+            trial = monitor.spawn()
+            steps = replace(self, max_length=length)._descent(baskets, asked, trial)
+            tried = [
+                (s.min_support, len(rules)) for s, rules in steps if rules and not trial.timed_out
+            ]
+            if tried:
                 support, count = tried[-1]
                 shorter = "" if length == self.max_length else f" -s max_length={length}"
                 flags = f"-s min_support={format_value(support)}{shorter}"
                 hint = f"Try {flags}: it gives {count:,} rules."
                 return UserError(problem, hint)
+            if trial.timed_out:
+                return UserError(problem, "Raise min_support, or lower max_length.")
         return UserError(problem, "Leave out the commonest items, with --drop or -s ignore=ITEM.")

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mlcli.core.deadline import require_time
 from mlcli.core.matrix import Array
 from mlcli.core.model import Model
 from mlcli.core.parallel import map_blocks
@@ -119,6 +120,7 @@ class RuleSet(Model):
             rows = slice(start, min(start + 8 * _BLOCK_BASKETS, len(baskets)))
             bits = self._item_bits(baskets.block(rows))
             for first in range(0, len(self), _BLOCK_RULES):
+                require_time()
                 some = slice(first, first + _BLOCK_RULES)
                 met = self._meeting(bits, some)
                 counts[:, some] += (
@@ -143,6 +145,7 @@ class RuleSet(Model):
             bits = self._item_bits(block)
             best = np.full((len(block), max(len(groups), count)), len(self), np.int32)
             for column, ranks in enumerate(groups):
+                require_time()
                 first, owners = _first_ones(self._meeting(bits, ranked[ranks]))
                 best[owners, column] = ranks[first]
                 rivals = slots[block.items] == slots[self.consequents[ranked[ranks[0]]]]
@@ -190,7 +193,7 @@ def derive_rules(
     is_outcome = np.append(wanted, False)[items] & (items[:, 1:2] != NO_ITEM).any(axis=1)[:, None]
     sets, places = np.nonzero(is_outcome)
     met = itemsets.counts_without(sets, places)
-    kept = np.flatnonzero(itemsets.counts[sets] / met >= confidence)
+    kept = np.flatnonzero(_ratio(itemsets.counts[sets], met) >= confidence)
     sets, places, others = sets[kept], places[kept], np.arange(items.shape[1] - 1)
     antecedents = items[sets[:, None], others + (others >= places[:, None])].astype(np.int32)
     return RuleSet(

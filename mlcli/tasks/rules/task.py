@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from mlcli.core.composition import require_role
+from mlcli.core.deadline import run_with_cutoff
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import Learner
@@ -45,9 +46,8 @@ class RuleMining(Task[TransactionSplits]):
     def load(
         self, spec: RunSpec, learners: Sequence[Learner[Any]], name: str | None
     ) -> TransactionSplits:
-        return load_transactions(
-            spec, cast(AssociationRules, learners[0]) if learners else AssociationRules()
-        )
+        learner = cast(AssociationRules, learners[0]) if learners else AssociationRules()
+        return run_with_cutoff(lambda: load_transactions(spec, learner))
 
     def fit(self, splits: TransactionSplits, learner: Learner[Any], context: FitContext) -> Run:
         seconds: dict[str, float] = {}
