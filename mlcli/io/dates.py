@@ -60,8 +60,10 @@ def _split_off_time(text: str) -> tuple[str, str]:
 def _parse(texts: Array, formats: Sequence[str]) -> Array:
     codes, distinct = pd.factorize(texts)
     seconds = np.full(len(distinct), np.nan)
+    # pandas reads these as the clock, whatever the format.
+    is_fixed = (distinct != "today") & (distinct != "now")
     for pattern in formats:
-        pending = np.flatnonzero(np.isnan(seconds))
+        pending = np.flatnonzero(np.isnan(seconds) & is_fixed)
         if len(pending):
             times = pd.to_datetime(distinct[pending], format=pattern, errors="coerce", utc=True)
             if "%y" in pattern:
