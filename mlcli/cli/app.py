@@ -1,8 +1,11 @@
 """The command line: its commands, and the one place where errors become messages."""
 
+import errno
 import logging
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 import typer
 
@@ -25,6 +28,7 @@ from mlcli.cli import (
 )
 from mlcli.core.errors import DEBUG_VARIABLE, RunFailed, UserError
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module.command
     for module in (
@@ -80,6 +84,17 @@ def _say(label: str, message: str, style: str) -> None:
     show_message(label, message, style)
 
 
+def _invoke(arguments: Sequence[str]) -> int:
+    status = 0
+    try:
+        build(arguments)(list(arguments), prog_name="mlcli")
+    except SystemExit as end:
+        status = int(end.code or 0)
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    return status
+
+
 def run(arguments: Sequence[str]) -> int:
     """Carry out one command, and return its exit status."""
     logger = logging.getLogger("mlcli")
@@ -89,17 +104,18 @@ def run(arguments: Sequence[str]) -> int:
     for library in ("distributed", "tornado", "matplotlib"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     try:
-        build(arguments)(list(arguments), prog_name="mlcli")
-    except SystemExit as end:
-        return int(end.code or 0)
+        return _invoke(arguments)
     except MemoryError:
         error: UserError = RunFailed(
             "Out of memory.", "Use fewer rows or columns, or a smaller model."
         )
     except UserError as refusal:
         error = refusal
-    else:
-        return 0
+    except OSError as failure:
+        # Every other output is written by `atomic_write`, which names its file.
+        if failure.errno not in _NO_ROOM or failure.filename:
+            raise
+        error = RunFailed(f"Cannot write standard output: {failure.strerror}.")
     _say("error:", str(error), "bold red")
     return error.exit_status
 

@@ -1,6 +1,6 @@
 """The `init` command."""
 
-from mlcli.cli.options import Json, configured, present
+from mlcli.cli.options import Json, configured, present, use_utf8_when_redirected
 from mlcli.workflows.config import READING_KEYS, Config
 
 
@@ -18,4 +18,5 @@ def command(config: Config, as_json: Json = False) -> None:
     """
     from mlcli.workflows.init import init
 
+    use_utf8_when_redirected()
     present(lambda _: init(config), as_json)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import io
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -45,7 +46,12 @@ def configured(
 
                 config = load_config(config_file)
             given = {key: value for key, value in given.items() if value is not None}
-            command(config=config.update(given), **arguments)
+            config = config.update(given)
+            if (plot := arguments.get("plot")) is not None:
+                from mlcli.render.images import check_image_path
+
+                check_image_path(plot, config.out)
+            command(config=config, **arguments)
 
         annotations: dict[str, Any] = {}
         defaults: dict[str, Any] = {}
@@ -102,6 +108,12 @@ def _value(key: str, given: Any) -> Any:
     )
 
 
+def use_utf8_when_redirected() -> None:
+    """Write standard output as UTF-8 if it goes to a file, which mlcli would read as UTF-8."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+
+
 def present(
     work: Callable[[Callable[[str, int, int], None]], Result],
     as_json: bool,
@@ -110,10 +122,6 @@ def present(
     """Do `work`, which takes a progress callback, then show its result and exit with its status."""
     from mlcli.render.progress import live_progress
 
-    if plot is not None:
-        from mlcli.render.images import check_image_path
-
-        check_image_path(plot)
     status = 0
     # A reader that has seen enough, such as head, is no error.
     with suppress(BrokenPipeError):

@@ -13,13 +13,19 @@ Keep = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="Copy an input column; repeat it.")
 ]
 
+Exact = Annotated[
+    bool, typer.Option("--exact", help="Write text as it is, even if a spreadsheet would run it.")
+]
+
 
 @configured(
     *("data", "out", "threshold", *READING_KEYS, "threads", "runs_dir"),
     out="Where the CSV goes. Default: standard output.",
     threshold="Probability or anomaly score from which a row is flagged.",
 )
-def command(model: Model, config: Config, keep: Keep = None, as_json: Json = False) -> None:
+def command(
+    model: Model, config: Config, keep: Keep = None, exact: Exact = False, as_json: Json = False
+) -> None:
     """One output row per input row, in order, as CSV.
 
     \b
@@ -32,5 +38,6 @@ def command(model: Model, config: Config, keep: Keep = None, as_json: Json = Fal
 
     write = sys.stdout.buffer.write
     present(
-        lambda _: predict(open_model(model, config), config, keep or [], as_json, write), as_json
+        lambda _: predict(open_model(model, config), config, keep or [], as_json, write, exact),
+        as_json,
     )

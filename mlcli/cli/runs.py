@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.options import Json, configured, present
+from mlcli.cli.options import Json, configured, present, use_utf8_when_redirected
 from mlcli.core.errors import UserError
 from mlcli.workflows.config import Config
 
@@ -62,4 +62,6 @@ def command(
     if len(actions) > 1:
         raise UserError(f"--{actions[0]} and --{actions[1]} cannot both be given.")
     query = RunQuery(ids or (), where or (), sort, limit, (*actions, "list")[0], csv)
+    if csv:
+        use_utf8_when_redirected()
     present(lambda _: runs(query, config), as_json)

@@ -6,6 +6,7 @@ from typing import Any
 from mlcli.core.findings import Diagnosis, Suggestion
 from mlcli.core.params import format_value
 from mlcli.core.specs import FRAME_NAMES
+from mlcli.render.text import quote_for_shell
 from mlcli.workflows.config import get_options
 
 _MODEL = "MODEL"
@@ -19,12 +20,16 @@ def format_commands(diagnosis: Diagnosis, model_path: str | None) -> list[str]:
 
 def format_command(suggestion: Suggestion, model_path: str | None = None) -> str:
     """Write a suggestion as a complete command, quoted for a POSIX shell."""
+    return " ".join(map(quote_for_shell, _list_words(suggestion, model_path)))
+
+
+def _list_words(suggestion: Suggestion, model_path: str | None) -> list[str]:
     words = ["mlcli", suggestion.command, *suggestion.arguments]
     if suggestion.command in _ON_A_MODEL and not suggestion.arguments:
         words.append(model_path or _MODEL)
     for key, value in suggestion.options.items():
         words += _format_option(key, value)
-    return shlex.join(words)
+    return words
 
 
 def _format_option(key: str, value: Any) -> list[str]:
@@ -65,4 +70,6 @@ def format_call(suggestion: Suggestion) -> str:
 
 
 def diagnosis_to_json(diagnosis: Diagnosis, model_path: str | None) -> dict[str, Any]:
-    return vars(diagnosis) | {"next": format_commands(diagnosis, model_path)}
+    # JSON carries control codes as they are, so a script can split these without a shell.
+    commands = [shlex.join(_list_words(suggestion, model_path)) for suggestion in diagnosis.next]
+    return vars(diagnosis) | {"next": commands}

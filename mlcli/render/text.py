@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 
 from rich.text import Text
 
@@ -14,6 +15,18 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def escape_text(text: str, style: str = "") -> Text:
     return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text), style)
+
+
+def quote_for_shell(word: str) -> str:
+    """Quote a word for a POSIX shell, in characters that `escape_text` leaves as they are."""
+    if not _UNSAFE.search(word):
+        return shlex.quote(word)
+
+    def to_octal(match: re.Match[str]) -> str:
+        return "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="surrogateescape"))
+
+    escaped = re.sub(rf"{_UNSAFE.pattern}|[\\%']|^-", to_octal, word)
+    return f"\"$(printf '{escaped}')\""
 
 
 def format_cell(cell: Cell, ascii_only: bool = False) -> str:

@@ -2,12 +2,19 @@
 
 import os
 import secrets
+import stat
+import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from mlcli.core.errors import RunFailed, UserError
+
+_PARTIAL_PATTERN = f".{'[0-9a-f]' * 16}.partial"
+# A younger one may belong to a process that is still writing, perhaps on another host.
+_STALE_SECONDS = 86_400
 
 
 def shorten_path(path: str) -> str:
@@ -26,15 +33,72 @@ def make_relative(folder: str | Path, path: str | Path) -> str:
 
 def check_output(path: str | Path, inputs: Iterable[str | Path | None]) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
-    target = Path(path)
-    if target.is_dir():
-        raise UserError(f"{path} is a folder.", "Name a file.")
-    for source in inputs:
-        if source and target.is_file() and Path(source).exists() and target.samefile(source):
-            raise UserError(f"Writing {path} would overwrite an input.", "Name another file.")
-    folder = next(parent for parent in target.absolute().parents if parent.exists())
-    if not target.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UserError(f"Cannot write {path}: {folder} is not a writable folder.")
+    try:
+        target = Path(path)
+        if target.is_dir():
+            raise UserError(f"{path} is a folder.", "Name a file.")
+        if target.is_file():
+            if any(_is_same_file(target, source) for source in inputs if source):
+                raise UserError(f"Writing {path} would overwrite an input.", "Name another file.")
+            _refuse_read_only(target)
+        elif target.exists():
+            return
+        folder = next(parent for parent in target.resolve().parents if parent.exists())
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    try:
+        # Only trying tells: permissions say nothing of a network share's rules, or to root.
+        probe = _name_partial(folder)
+        probe.touch()
+        probe.unlink()
+    except OSError:
+        raise UserError(f"Cannot write {path}: {folder} is not a writable folder.") from None
+    _remove_stale_partials(folder)
+
+
+def _is_same_file(target: Path, source: str | Path) -> bool:
+    try:
+        found = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+    except (OSError, ValueError):
+        return False
+    return os.path.samestat(target.stat(), found)
+
+
+def _refuse_read_only(file: Path) -> None:
+    """Renaming over a file needs no permission to write it, so the system would not refuse."""
+    if not (file.stat().st_mode & 0o222 and os.access(file, os.W_OK)):
+        raise UserError(f"{file} is read-only.", "Name another file, or make it writable.")
+
+
+def _name_partial(folder: Path) -> Path:
+    return folder / f".{secrets.token_hex(8)}.partial"
+
+
+def _remove_stale_partials(folder: Path) -> None:
+    """Remove the unfinished files of processes that were killed."""
+    for partial in folder.glob(_PARTIAL_PATTERN):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _STALE_SECONDS:
+                partial.unlink()
+
+
+def _create_like(partial: Path, target: Path) -> BinaryIO:
+    """Create a file with the mode and owner of `target`, if that exists."""
+    if not target.exists():
+        return partial.open("xb")
+    _refuse_read_only(target)
+    old = target.stat()
+    # It is private until it has the right group.
+    partial.touch(0o600, exist_ok=False)
+    file = partial.open("wb")
+    if sys.platform != "win32":
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(partial, owner, group)
+    # Some file systems have no modes.
+    with suppress(OSError):
+        partial.chmod(stat.S_IMODE(old.st_mode))
+    return file
 
 
 @contextmanager
@@ -48,12 +112,12 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
             return
         target = Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+        partial = _name_partial(target.parent)
         try:
-            with partial.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+            with _create_like(partial, target) as new:
+                yield new
+                new.flush()
+                os.fsync(new.fileno())
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

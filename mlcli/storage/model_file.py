@@ -16,6 +16,7 @@ from mlcli.core.limits import MAX_MODEL_BYTES, require_memory
 from mlcli.core.stored import InvalidModel
 from mlcli.storage.atomic import atomic_write
 from mlcli.storage.migrations import migrate_format_1
+from mlcli.storage.privacy import redact_record
 from mlcli.storage.serialization import read_object, write_object
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel, RunRecord
@@ -43,6 +44,7 @@ def write_model_file(path: str | Path, fitted: FittedModel, record: RunRecord | 
         }
         _write_json(archive, _MODEL, model)
         if record is not None:
+            record = redact_record(record, fitted, Path(path).resolve().parent)
             _write_json(archive, _RUN, write_object(archive, record, "run"))
         _write_json(archive, _CHECKSUMS, _list_checksums(archive))
 
@@ -62,6 +64,19 @@ def is_replaceable(path: str) -> bool:
     if Path(path).suffix == ".mlcli" or not Path(path).stat().st_size:
         return True
     return zipfile.is_zipfile(path) and zipfile.Path(path, _MODEL).exists()
+
+
+def read_run_id(path: str | Path) -> str | None:
+    """Read the id of the run that a model is from, without building it. None if it has none."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if _RUN in archive.namelist():
+                return str(json.loads(archive.read(_RUN))["fields"]["id"])
+            return str(
+                json.loads(archive.read(_MODEL))["saved"]["fields"]["training"]["json"]["id"]
+            )
+    except (*_UNREADABLE, TypeError):
+        return None
 
 
 def read_model_file(path: str | Path) -> tuple[FittedModel, RunRecord | None]:

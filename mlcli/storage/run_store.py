@@ -13,6 +13,7 @@ from typing import Any
 from mlcli.core.errors import RunFailed, UserError, missing_file_error
 from mlcli.core.formatting import join_limited, quote
 from mlcli.storage.atomic import atomic_write, shorten_path
+from mlcli.storage.model_file import read_run_id
 
 FORMAT = 1
 _SHAPE = {"algorithm": str, "status": str, "params": dict, "metrics": dict, "config": dict}
@@ -23,6 +24,15 @@ def make_run_id() -> str:
     """Sorts by time, to the millisecond; the random end keeps parallel runs apart."""
     now = datetime.now(UTC)
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{secrets.token_hex(4)[:7]}"
+
+
+def describe_lost_model(record: dict[str, Any]) -> str:
+    path = record["lost_model"]
+    if not Path(path).exists():
+        fate = "has been moved or removed"
+    else:
+        fate = "has been replaced by another run's" if read_run_id(path) else "is damaged or edited"
+    return f"The model of run {record['id']}, {shorten_path(path)}, {fate}."
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,33 @@ class RunStore:
         return sorted(path.stem for path in self.folder.glob("*.json") if _ID.fullmatch(path.stem))
 
     def read(self, run_id: str) -> dict[str, Any] | None:
-        """None if the record is damaged."""
+        """Read a record, or return None if it is damaged.
+
+        Its `model` is always its own. A path that no longer holds that is under `lost_model`.
+        """
+        record = self._read_as_written(run_id)
+        if record is None:
+            return None
+        own = self.model_path(run_id)
+        with suppress(OSError):
+            # Opening every model would slow a listing, and one older than its record is intact.
+            if own.stat().st_ctime_ns <= self.record_path(run_id).stat().st_ctime_ns:
+                return record | {"model": str(own)}
+        path = str(own) if own.exists() else record.get("model")
+        if path and read_run_id(str(path)) != run_id:
+            return record | {"model": None, "lost_model": str(path)}
+        return record | {"model": path}
+
+    def read_config(self, run_id: str) -> dict[str, Any]:
+        """Read a run's options, of which there are none if it is not in this store."""
+        record = self._read_as_written(run_id) if _ID.fullmatch(run_id) else None
+        return record["config"] if record else {}
+
+    def update_config(self, run_id: str, changes: dict[str, Any]) -> None:
+        if record := self._read_as_written(run_id):
+            self.add(record | {"config": record["config"] | changes})
+
+    def _read_as_written(self, run_id: str) -> dict[str, Any] | None:
         try:
             record = json.loads(self.record_path(run_id).read_bytes())
         except (OSError, ValueError, RecursionError):
@@ -59,8 +95,6 @@ class RunStore:
             return None
         if not all(isinstance(record.get(key), kind) for key, kind in _SHAPE.items()):
             return None
-        if self.model_path(run_id).exists():
-            record["model"] = str(self.model_path(run_id))
         return record
 
     def remove(self, run_id: str, model_only: bool = False) -> None:
@@ -95,13 +129,16 @@ class RunStore:
         if name is not None and Path(name).exists():
             return name, None
         if name is None:
-            record = next((run for run in self.newest_first() if run.get("model")), None)
+            saved = (run for run in self.newest_first() if run["model"] or "lost_model" in run)
+            record = next(saved, None)
             if record is None:
                 raise UserError(
                     f"There is no run in {self.folder}.", "Train first, or name a model."
                 )
         else:
             record = self.read(self.resolve(name))
-            if record is None or not record.get("model"):
+            if record is None or not (record["model"] or "lost_model" in record):
                 raise UserError(f"Run {name} has no model.")
+        if "lost_model" in record:
+            raise UserError(describe_lost_model(record), "Train it again, or name another model.")
         return shorten_path(record["model"]), record["id"]

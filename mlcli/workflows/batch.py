@@ -16,11 +16,12 @@ from mlcli.core.formatting import pluralize
 from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.core.params import validate_settings
 from mlcli.core.splitters import parse_shares
-from mlcli.io.content import STANDARD_INPUT, compute_digest
+from mlcli.io.content import STANDARD_INPUT
 from mlcli.io.source import CsvSource
 from mlcli.model_selection.executors import Job, count_workers, open_executor
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
-from mlcli.storage.run_store import RunStore
+from mlcli.storage.atomic import check_output
+from mlcli.storage.run_store import RunStore, make_run_id
 from mlcli.workflows.candidates import assign_settings
 from mlcli.workflows.config import PATH_KEYS, TABLE_KEYS, Config
 from mlcli.workflows.grid import BatchOptions, Grid, load_grid
@@ -28,7 +29,7 @@ from mlcli.workflows.result import Result
 from mlcli.workflows.results import TrainResult
 from mlcli.workflows.run_records import Record, get_scores, has_dev, identify_problem, rank_records
 from mlcli.workflows.save_run import RunDestination
-from mlcli.workflows.split_cache import SplitCache
+from mlcli.workflows.split_cache import DataChanged, SplitCache
 from mlcli.workflows.train import train_on_splits
 
 # A worker is killed this long after a run's timeout, if the run has not stopped by itself.
@@ -66,6 +67,8 @@ def batch(
     with open_session(base, progress, base.refit) as session:
         planned = _plan_runs(configs, cache, session)
         records = _find_earlier_records(store, planned, options, retry)
+        _update_table_paths(store, records, planned)
+        records = _drop_lost_models(records, base.metric, options.keep)
         missing, reused = [key for key in planned if key not in records], len(records)
         threads = (
             base.threads if base.scheduler else max(1, count_workers(base) // max(len(missing), 1))
@@ -81,10 +84,13 @@ def batch(
                     )
 
         if missing:
+            check_output(store.model_path(make_run_id()), [])
             with open_executor(base, cache, progress, len(missing)) as executor:
                 for key, outcome in executor.run(
                     make_jobs(), options.timeout and options.timeout + _GRACE_SECONDS
                 ):
+                    if isinstance(outcome, DataChanged):
+                        raise outcome
                     # What the whole command's limit cut short is still missing.
                     if not (isinstance(outcome, TimedOut) and session.seconds_left < 0):
                         records[key] = _save(planned[key], key, outcome, options)
@@ -122,14 +128,11 @@ def _list_configs(grid: Grid, path: str) -> list[Config]:
 
 def _plan_runs(configs: Sequence[Config], cache: SplitCache, session: Session) -> dict[str, Config]:
     """Key each run by a hash of everything that decides its result. Reads and checks every file."""
-    digests: dict[str, str] = {}
     planned, seen = {}, set()
     for config in configs:
         session.progress("Checking", 0, 0)
         parse_shares(config.split, 0)
-        for name in filter(None, (config.data, config.dev, config.test)):
-            if name not in digests:
-                digests[name] = compute_digest(cache.get_source(name).read_content(config.encoding))
+        digests = cache.pin_tables(config)
         learner = registry.create(config.chosen_algorithm, config.params)
         rows = repr(replace(config.to_run_spec(), seed=0, split="")), learner.tasks[0] in SUPERVISED
         if rows not in seen:
@@ -138,7 +141,7 @@ def _plan_runs(configs: Sequence[Config], cache: SplitCache, session: Session) -
         deciding = replace(
             config, threads=None, time_limit=None, runs_dir=None, metric=None
         ).get_given()
-        deciding |= {key: digests[deciding[key]] for key in TABLE_KEYS if key in deciding}
+        deciding |= digests
         planned[hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()] = config
     return planned
 
@@ -168,6 +171,28 @@ def _find_earlier_records(
     return {key: record for key, record in latest.items() if stands(record)}
 
 
+def _update_table_paths(
+    store: RunStore, records: dict[str, Record], planned: dict[str, Config]
+) -> None:
+    """Point reused runs at their tables, which are known by content and may have been renamed."""
+    for key, record in records.items():
+        config = planned[key].to_record()
+        if moved := {k: config[k] for k in TABLE_KEYS if record["config"].get(k) != config[k]}:
+            record["config"] |= moved
+            if "lost_model" not in record:
+                store.update_config(record["id"], moved)
+
+
+def _drop_lost_models(
+    records: dict[str, Record], metric: str | None, count: int | None
+) -> dict[str, Record]:
+    """Leave out, so that they run again, the runs that should have a model and don't."""
+    done = [record for record in records.values() if record["status"] == "ok"]
+    surplus = {record["id"] for record in _list_surplus(done, metric, count)}
+    lost = {record["id"] for record in done if not record["model"]} - surplus
+    return {key: record for key, record in records.items() if record["id"] not in lost}
+
+
 def _run(config: Config, cache: SplitCache, session: Session) -> TrainResult:
     splits = cache.load(config, [registry.create(config.chosen_algorithm, config.params)], session)
     result = train_on_splits(splits, config, session)
@@ -191,18 +216,26 @@ def _save(
     return destination.store.read(destination.id) or {}
 
 
+def _list_surplus(records: Sequence[Record], metric: str | None, count: int | None) -> list[Record]:
+    """List the runs that are not among the `count` best of their table."""
+    if count is None:
+        return []
+    seen, surplus = Counter[str](), []
+    scored = (r for r in records if metric is None or metric in get_scores(r))
+    # Of tied runs, one that has its model comes first.
+    for record in rank_records(sorted(scored, key=lambda r: not r["model"]), metric):
+        seen[table := f"{identify_problem(record)} {has_dev(record)}"] += 1
+        if seen[table] > count:
+            surplus.append(record)
+    return surplus
+
+
 def _keep_best(
     store: RunStore, records: Sequence[Record], metric: str | None, count: int | None
 ) -> None:
-    if count is None:
-        return
-    seen = Counter[str]()
-    scored = (r for r in records if r["model"] and (metric is None or metric in get_scores(r)))
-    for record in rank_records(scored, metric):
-        seen[table := f"{identify_problem(record)} {has_dev(record)}"] += 1
-        if seen[table] > count:
-            store.remove(record["id"], model_only=True)
-            record["model"] = None
+    for record in _list_surplus([r for r in records if r["model"]], metric, count):
+        store.remove(record["id"], model_only=True)
+        record["model"] = None
 
 
 def _report_failures(records: Sequence[Record], planned: int) -> list[Finding]:

@@ -30,6 +30,7 @@ from mlcli.storage.atomic import shorten_path
 
 TABLE_KEYS = ("data", "dev", "test")
 PATH_KEYS = (*TABLE_KEYS, "out", "runs_dir")
+DEFAULT_RUNS_FOLDER = "runs"
 _LEADING_KEYS = ("data", "target", "algorithm", "algorithms", "params")
 
 
@@ -116,7 +117,7 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
 
     @property
     def runs_folder(self) -> Path:
-        return Path(self.runs_dir or os.environ.get(RUNS_VARIABLE) or "runs")
+        return Path(self.runs_dir or os.environ.get(RUNS_VARIABLE) or DEFAULT_RUNS_FOLDER)
 
 
 def is_path(name: str | None) -> bool:

@@ -1,5 +1,6 @@
 """Configs as YAML. Scalars stay text until their declared type converts them."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -93,5 +94,7 @@ def to_yaml(values: dict[str, Any]) -> str:
 
 def format_yaml_value(value: Any) -> str:
     """One value, on one line."""
-    listed = yaml.safe_dump([value], allow_unicode=True, default_flow_style=True, width=10**9)
+    # The terminal view would escape an invisible character in a way that YAML doesn't undo.
+    is_visible = json.dumps(value, ensure_ascii=False).isprintable()
+    listed = yaml.safe_dump([value], allow_unicode=is_visible, default_flow_style=True, width=10**9)
     return listed.strip()[1:-1]

@@ -1,5 +1,6 @@
 """The bundled datasets and configs, for a user who has no checkout."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,5 +29,10 @@ def examples(folder: str) -> CopiedExamples:
     for file, copy in new.items():
         with atomic_write(copy) as written:
             written.write(file.read_bytes())
+        # By its suffix, as an installer may have dropped the original's mode.
+        if file.suffix == ".sh":
+            mode = copy.stat().st_mode
+            with suppress(OSError):
+                copy.chmod(mode | (mode & 0o444) >> 2)
     first = str(Path(folder, "configs", "penguins.yaml"))
     return CopiedExamples(sorted(map(str, new.values())), len(copies) - len(new), first)

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,8 @@ from mlcli.core.findings import VERDICTS, Finding
 from mlcli.core.formatting import quote
 from mlcli.core.params import flatten_settings, format_value
 from mlcli.io.numbers import is_plain
-from mlcli.storage.run_store import RunStore
+from mlcli.storage.atomic import shorten_path
+from mlcli.storage.run_store import RunStore, describe_lost_model
 from mlcli.workflows.config import Config, get_options
 from mlcli.workflows.result import Result
 from mlcli.workflows.run_records import (
@@ -24,7 +24,6 @@ from mlcli.workflows.run_records import (
     identify_problem,
     rank_records,
 )
-from mlcli.workflows.trained_model import open_model
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==?|<|>)\s*(.*?)\s*")
 _CHOICES = {"status": ("ok", "failed", "timeout"), "verdict": VERDICTS}
@@ -89,8 +88,8 @@ def runs(query: RunQuery, options: Config) -> RunListing:
             store.remove(run_id)
         return replace(listing, removed=removed)
     if query.action == "best":
-        best, path = _find_best(records, options)
-        return replace(listing, records=[best], best_path=path)
+        best = _find_best(records, findings)
+        return replace(listing, records=[best], best_path=shorten_path(best["model"]))
     if query.action == "diff" and (len(query.ids) < 2 or len(records) < 2):
         raise UserError("--diff needs the ids of two runs.")
     return listing
@@ -169,17 +168,35 @@ def _filter_records(records: list[Record], condition: str) -> list[Record]:
     return [record for record, value in zip(records, values, strict=True) if passes(value)]
 
 
-def _find_best(records: Sequence[Record], options: Config) -> tuple[Record, str]:
-    usable = [record for record in records if record.get("model") and get_scores(record)]
+def _find_best(records: Sequence[Record], findings: list[Finding]) -> Record:
+    """Find the first of the ranked runs that has a model, and report a better one that has none."""
+    usable = [record for record in records if record["model"] and get_scores(record)]
+    if not usable:
+        raise RunFailed("No such run has a model.")
     if len({identify_problem(record) for record in usable}) > 1:
         raise UserError(
             "These runs are of different data or targets, so none is the best.",
             "Narrow them down: --where data=FILE --where target=COL",
         )
     # Scores on an earlier content of the file say nothing of the present one.
-    newest = max(usable, key=lambda record: str(record["id"]), default={})
-    for record in (r for r in usable if r.get("data_sha256") == newest.get("data_sha256")):
-        # A model saved with -o may since have been removed, or replaced by another run's.
-        with suppress(UserError):
-            return record, open_model(record["id"], options).path or ""
-    raise RunFailed("No such run has a model.")
+    newest = max(usable, key=lambda record: str(record["id"]))
+    rivals = [
+        record
+        for record in records
+        if identify_problem(record) == identify_problem(newest)
+        and record.get("data_sha256") == newest.get("data_sha256")
+        and get_scores(record)
+    ]
+    best = next(record for record in rivals if record["model"])
+    better = [r for r in rivals[: rivals.index(best)] if get_scores(r) != get_scores(best)]
+    for record in better:
+        # A script would take this path for the better model that it once held.
+        if Path(record.get("lost_model", "")).resolve() == Path(best["model"]).resolve():
+            raise RunFailed(
+                f"{describe_lost_model(record)} That one scores worse.",
+                f"Train it again, or forget it: mlcli runs --remove {record['id']}",
+            )
+    if better:
+        message = f"Run {better[0]['id']} ranks higher, but no longer has its model."
+        findings.append(Finding("lost_model", message))
+    return best

@@ -10,7 +10,7 @@ from mlcli.core import registry
 from mlcli.core.errors import TimedOut, UserError
 from mlcli.core.plain_json import to_plain_json
 from mlcli.core.specs import FRAME_NAMES
-from mlcli.storage.atomic import atomic_write, make_relative
+from mlcli.storage.atomic import atomic_write, check_output, make_relative
 from mlcli.storage.model_file import write_model_file
 from mlcli.storage.run_store import RunStore, make_run_id
 from mlcli.workflows.config import TABLE_KEYS, Config, is_path
@@ -94,6 +94,7 @@ class TuneDestination(RunDestination):
         if path.exists() and not path.read_bytes().startswith(_CONFIG_MARK.encode()):
             # The obvious name is the user's own file.
             self._config_path = self.store.model_path(self.id).with_suffix(".yaml")
+        check_output(self._config_path, [config.data, config.dev, config.test])
 
     def save_tuned(self, result: TuneResult) -> TuneResult:
         from mlcli.workflows.config_file import to_yaml

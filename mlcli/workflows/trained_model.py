@@ -16,9 +16,10 @@ from mlcli.io.table import Column, to_strings
 from mlcli.storage.atomic import check_output
 from mlcli.storage.model_file import is_replaceable, read_model_file, write_model_file
 from mlcli.storage.run_store import RunStore
+from mlcli.storage.table_paths import list_table_paths, locate_tables
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel, RunRecord
-from mlcli.workflows.config import TABLE_KEYS, Config, is_path
+from mlcli.workflows.config import DEFAULT_RUNS_FOLDER, Config
 from mlcli.workflows.keywords import PREDICT_KEYS, make_config
 
 if TYPE_CHECKING:
@@ -93,15 +94,21 @@ class TrainedModel:
         write_model_file(os.fspath(path), self.fitted, self.record)
 
     def predict_batches(
-        self, config: Config, kept: Sequence[str], findings: list[Finding]
+        self,
+        config: Config,
+        kept: Sequence[str],
+        findings: list[Finding],
+        input_names: set[str] | None = None,
     ) -> Iterator[dict[str, Column]]:
         """Yield the columns `kept` and the predictions for each batch of `config.data`.
 
-        Each kind of finding is added to `findings` once.
+        Each kind of finding is added to `findings` once, and each column's name to `input_names`.
         """
         task, spec, rows = get_task(self.task), self.fitted.adapt_spec(config.to_run_spec()), 0
         spec.refuse_for_task(self.task, task.title)
         for table in task.read_batches(self.fitted, spec, kept):
+            if input_names is not None:
+                input_names.update(table.columns)
             copied = {name: to_strings(table.columns[name]) for name in map(table.require, kept)}
             if table.rows:
                 columns = task.predict(self.fitted, table, spec)
@@ -116,8 +123,7 @@ class TrainedModel:
             raise UserError(f"{config.data} has a header but no rows.")
 
     def list_input_files(self) -> list[str]:
-        paths = [self.record.config.get(key) for key in TABLE_KEYS] if self.record else []
-        return [path for path in paths if isinstance(path, str) and is_path(path)]
+        return list(list_table_paths(self.record).values()) if self.record else []
 
     def require_record(self) -> RunRecord:
         if self.record is None:
@@ -152,8 +158,17 @@ def check_model_output(path: str, inputs: Iterable[str | None]) -> None:
 
 def open_model(name: str | None, config: Config) -> TrainedModel:
     """Open a model by its file or its run's id, or with None the newest run's."""
-    path, run_id = RunStore(config.runs_folder).find_model(name)
+    store = RunStore(config.runs_folder)
+    path, run_id = store.find_model(name)
     fitted, record = read_model_file(path)
     if run_id not in (None, record and record.id):
         raise UserError(f"The model of run {run_id}, {path}, has been replaced by a later run's.")
-    return TrainedModel(fitted, record, path)
+    return TrainedModel(fitted, record and _locate_tables(record, path, store), path)
+
+
+def _locate_tables(record: RunRecord, path: str, store: RunStore) -> RunRecord:
+    """A model holds no absolute path, but a run store that knows the run does."""
+    folder = Path(path).resolve().parent
+    stores = (RunStore(folder), store, RunStore(folder / DEFAULT_RUNS_FOLDER))
+    configs = (one.read_config(record.id or "") for one in stores)
+    return locate_tables(record, folder, next(filter(None, configs), {}))

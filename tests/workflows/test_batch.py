@@ -2,16 +2,17 @@ import json
 import multiprocessing
 import os
 import signal
-import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from tables import PENGUINS, ROOT, read_output, read_split_ids, write, write_mixed
+from batches import SLOW, batch, recorded, scores, start, wait_for
+from tables import PENGUINS, ROOT, mixed_frame, read_output, read_split_ids, write, write_mixed
+
+from mlcli.model_selection.executors import open_executor
 
 GRID = """
 data: data.csv
@@ -21,17 +22,6 @@ grid:
   params.k: [1, 25]
   seed: [0, 1]
 """
-SLOW = """
-data: data.csv
-target: pair
-algorithm: logistic-regression
-params: {solver: sgd, batch_size: 1, epochs: 40}
-grid: {seed: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]}
-"""
-
-
-def batch(run, text, *more):
-    return run("batch", write(text, "grid.yaml"), "--json", *more)
 
 
 def test_workers_that_are_spawned_as_on_windows_and_macos(mlcli, monkeypatch):
@@ -39,28 +29,6 @@ def test_workers_that_are_spawned_as_on_windows_and_macos(mlcli, monkeypatch):
     forked, context = scores(batch(mlcli, GRID).json), multiprocessing.get_context("spawn")
     monkeypatch.setattr(multiprocessing, "get_context", lambda _: context)
     assert scores(batch(mlcli, GRID, "--runs-dir", "spawned").json) == forked
-
-
-def scores(document):
-    return {
-        (r["algorithm"], r["params"].get("k"), r["seed"]): r["metrics"] for r in document["runs"]
-    }
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def recorded():
-    return list(Path("runs").glob("*.json"))
-
-
-def start(*arguments):
-    command = [sys.executable, "-m", "mlcli", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def test_a_batch_gives_what_train_gives_and_repeats_only_what_changed(process):
@@ -196,7 +164,59 @@ def test_the_best_run_has_dev_scores_and_its_own_model(mlcli):
     mlcli(*data, "-a", "logistic-regression", "-o", "replaced.mlcli")
     mlcli(*data, "-a", "knn", "-s", "k=1", "--split", 100, "-o", "replaced.mlcli")
     mlcli(*data, "-a", "knn", "-o", "honest.mlcli")
-    assert mlcli("runs", "--best").out.endswith("honest.mlcli\n")
+    best = mlcli("runs", "--best")
+    assert (best.out, "ranks higher" in best.err) == ("honest.mlcli\n", True)
+
+
+def test_a_record_never_leads_to_another_runs_model(mlcli):
+    data = ("train", write_mixed("pair"), "-t", "pair", "-o", "same.mlcli", "--json")
+    good = mlcli(*data, "-a", "logistic-regression").json["id"]
+    mlcli(*data, "-a", "knn", "-s", "k=1")
+    best = mlcli("runs", "--best")
+    assert (best.status, best.out, good in best.err) == (1, "", True)
+    assert [bool(run["model"]) for run in mlcli("runs", "--json").json] == [True, False]
+    mlcli("predict", good, "data.csv").refused("replaced")
+    mlcli(*data, "-a", "logistic-regression")
+    assert mlcli("runs", "--best").out == "same.mlcli\n"
+    Path("same.mlcli").unlink()
+    mlcli("evaluate").refused("removed")
+
+
+def test_a_batch_remakes_lost_models_and_follows_a_renamed_table(mlcli):
+    write_mixed("pair")
+    Path(batch(mlcli, GRID).json["runs"][0]["model"]).unlink()
+    assert batch(mlcli, GRID).json["ran"] == 1
+    batch(mlcli, GRID, "--keep", 2)
+    kept = batch(mlcli, GRID, "--keep", 2).json
+    assert kept["ran"] == 0
+    Path(kept["runs"][0]["model"]).unlink()
+    assert batch(mlcli, GRID, "--keep", 2).json["ran"] == 1
+    Path("data.csv").rename("renamed.csv")
+    resumed = batch(mlcli, GRID.replace("data.csv", "renamed.csv"), "--keep", 2).json
+    assert (resumed["ran"], {Path(r["data"]).name for r in resumed["runs"]}) == (0, {"renamed.csv"})
+    assert mlcli("evaluate", resumed["runs"][0]["model"]).status == 0
+
+
+@pytest.mark.parametrize("edited", ["data.csv", "dev.csv"])
+def test_a_table_edited_during_a_batch_gives_no_record(mlcli, monkeypatch, edited):
+    text = "data: data.csv\ndev: dev.csv\ngrid: {target: [pair, grade], algorithm: [naive-bayes]}"
+    write(mixed_frame())
+    write(mixed_frame(seed=1), "dev.csv")
+    expected = batch(mlcli, text, "--runs-dir", "clean").json["runs"]
+    original = Path(edited).read_bytes()
+    with monkeypatch.context() as patch:
+
+        def edit_and_open(*arguments):
+            write(mixed_frame(seed=2), edited)
+            return open_executor(*arguments)
+
+        patch.setattr("mlcli.workflows.batch.open_executor", edit_and_open)
+        stopped = batch(mlcli, text, "--threads", 1)
+    assert (stopped.status, f"{edited} changed" in stopped.err) == (1, True)
+    write(original, edited)
+    assert [r["metrics"] for r in batch(mlcli, text).json["runs"]] == [
+        r["metrics"] for r in expected
+    ]
 
 
 def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process):
@@ -249,65 +269,3 @@ def test_the_shell_completes_commands_and_flags(process):
     for words, expected in (("mlcli tr", "train"), ("mlcli train --ta", "--target")):
         state = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
         assert expected in process(_MLCLI_COMPLETE="complete_bash", **state).out
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    """A scheduler and two workers on loopback, in a folder that has none of the data."""
-    home = tmp_path / "elsewhere"
-    home.mkdir()
-    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    common += ["--scheduler-file", "scheduler.json"]
-
-    def launch(role, *more):
-        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *common, *more]
-        return subprocess.Popen(
-            command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-
-    started = [launch("scheduler", "--port", "0")]
-    try:
-        started += [launch("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        file = home / "scheduler.json"
-        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
-        from distributed import Client
-
-        address = json.loads(file.read_text())["address"]
-        with Client(address) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield address, started[1:]
-    finally:
-        for one in started:
-            one.kill()
-            one.wait()
-
-
-def test_a_cluster_gives_the_local_results_and_outlives_a_worker(process, cluster):
-    address, workers = cluster
-    data = (write_mixed("pair"), "-t", "pair", "-a", "knn", "-a", "naive-bayes", "--json")
-    for command, key, more in (("compare", "results", []), ("tune", "trials", ["--trials", 9])):
-        local, remote = (
-            process(command, *data, *more, *flags).json for flags in ([], ["--scheduler", address])
-        )
-        assert [r.get("metrics", r.get("score")) for r in remote[key]] == [
-            r.get("metrics", r.get("score")) for r in local[key]
-        ]
-    local = batch(process, SLOW, "--runs-dir", "local").json
-    before = len(recorded())
-    running = start("batch", "grid.yaml", "--scheduler", address, "--json")
-    wait_for(lambda: len(recorded()) >= before + 3)
-    workers[0].kill()
-    assert len(recorded()) < before + 16
-    assert scores(json.loads(running.communicate(timeout=120)[0])) == scores(local)
-    assert len(recorded()) == before + 16
-    assert process("evaluate").status == 0
-
-
-def test_an_unreachable_scheduler_is_a_clear_error(process):
-    # A port of our own that nothing listens on.
-    with socket.socket() as taken:
-        taken.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{taken.getsockname()[1]}"
-        process("compare", PENGUINS, "-t", "species", "--scheduler", address).refused(
-            "Cannot reach", address
-        )
