@@ -8,6 +8,8 @@ import logging
 import math
 import multiprocessing
 import os
+import pickle
+import pkgutil
 import signal
 import sys
 import threading
@@ -25,6 +27,7 @@ from mlcli.core.errors import RunFailed, TimedOut, UserError
 from mlcli.core.parallel import limit_threads
 from mlcli.core.resources import count_processors
 from mlcli.core.specs import ResourceSpec
+from mlcli.core.warning_filter import ignore_warnings
 from mlcli.model_selection.session import Progress, Session, ignore_progress
 
 K = TypeVar("K")
@@ -33,6 +36,7 @@ R = TypeVar("R")
 
 _CONNECT_SECONDS = 3
 _WORKER_SECONDS = 30
+_RUNS_ARE_KEPT = "Runs that finished are kept."
 
 
 @dataclass(frozen=True)
@@ -144,35 +148,60 @@ def _perform_locally(job: Job[R]) -> R | UserError:
 
 class _DaskExecutor(Executor):
     def __init__(self, client: Any, data: Any) -> None:
-        self._client = client
+        self._client, self._finished = client, threading.Event()
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise UserError(f"The scheduler has had no worker for {_WORKER_SECONDS} s.") from None
-        try:
-            versions = set(client.run(_installed_version).values())
-        except ImportError:
-            versions = {"none"}
-        if versions != {__version__}:
-            raise UserError(
-                f"Every worker needs mlcli {__version__}; they have {', '.join(versions)}."
-            )
-        # Each worker gets the data once. One that joins later gets them from another.
-        self._data = client.scatter([data], broadcast=True, hash=False)[0]
+        _check_versions(client)
+        # Scattered data is lost with the workers that hold it. The scheduler keeps a task's
+        # arguments, and so can run this one again. Dask warns of their size.
+        with ignore_warnings():
+            self._data = client.submit(pickle.loads, pickle.dumps(data, 5), pure=False)
         self.size = sum(client.nthreads().values())
 
     def _submit(self, job: Job[R], timeout: float | None) -> Any:
-        return self._client.submit(_perform, job, self._data, pure=False)
+        future = self._client.submit(_perform, job, self._data, pure=False)
+        future.add_done_callback(lambda _: self._finished.set())
+        return future
 
     def _first_done(self, running: Collection[Any]) -> Iterable[Any]:
-        from distributed import as_completed
+        last_seen = time.monotonic()
+        while True:
+            self._finished.clear()
+            if done := [future for future in running if future.done()]:
+                return done
+            if threads := sum(self._client.nthreads().values()):
+                self.size, last_seen = threads, time.monotonic()
+            elif time.monotonic() - last_seen > _WORKER_SECONDS:
+                raise RunFailed(
+                    f"The scheduler has had no worker for {_WORKER_SECONDS} s.", _RUNS_ARE_KEPT
+                )
+            self._finished.wait(1)
 
-        self.size = max(1, sum(self._client.nthreads().values()))
-        return [next(iter(as_completed(list(running), loop=self._client.loop, raise_errors=False)))]
+
+def _check_versions(client: Any) -> None:
+    """Jobs are pickled, so the scheduler and each worker must run the code that the client does."""
+    found = client.get_versions()
+    hosts = [found["scheduler"], *found["workers"].values()]
+    ours = found["client"]["packages"]["distributed"]
+    _require_version("Dask", ours, [host["packages"]["distributed"] for host in hosts])
+    # A function of the standard library, as another version of mlcli may lack any of ours.
+    question = (pkgutil.resolve_name, "mlcli:__version__")
+    try:
+        versions = [client.run_on_scheduler(*question), *client.run(*question).values()]
+    except ImportError:
+        versions = ["none"]
+    _require_version("mlcli", __version__, versions)
 
 
-def _installed_version() -> str:
-    return __version__
+def _require_version(package: str, ours: str, theirs: Iterable[str]) -> None:
+    if others := {*map(str, theirs)} - {ours}:
+        raise UserError(
+            f"This client has {package} version {ours}, "
+            f"but the scheduler or a worker has {', '.join(sorted(others))}.",
+            "Install the same version on all of them.",
+        )
 
 
 @contextmanager
@@ -186,8 +215,7 @@ def open_executor(
                 yield _DaskExecutor(client, data)
             except (OSError, futures.CancelledError):
                 raise RunFailed(
-                    f"Lost the scheduler {resources.scheduler}, or all of its workers.",
-                    "Runs that finished are kept.",
+                    f"Lost the scheduler {resources.scheduler}.", _RUNS_ARE_KEPT
                 ) from None
     elif jobs:
         executor = _ProcessExecutor(data, min(jobs, count_workers(resources)))
@@ -205,15 +233,22 @@ def count_workers(resources: ResourceSpec) -> int:
 
 
 def _client(address: str) -> Any:
+    level = logging.getLogger("distributed").level
     try:
         from distributed import Client, Security
     except ImportError:
         raise UserError(
             "--scheduler needs Dask.", "Install the extra: pip install '.[cluster]'"
         ) from None
+    # Importing Dask resets the level that the caller has chosen.
+    for name in ("distributed", "distributed.client") if level else ():
+        logging.getLogger(name).setLevel(level)
     try:
-        # Security() takes certificates from Dask's own configuration.
-        return Client(address, timeout=_CONNECT_SECONDS, security=Security(), set_as_default=False)
+        # Security() takes certificates from Dask's own configuration. Versions are checked later.
+        with ignore_warnings():
+            return Client(
+                address, timeout=_CONNECT_SECONDS, security=Security(), set_as_default=False
+            )
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise UserError(
             f"Cannot reach the scheduler {address}: {error}.", "Is it running?"
