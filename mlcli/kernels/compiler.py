@@ -38,6 +38,24 @@ def _has_cache_hooks(dispatcher: Any) -> bool:
     return hasattr(dispatcher, "_cache") and all(hasattr(base, name) for name in _CACHE_HOOKS)
 
 
+class _KeyedCacheFiles:
+    """Numba's cache files, with the key stored beside the code and checked on loading.
+
+    Numba numbers its files and writes the index first, without a lock. After a failed write, or a
+    race between hosts, the index may name the code of another version or processor.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self._files, self.flush = files, files.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        self._files.save(key, (numba.__version__, key, code))
+
+    def load(self, key: Any) -> Any:
+        saved = self._files.load(key)
+        return saved[2] if saved and saved[:2] == (numba.__version__, key) else None
+
+
 def _make_quick_cache(function: Callable[..., Any]) -> Any:
     """Make what `cache=True` installs, less its first step, which readies the whole compiler.
 
@@ -68,7 +86,10 @@ def _make_quick_cache(function: Callable[..., Any]) -> Any:
             with suppress(Exception):
                 super().save_overload(signature, compiled)
 
-    return QuickCache(function)
+    quick = QuickCache(function)
+    if hasattr(quick, "_cache_file"):
+        quick._cache_file = _KeyedCacheFiles(quick._cache_file)
+    return quick
 
 
 def kernel(function: F) -> F:

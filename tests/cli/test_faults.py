@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import fuzz
 import pytest
-from tables import PENGUINS, write, write_mixed
+from tables import PENGUINS, mixed_frame, write, write_mixed
 
 import mlcli as library
 from mlcli.cli import app
@@ -231,3 +232,71 @@ def test_a_corrupt_kernel_cache_is_compiled_again(tmp_path, process):
         path.write_bytes(path.read_bytes()[:40])
     assert process(*arguments, **cache).json["threshold"] == first
     assert "Compiling" not in process(*arguments, **cache).err
+
+
+KERNEL = """
+import sys
+from numba.core import caching
+from mlcli.kernels import compiler
+exec(sys.argv[1])
+@compiler.kernel
+def add(x):
+    return x + STEP
+print(add(1))
+"""
+
+
+def test_the_kernel_cache_never_gives_other_code_and_may_fail(tmp_path):
+    script = write(KERNEL, "script.py")
+
+    def run(setup):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return int(subprocess.check_output([sys.executable, script, setup], env=environment))
+
+    assert run("STEP = 1") == 2
+    (ours,) = (tmp_path / "cache").rglob("*.nbc")
+    # Another key, as another processor or version has. Its file then takes the name of ours.
+    assert run("STEP = 5; compiler._hash_sources = int") == 6
+    (theirs,) = set((tmp_path / "cache").rglob("*.nbc")) - {ours}
+    theirs.replace(ours)
+    assert run("STEP = 1; caching.IndexDataCacheFile.save = None") == 2
+    assert run("STEP = 1; compiler._CACHE_HOOKS = ('_removed',)") == 2
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="It needs a device that is full.")
+@pytest.mark.parametrize("words", [["--version"], ["predict", "m.mlcli", "data.csv"]])
+def test_a_full_standard_output_is_a_message(mlcli, words):
+    mlcli("train", write_mixed("pair"), "-t", "pair", "-a", "naive-bayes", "-o", "m.mlcli")
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run([*MLCLI, *words], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "Cannot write standard output" in done.stderr) == (1, True)
+
+
+def test_charts_ignore_the_users_matplotlib_settings(process):
+    write("text.usetex: True\nsavefig.bbox: tight\n", "matplotlibrc")
+    arguments = [write_mixed("pair"), "-t", "pair", "-a", "naive-bayes", "--plot", "chart.svg"]
+    done = process("train", *arguments, MPLBACKEND="absent_inline")
+    assert (done.status, "</text>" in Path("chart.svg").read_text("utf-8")) == (0, True), done.err
+
+
+@pytest.mark.parametrize("name", ["größe", "a\u202eb"])
+def test_a_config_printed_in_any_locale_can_be_read(mlcli, process, name):
+    write(mixed_frame()[["a", "pair"]].rename(columns={"pair": name}))
+    printed = process("init", "data.csv", "-t", name, "-a", "knn", PYTHONIOENCODING="cp1252").out
+    assert mlcli("train", "-c", write(printed, "x.yaml"), "--json").json["config"]["target"] == [
+        name
+    ]
+
+
+def test_a_suggestion_with_control_codes_runs_in_a_shell(mlcli):
+    name = "y\x1b[31m%s'\\n\u202ez"
+    write(mixed_frame()[["a", "b", "pair"]].rename(columns={"pair": name}))
+    shown = mlcli("train", "data.csv", "-t", name, "-a", "knn", "-s", "k=1").out
+    command = re.search(r"mlcli ((?:train|compare) .*)", shown)[1]
+    words = subprocess.check_output(["sh", "-c", f"printf '%s\\0' {command}"]).decode().split("\0")
+    assert ("\x1b" in shown, name in words) == (False, True)
+
+
+def test_the_example_script_can_be_run(mlcli):
+    mlcli("examples")
+    assert os.access("configs/sweep.sh", os.X_OK)
