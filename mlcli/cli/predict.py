@@ -14,7 +14,7 @@ Keep = Annotated[
 ]
 
 Exact = Annotated[
-    bool, typer.Option("--exact", help="Write text as it is, even if a spreadsheet would run it.")
+    bool, typer.Option("--exact", help="Leave out the guard against spreadsheet formulas.")
 ]
 
 

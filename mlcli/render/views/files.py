@@ -10,6 +10,16 @@ if TYPE_CHECKING:
     from mlcli.workflows.examples import CopiedExamples
     from mlcli.workflows.init import ConfigTemplate
     from mlcli.workflows.predict import PredictionOutput
+    from mlcli.workflows.results import TrainResult
+
+
+def describe_saved_model(result: "TrainResult", *remarks: str) -> str:
+    """Name a model's file, and say so if sharing it would share training rows."""
+    from mlcli.storage.privacy import holds_training_rows
+
+    if holds_training_rows(result.model.fitted):
+        remarks += ("holds training rows",)
+    return f"{result.model_path} ({'; '.join(remarks)})" if remarks else str(result.model_path)
 
 
 def view_predictions(output: "PredictionOutput") -> View:
