@@ -1,7 +1,6 @@
 """Standard errors, confidence intervals and paired tests."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +8,17 @@ import numpy as np
 from mlcli.core.matrix import Array
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric
+from mlcli.metrics.resampling import (
+    Bootstrap,
+    append_pseudo_rows,
+    compute_pseudo_count,
+    draw_pseudo_weights,
+    extrapolate_log_loss,
+)
 
 Z95 = 1.96
-_RESAMPLES = 300
-_MAX_RESAMPLED_CELLS = 20_000
+_MIN_CONCENTRATION = 0.05
+_SIGNED_METRICS = ("r2", "quadratic_kappa")
 _MIN_BLOCKS, _MAX_BLOCKS = 5, 20
 
 
@@ -80,49 +86,84 @@ class Estimate:
         return self.mean > self.compute_margin(errors)
 
 
-def _subsample(scored: Predictions) -> Array:
-    """Large parts are resampled on a share of their rows, and the spread is scaled by √share."""
-    most = max(2000, _MAX_RESAMPLED_CELLS // scored.outputs.shape[1])
-    if len(scored) <= most:
-        return np.arange(len(scored))
-    return np.random.default_rng(0).choice(len(scored), most, replace=False)
+def estimate_design_effect(values: Array, weights: Array, clusters: Array) -> float:
+    """The factor by which clusters raise the variance of a mean: how many rows count as one."""
+    if not clusters.any():
+        return float(len(values))
+    values = values / (np.abs(values).max() or 1.0)
+    alone, together = Estimate.of(values, weights), Estimate.of(values, weights, clusters)
+    # Where all values agree, nothing shows that the rows of a cluster are independent.
+    sizes = np.bincount(clusters)
+    most = float(sizes @ sizes / len(values))
+    return most if alone.error < 1e-12 else min((together.error / alone.error) ** 2, most)
 
 
-def _draws(rows: int) -> Iterator[Array]:
-    rng = np.random.default_rng(0)
-    return (np.bincount(rng.integers(rows, size=rows), None, rows) for _ in range(_RESAMPLES))
+def _make_bootstrap(scored: Predictions, clusters: Array | None) -> Bootstrap:
+    if clusters is None:
+        return Bootstrap.of(scored, None, 1.0)
+    shares = np.bincount(clusters, scored.weights) / (scored.weights.sum() or 1.0)
+    count = 1 / max(float(shares @ shares), 1e-12)
+    # Dirichlet(a) weights give a mean the variance s² / (count·a + 1), and (t/z)²·s² / (count − 1)
+    # is wanted.
+    precision = (count - 1) * (Z95 / compute_t_quantile(Z95, count - 1)) ** 2
+    return Bootstrap.of(scored, clusters, max((precision - 1) / count, _MIN_CONCENTRATION))
+
+
+def _list_units(scored: Predictions) -> list[Array | None]:
+    """The clusterings to resample by, or None for single rows."""
+    return [*list_clusterings(scored.groups, scored.time)] or [None]
 
 
 def compute_intervals(scored: Predictions) -> dict[str, tuple[float, float]]:
-    """95% intervals: Wilson's for plain proportions, and the bootstrap's for the rest."""
-    sample = scored.take(_subsample(scored))
-    shrink = math.sqrt(len(sample) / len(scored))
-    resampled = [sample.metrics(draw) for draw in _draws(len(sample))]
-    whole, center, found = scored.metrics(), sample.metrics(), {}
-    for name, value in whole.items():
-        values = np.array([metrics[name] for metrics in resampled])
+    """95% intervals of the metrics that are defined. With groups and time, the wider holds."""
+    values = {name: value for name, value in scored.metrics().items() if math.isfinite(value)}
+    shifts = [
+        _compute_shifts(scored, clusters, are_right)
+        for clusters in _list_units(scored)
+        for are_right in (False, True)
+    ]
+    intervals = {}
+    for name, value in values.items():
+        ends = [value, *(value + each[name] for each in shifts if name in each)]
+        floor = -math.inf if name in _SIGNED_METRICS else 0.0
+        ceiling = max(1.0, value) if get_metric(name).greater_is_better else math.inf
+        intervals[name] = (max(min(ends), min(floor, value)), min(max(ends), ceiling))
+    return intervals
+
+
+def _compute_shifts(
+    scored: Predictions, clusters: Array | None, are_right: bool
+) -> dict[str, float]:
+    """How far each metric's optimistic bound, or else its pessimistic one, is from its value."""
+    bootstrap = _make_bootstrap(scored, clusters)
+    sample, size = append_pseudo_rows(scored, bootstrap.rows, are_right), len(bootstrap.rows)
+    pseudo = draw_pseudo_weights(len(sample) - size)
+    if clusters is not None:
+        telling = scored.y if scored.target.classes else scored.compute_absolute_errors()
+        pseudo *= max(
+            estimate_design_effect(values, scored.weights, clusters)
+            for values in (telling, scored.compute_squared_errors())
+        )
+    draws = (np.append(*pair) for pair in zip(bootstrap.draw_weights(), pseudo, strict=True))
+    center, losses = sample.metrics(np.append(bootstrap.mean_weights, 0 * pseudo[0])), None
+    if scored.target.classes:
+        # The pseudo-rows are certain, so their own log loss would be infinite.
+        losses, count = sample.compute_log_losses(), len(sample) - size
+        total = count * compute_pseudo_count(count)
+        losses[size:] = 0 if are_right else extrapolate_log_loss(scored) / total
+    resampled = []
+    for draw in draws:
+        resampled.append(sample.metrics(draw))
+        if losses is not None:
+            weights = draw * sample.weights
+            resampled[-1]["log_loss"] = float(weights @ losses / (weights.sum() or np.nan))
+    shifts = {}
+    for name, middle in center.items():
+        values = np.array([metrics[name] for metrics in resampled]) - middle
         if len(values := values[np.isfinite(values)]):
-            low, high = value + shrink * (np.quantile(values, [0.025, 0.975]) - center[name])
-            found[name] = (float(low), float(high))
-    # A bootstrap of rows that are all right would claim certainty.
-    positive = scored.target.positive
-    among = {"accuracy": np.ones(len(scored), bool)} if scored.target.classes else {}
-    if positive is not None:
-        among |= {"precision": scored.predicted == positive, "recall": scored.labels == positive}
-    for name, rows in among.items():
-        if (weights := scored.weights[rows]).any():
-            found[name] = compute_wilson_interval(
-                whole[name], weights.sum() ** 2 / (weights @ weights)
-            )
-    return found
-
-
-def compute_wilson_interval(share: float, count: float) -> tuple[float, float]:
-    pull = Z95**2 / count
-    reach = math.sqrt(max(share * (1 - share), 0) * pull + pull**2 / 4)
-    return max(share + pull / 2 - reach, 0) / (1 + pull), min(
-        (share + pull / 2 + reach) / (1 + pull), 1
-    )
+            level = 0.975 if get_metric(name).greater_is_better == are_right else 0.025
+            shifts[name] = float(np.quantile(values, level, method="weibull"))
+    return shifts
 
 
 def is_tied(best: Predictions, other: Predictions, metric: str) -> bool:
@@ -130,12 +171,22 @@ def is_tied(best: Predictions, other: Predictions, metric: str) -> bool:
     mine, theirs = best.row_costs(metric), other.row_costs(metric)
     if mine is not None and theirs is not None:
         return not Estimate.of(theirs - mine, best.weights, best.groups, best.time).exceeds(Z95)
-    rows = _subsample(best)
-    first, second = best.take(rows), other.take(rows)
+    gap = get_metric(metric).to_cost(other.metrics()[metric] - best.metrics()[metric])
+    return not all(
+        Estimate(gap, _estimate_gap_error(best, other, metric, clusters)).exceeds(Z95)
+        for clusters in _list_units(best)
+    )
+
+
+def _estimate_gap_error(
+    best: Predictions, other: Predictions, metric: str, clusters: Array | None
+) -> float:
+    if clusters is not None and not clusters.any():
+        return math.inf
+    bootstrap = _make_bootstrap(best, clusters)
+    first, second = best.take(bootstrap.rows), other.take(bootstrap.rows)
     gaps = np.array(
-        [second.metrics(d)[metric] - first.metrics(d)[metric] for d in _draws(len(rows))]
+        [second.metrics(w)[metric] - first.metrics(w)[metric] for w in bootstrap.draw_weights()]
     )
     gaps = gaps[np.isfinite(gaps)]
-    error = float(gaps.std()) * math.sqrt(len(rows) / len(best)) if len(gaps) else math.inf
-    gap = get_metric(metric).to_cost(other.metrics()[metric] - best.metrics()[metric])
-    return not Estimate(gap, error).exceeds(Z95)
+    return float(gaps.std()) if len(gaps) else math.inf

@@ -32,10 +32,8 @@ def pair_with_labels(
     if target is None or target.positive is None or not len(rows):
         return None
     two = TargetInfo(target.column, ("normal", "anomaly"), positive=1)
-    outputs = np.column_stack([-scores[rows], scores[rows]])
-    return Predictions(
-        outputs, 1.0 * (data.y[rows] == target.positive), two, data.weights[rows], threshold
-    )
+    outputs, y = np.column_stack([-scores, scores]), 1.0 * (data.y == target.positive)
+    return Predictions(outputs, y, two, data.weights, threshold, data.groups, data.time).take(rows)
 
 
 def compute_synthetic_auc(model: PipelineModel, typical: FeatureStatistics, data: Dataset) -> float:
