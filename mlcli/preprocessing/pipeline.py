@@ -15,8 +15,9 @@ from mlcli.core.learner import SUPERVISED, BaseLearner, Learner, fit_with_valida
 from mlcli.core.matrix import Array, LazyMatrix, is_sparse, to_dense
 from mlcli.core.model import Model, Predictor, Transformer
 from mlcli.preprocessing.numeric import fit_numeric_preprocessor
+from mlcli.preprocessing.smearing import estimate_smearing_factor
 from mlcli.preprocessing.sparse_scaler import fit_sparse_scaler
-from mlcli.preprocessing.target import ClipProbabilities
+from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
 
 # A scaled copy of a table this long costs more, in time and memory, than scaling it at each pass.
 _LONG, _WIDEST_LAZY = 150_000, 500
@@ -73,6 +74,10 @@ class Pipeline(BaseLearner[PipelineModel]):
         result = fit_with_validation(self.final, _encode_and_fit, train, valid, context)
         transformers = [step.transformer for step in fitted if step.transformer]
         inverses = [step.inverse for step in reversed(fitted) if step.inverse]
+        if inverses and isinstance(inverses[0], InverseLogTarget):
+            factor = self._estimate_smearing_factor(result, train, valid, context)
+            inverses[0] = replace(inverses[0], factor=factor)
+            result = replace(result, details=result.details | {"smearing factor": factor})
         oof, history = result.oof_predictions, result.history
         return replace(
             result,
@@ -81,6 +86,22 @@ class Pipeline(BaseLearner[PipelineModel]):
             findings=(*(finding for step in fitted for finding in step.findings), *result.findings),
             oof_predictions=None if oof is None else chain_models(*inverses).transform(oof),
         )
+
+    def _estimate_smearing_factor(
+        self,
+        result: FitResult[PipelineModel],
+        train: Dataset,
+        valid: Dataset | None,
+        context: FitContext,
+    ) -> float:
+        # A quantile of the logarithm is the logarithm of that quantile, so it has no such bias.
+        if result.params.get("cost") in ("absolute", "quantile"):
+            return 1.0
+
+        def refit(rows: Dataset) -> FitResult[PipelineModel]:
+            return fit_with_validation(self.final, _encode_and_fit, rows, valid, context.spawn())
+
+        return estimate_smearing_factor(result, refit, train, context)
 
     def _fit_each_target(
         self, train: Dataset, valid: Dataset | None, context: FitContext

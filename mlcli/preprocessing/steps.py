@@ -21,6 +21,7 @@ from mlcli.preprocessing.pipeline import FittedStep, Pipeline, Step
 from mlcli.preprocessing.target import InverseLogTarget
 
 _MAX_SELECTION_ROWS = 20_000
+_MAX_EXTRAPOLATION = 10
 
 
 def build_pipeline(learner: Learner[Any], spec: PreprocessingSpec) -> Pipeline:
@@ -134,6 +135,11 @@ class LogTarget(Step):
             raise UserError(f"--log-target needs a target of 0 or more, but it has {lowest:g}.")
         # Zeros need a shift, which must not swamp a target in small units.
         inverse = InverseLogTarget(0.0 if lowest else min(1.0, float(train.y[train.y > 0].min())))
+        if train.time is None:
+            # One row far outside the training range would otherwise outweigh all the others.
+            # A trend in time may go on beyond any bound.
+            largest = float(np.nanmax(train.y)) + inverse.shift
+            inverse = replace(inverse, ceiling=float(np.log(_MAX_EXTRAPOLATION * largest)))
 
         def apply(data: Dataset) -> Dataset:
             return replace(data, y=np.log(np.maximum(data.y, lowest / 2) + inverse.shift))

@@ -11,6 +11,8 @@ from mlcli.core.stored import InvalidModel
 
 # No probability is ever nearer than this to 0 or 1.
 _MIN_PROBABILITY = 1e-6
+# The exponential of much more than this overflows.
+MAX_LOGARITHM = 700.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class InverseLogTarget(Transformer):
     """Undoes log(y + shift)."""
 
     shift: float
+    # The exponential of a mean logarithm is below the mean. This smearing factor makes up for it.
+    factor: float = 1.0
+    # The largest logarithm to predict.
+    ceiling: float = MAX_LOGARITHM
+
+    def check(self) -> None:
+        if not 0 < self.factor < np.inf or not self.ceiling <= MAX_LOGARITHM:
+            raise InvalidModel("a log target's factor or ceiling is out of range")
 
     def transform(self, x: Array) -> Array:
-        return np.asarray(np.exp(np.minimum(x, 700)) - self.shift)
+        return np.asarray(np.exp(np.minimum(x + np.log(self.factor), self.ceiling)) - self.shift)
