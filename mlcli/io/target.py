@@ -16,6 +16,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
 from mlcli.io import infer, numbers
 from mlcli.io.categories import UNSEEN, Levels, fit_levels
+from mlcli.io.counts import is_count
 from mlcli.io.labels import LabelType
 from mlcli.io.table import BLANK, Column, StringColumn, Table, find_blanks, to_strings
 
@@ -121,7 +122,8 @@ def infer_task(table: Table, name: str) -> str:
         return "classification"
     most = MAX_CLASSES if _CLASS_NAME.search(name) else MAX_NUMBERED_CLASSES
     are_codes = len(distinct) <= min(most, len(present) / 3) and not np.any(distinct % 1)
-    return "classification" if are_codes else "regression"
+    is_class = are_codes and (bool(_CLASS_NAME.search(name)) or not is_count(name, present))
+    return "classification" if is_class else "regression"
 
 
 def parse_target(table: Table, name: str, task: str) -> Column:
