@@ -34,6 +34,7 @@ from mlcli.workflows.config import Config
 from mlcli.workflows.result import Result
 from mlcli.workflows.trained_model import TrainedModel
 
+_CLUSTERING = "clustering"
 _MAX_OUTPUTS = 6
 _MAX_DEPENDENCE_ROWS = 500
 
@@ -64,7 +65,8 @@ class RowExplanation:
     row: int
     source: str
     location: str
-    prediction: float | str
+    # A number, a class, or a cluster's index.
+    prediction: float | str | int
     # The output that is explained, its value, and its mean over the training rows.
     output: str
     value: float
@@ -147,6 +149,11 @@ def _bind_outputs(fitted: FittedModel) -> Callable[[Array], Array]:
     return partial(cast(TableTask, get_task(fitted.task)).compute_outputs, fitted.pipeline)
 
 
+def _bind_memberships(fitted: FittedModel, clusters: Array) -> Callable[[Array], Array]:
+    """Cluster numbers are only names, so what is averaged is 1 in a cluster and 0 outside it."""
+    return lambda x: 1.0 * (fitted.pipeline.assign(x)[:, None] == clusters)
+
+
 def compute_importance(model: LoadedModel, part: Part) -> Importance:
     """Compute the permutation importance of each column, for the first target."""
     rng, compute = np.random.default_rng(model.spec.seed), _bind_outputs(model.fitted)
@@ -166,6 +173,11 @@ def compute_importance(model: LoadedModel, part: Part) -> Importance:
             part.name,
         )
     usual = compute(data.x)
+    if model.fitted.task == _CLUSTERING:
+        moves = compute_permutation_importance(
+            lambda x: 1.0 * (compute(x) != usual)[:, 0], data, rng
+        )
+        return Importance(moves, "share of rows that change cluster", part.name)
     changes = compute_permutation_importance(
         lambda x: np.linalg.norm(compute(x) - usual, axis=1), data, rng
     )
@@ -203,11 +215,15 @@ def _compute_dependence(model: LoadedModel, train: Dataset, wanted: str) -> Part
     )
     if np.isnan(sample.x[:, index]).all():
         raise UserError(f"{quote(wanted)} is blank in nearly every row.")
-    feature, (grid, means) = (
-        train.features[index],
-        compute_partial_dependence(_bind_outputs(model.fitted), sample, index),
-    )
-    names = list(_name_outputs(model, means.shape[1]).items())[:_MAX_OUTPUTS]
+    feature, compute = train.features[index], _bind_outputs(model.fitted)
+    if model.fitted.task == _CLUSTERING:
+        clusters = np.unique(compute(sample.x))
+        compute = _bind_memberships(model.fitted, clusters)
+        outputs = {i: f"share in cluster {cluster:.0f}" for i, cluster in enumerate(clusters)}
+    else:
+        outputs = _name_outputs(model, compute(sample.x[:1]).shape[1])
+    grid, means = compute_partial_dependence(compute, sample, index)
+    names = list(outputs.items())[:_MAX_OUTPUTS]
     values = [feature.levels[int(code)] for code in grid] if feature.levels else grid.tolist()
     return PartialDependence(
         feature.name, values, {name: means[:, i].tolist() for i, name in names}
@@ -234,6 +250,11 @@ def _explain_row(
             predict_classes(outputs[:, : target.n_outputs], target, model.fitted.threshold)[0]
         )
         name, prediction = f"p_{target.classes[output]}", target.classes[output]
+    if model.fitted.task == _CLUSTERING:
+        prediction = int(outputs[0, 0])
+        name = f"membership of cluster {prediction}"
+        compute = _bind_memberships(model.fitted, outputs[0])
+        outputs = compute(x)
     average, contributions = sample_shapley_values(
         lambda rows: compute(rows)[:, output], x[0], train.data, np.random.default_rng(0)
     )

@@ -193,3 +193,20 @@ def test_the_strongest_terms_are_those_that_move_most_rows(mlcli):
     frame["y"] = frame["size"] + 3 * (frame["kind"] == 1) + 0.1 * rng.normal(size=2000)
     mlcli("train", write(frame), "-a", "linear-regression", "--type", "kind=category")
     assert "\nsize " in mlcli("explain").out.partition("strongest of")[0]
+
+
+def test_clusters_are_explained_by_membership_and_not_by_their_numbers(mlcli):
+    rng = np.random.default_rng(0)
+    centers = np.repeat([-10, 0, 10], 100)
+    write(pd.DataFrame({"x": centers + rng.normal(size=300), "noise": rng.normal(size=300) / 10}))
+    mlcli("train", "data.csv", "-a", "kmeans", "-s", "k=3", "--scale", "none")
+    rows = [mlcli("explain", "--row", row, "--json").json for row in (1, 101, 201)]
+    assert {row["prediction"] for row in rows} == {0, 1, 2}
+    for row in rows:
+        assert row["output"] == f"membership of cluster {row['prediction']}"
+        assert (row["value"], row["average"]) == (1, pytest.approx(1 / 3, abs=0.1))
+        assert row["contributions"] == pytest.approx({"x": 1 - row["average"], "noise": 0})
+    shares = mlcli("explain", "--feature", "x", "--json").json["effect"]["predictions"]
+    assert np.sum([*shares.values()], axis=0) == pytest.approx(1)
+    moved = mlcli("explain", "--json").json["importance"][0]["importance"]
+    assert moved == pytest.approx(2 / 3, abs=0.1)

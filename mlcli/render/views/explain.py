@@ -4,7 +4,6 @@ from itertools import islice
 from typing import Any
 
 from mlcli.core.formatting import format_number, pluralize
-from mlcli.metrics.uncertainty import Z95
 from mlcli.render.blocks import Chart, Facts, Series, TableBlock, View, make_bar_chart
 from mlcli.render.views.common import format_model
 from mlcli.render.views.model_summary import view_model_summary
@@ -28,7 +27,7 @@ def view_explanation(found: Explanation) -> View:
 def view_importance(importance: Importance) -> View:
     columns, measure = importance.columns, importance.measure
     listed = [
-        {"column": name, "importance": e.mean, "margin": Z95 * e.error}
+        {"column": name, "importance": e.mean, "margin": e.compute_margin()}
         for name, e in columns.items()
     ]
     shown = {name: estimate.mean for name, estimate in islice(columns.items(), _MAX_BARS)}
@@ -64,6 +63,8 @@ def _view_row(row: RowExplanation) -> View:
     facts = [("Row", f"{row.row:,} of {row.source}, on {row.location}")]
     if isinstance(row.prediction, str):
         facts.append(("Says", row.prediction))
+    elif isinstance(row.prediction, int):
+        facts.append(("Says", f"cluster {row.prediction}"))
     facts.append(
         (
             "Output",
