@@ -9,14 +9,19 @@ from mlcli.core.dataset import Dataset, TargetInfo
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.matrix import Array
+from mlcli.core.splitters import list_class_rows
 from mlcli.engines.mutual_information import make_strata
+from mlcli.io.near_duplicates import MIN_SHARE, estimate_near_duplicate_shares
 from mlcli.io.screening import hash_rows
+from mlcli.metrics.uncertainty import estimate_design_effect, list_clusterings
 
 SMALL_DEV = 50
 DRIFT_ROWS = 5000
 _RARE = 5
-_LEAK_ROWS = 1500
+_MIN_LEAK_ROWS, _LEAK_ROWS = 30, 1500
 _GIVEN_AWAY = 0.98
+# The least agreement of an imperfect copy: with classes, and beyond chance with a number's order.
+_COPIES_CLASSES, _COPIES_NUMBER = 0.9, 0.7
 
 
 def check_split_sizes(rows: dict[str, int], supervised: bool) -> list[Finding]:
@@ -67,7 +72,9 @@ def check_target_leakage(train: Dataset, target: TargetInfo) -> list[Finding]:
     if len(leaking) > 1 and 2 * len(leaking) >= len(candidates):
         # Where most columns tell the target, the problem is easy; only its copies are leaks.
         leaking = leaking[[_restates(sample.x[:, i], sample) for i in leaking]]
-    columns = {sample.features[i].column for i in leaking}
+    is_copy = _copies_classes if sample.n_classes else _copies_number
+    copies = candidates[is_copy(sample, candidates)]
+    columns = {sample.features[i].column for i in (*leaking, *copies)}
     advice = "That is a leak, unless it will be known when predicting."
     findings = [
         Finding("leak", f"{quote(name)} alone gives {quote(target.column)} away. {advice}", name)
@@ -85,6 +92,44 @@ def _restates(values: Array, sample: Dataset) -> bool:
         return len(np.unique(values)) <= sample.n_classes + 1
     steps = np.diff(values[np.argsort(sample.y)])
     return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _copies_classes(sample: Dataset, candidates: Array) -> Array:
+    """For each feature, whether nearly all rows of each class have a value of that class's own."""
+    members = [rows for rows in list_class_rows(sample) if len(rows) >= _RARE]
+    if len(members) < 2 or len(sample) < _MIN_LEAK_ROWS:
+        return np.zeros(len(candidates), bool)
+    x = sample.x[:, candidates]
+    x = np.where(np.isnan(x), np.inf, x)
+    # A value that most rows share is the median of a few of them.
+    usual = np.array([np.sort(x[rows[:15]], axis=0)[len(rows[:15]) // 2] for rows in members])
+    hits = np.array(
+        [np.sum(x[rows] == own, axis=0) for rows, own in zip(members, usual, strict=True)]
+    )
+    sizes, ordered = np.array([*map(len, members)]), np.sort(usual, axis=0)
+    return np.asarray(
+        (ordered[1:] != ordered[:-1]).all(axis=0)
+        & (hits.sum(axis=0) >= _COPIES_CLASSES * sizes.sum())
+        # One miss is excused, as it is a large share of a rare class.
+        & (np.mean(np.minimum((hits + 1) / sizes[:, None], 1), axis=0) >= _COPIES_CLASSES)
+    )
+
+
+def _copies_number(sample: Dataset, candidates: Array) -> Array:
+    """For each feature, whether sorting by it puts most rows beside their neighbours in the target.
+
+    A copy with some wrong cells does that, and a feature that only tracks the target does not.
+    """
+    values, ranks = np.unique(sample.y, return_inverse=True)
+    reach = 2 if len(values) > max(len(sample) / 10, _MIN_LEAK_ROWS) else 0
+    by_chance = np.mean(np.abs(np.diff(ranks)) <= reach) if len(sample) >= _MIN_LEAK_ROWS else 1
+    if (1 - by_chance) * len(sample) < _MIN_LEAK_ROWS:
+        return np.zeros(len(candidates), bool)
+    steps = np.diff(ranks.astype(np.int16)[np.argsort(sample.x[:, candidates].T, axis=1)], axis=1)
+    # Even an exact copy must step from each value of the target to the next.
+    needed = 0 if reach else len(values) - 1
+    shares = (np.sum(np.abs(steps) <= reach, axis=1) + needed) / steps.shape[1]
+    return np.asarray(shares - by_chance >= _COPIES_NUMBER * (1 - by_chance))
 
 
 def _leak_sample(train: Dataset) -> Dataset:
@@ -121,7 +166,7 @@ def _explained_by_neighbors(sample: Dataset, candidates: Array) -> Array:
         # Stricter than for classes: honest features often track a number closely.
         observed = 4 * np.sum(np.diff(ranks[order], axis=1) ** 2, axis=1)
         by_chance = 2 * ranks.var() * rows
-    if rows < 30 or by_chance < 12:
+    if rows < _MIN_LEAK_ROWS or by_chance < 12:
         return np.zeros(len(candidates))
     return np.asarray(1 - observed / by_chance)
 
@@ -154,13 +199,20 @@ def check_distribution_shift(
         if feature.kind != "word" and feature.column not in ignored
     ]
     if target:
-        pairs.append((target, first.drop_unlabelled().y, second.drop_unlabelled().y))
+        pairs.append((target, first.y, second.y))
     distances: dict[str, float] = {}
     for name, a, b in pairs:
-        if len(a) and len(b):
-            # The Kolmogorov–Smirnov distance, against its bound at 0.1% over all the columns.
-            by_chance = math.sqrt(math.log(2000 * len(pairs)) / 2 * (1 / len(a) + 1 / len(b)))
-            if (distance := _distance(a, b)) > max(by_chance, 0.1):
+        own, other = first, second
+        if name == target:
+            own, other = first.drop_unlabelled(), second.drop_unlabelled()
+            a, b = own.y, other.y
+        if not (len(a) and len(b)):
+            continue
+        # The Kolmogorov–Smirnov distance, against its bound at 0.1% over all the columns.
+        by_chance = math.sqrt(math.log(2000 * len(pairs)) / 2 * (1 / len(a) + 1 / len(b)))
+        if (distance := _distance(a, b)) > max(by_chance, 0.1):
+            effect = max(_estimate_dependence(a, own), _estimate_dependence(b, other))
+            if distance > by_chance * math.sqrt(effect):
                 distances[name] = distance
     if not distances:
         return []
@@ -170,6 +222,24 @@ def check_distribution_shift(
         f"{join_limited([*map(quote, worst)], 4)}. Scores on one may not hold on the other."
     )
     return [Finding("distribution_shift", message, worst[0])]
+
+
+def _estimate_dependence(values: Array, data: Dataset) -> float:
+    """The design effect of a column's ranks: how many rows of a group or a period count as one."""
+    ordered = np.sort(values)
+    ranks = (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
+    if not np.ptp(ranks):
+        return 1.0
+    if data.time is not None:
+        # A trend is a shift to report, so only the variation about it counts as chance.
+        design = np.column_stack(
+            [np.ones(len(data)), np.searchsorted(np.sort(data.time), data.time)]
+        )
+        ranks = ranks - design @ np.linalg.lstsq(design, ranks, rcond=None)[0]
+        if np.ptp(ranks) < 1:
+            return 1.0
+    clusterings, weights = list_clusterings(data.groups, data.time), np.ones(len(data))
+    return max((estimate_design_effect(ranks, weights, each) for each in clusterings), default=1.0)
 
 
 def _distance(a: Array, b: Array) -> float:
@@ -185,10 +255,24 @@ def check_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
     distinct, counts = np.unique(seen, return_counts=True)
     shared = int(np.isin(given, distinct).sum())
     if shared <= (2 * counts[counts > 1].sum() / len(train) + 0.01) * len(other):
-        return []
+        return _check_near_overlap(train, other, part)
     message = (
         f"{part.capitalize()} has {pluralize(shared, 'duplicate')} of train rows, "
         "so its scores are "
         "too optimistic. Remove the duplicates."
+    )
+    return [Finding("duplicate_rows", message)]
+
+
+def _check_near_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
+    places = train.find_columns("number", "category", "flag")
+    own, given = ([*(data.x[:, i] for i in places), data.y] for data in (train, other))
+    is_category = [*train.is_category[places], bool(train.n_classes)]
+    within, across = estimate_near_duplicate_shares(own, given, is_category)
+    if across < 2 * within + MIN_SHARE:
+        return []
+    message = (
+        f"About {across:.0%} of the {part} rows are near-duplicates of train rows, so its scores "
+        "are too optimistic. Remove them, or keep each with its original."
     )
     return [Finding("duplicate_rows", message)]

@@ -9,6 +9,7 @@ import pandas as pd
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, quote
 from mlcli.core.matrix import Array
+from mlcli.io import near_duplicates
 from mlcli.io.infer import TypedColumn
 from mlcli.io.table import Column, StringColumn, find_blanks, to_strings
 
@@ -105,8 +106,24 @@ def hash_rows(columns: Sequence[Column], rows: Array) -> Array:
 
 
 def find_duplicate_groups(columns: Mapping[str, Column], rows: Array) -> Array | None:
-    """A number per row that exact copies share, or None if copies are absent or natural."""
+    """A number per row that copies and near-copies share, or None if they are absent or natural."""
     listed = list(columns.values())
+    exact = _find_exact_groups(listed, rows)
+    if len(rows) > near_duplicates.MAX_ROWS:
+        return exact
+    listed = near_duplicates.limit_columns(listed)
+    # Exact copies are settled, so one of each is compared.
+    copies = pd.factorize(hash_rows(listed, rows))[0]
+    firsts = rows[np.diff(np.maximum.accumulate(copies), prepend=-1) > 0]
+    arrays = [column.codes if isinstance(column, StringColumn) else column for column in listed]
+    near = near_duplicates.find_near_duplicate_groups(
+        [values if len(values) == len(firsts) else values[firsts] for values in arrays],
+        [isinstance(column, StringColumn) for column in listed],
+    )
+    return exact if near is None else near[copies]
+
+
+def _find_exact_groups(listed: Sequence[Column], rows: Array) -> Array | None:
     # A few columns nearly always tell all rows apart, which spares hashing the others.
     for some in [listed[:3], listed] if len(listed) > 6 else [listed]:
         hashes = hash_rows(some, rows)

@@ -118,3 +118,46 @@ def test_a_code_with_letters_is_a_category_and_a_constant_is_no_target(mlcli):
 def test_levels_that_differ_by_a_full_stop_are_pointed_out(mlcli):
     write("town,y\n" + "Oslo,1\nBergen,0\n" * 20 + "Oslo.,1\n")
     assert "'Oslo' / 'Oslo.'" in mlcli("inspect", "data.csv").err
+
+
+@pytest.mark.parametrize("target", ["pair", "grade", "amount"])
+def test_a_copy_of_the_target_with_a_few_wrong_cells(mlcli, target):
+    frame = table(target)
+    copy = frame[target].where(np.arange(400) % 20 > 0, np.roll(frame[target], 1))
+    assert findings_of(mlcli, frame.assign(after=copy), target) == {("leak", "after")}
+
+
+def make_rows_and_near_copies(change):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 6)), columns=list("abcdef"))
+    cells = {"noise": 0.01, "one cell": np.eye(6)[rng.integers(6, size=400)]}[change]
+    copies = frame + cells * rng.normal(size=frame.shape)
+    labels = rng.choice(["yes", "no"], 400)
+    return frame.assign(y=labels), copies.assign(y=labels)
+
+
+@pytest.mark.parametrize("change", ["noise", "one cell"])
+def test_near_copies_stay_in_one_part(mlcli, change):
+    frame, copies = make_rows_and_near_copies(change)
+    path = write(pd.concat([frame, copies]))
+    document = mlcli("train", path, "-a", "knn", "-s", "k=1", "--json").json
+    assert "duplicate_rows" in codes_of(document)
+    assert document["metrics"]["dev"]["accuracy"] < 0.62
+
+
+def test_near_copies_in_a_dev_file(mlcli):
+    frame, copies = make_rows_and_near_copies("noise")
+    for dev, expected in ((copies[:100], True), (copies[300:], False)):
+        found = findings_of(mlcli, frame[:300], "y", "--dev", write(dev, "dev.csv"))
+        assert (("duplicate_rows", None) in found) == expected
+
+
+def test_new_groups_are_no_distribution_shift_but_a_trend_is(mlcli):
+    rng, groups = np.random.default_rng(0), np.arange(3000) // 100
+    frame = pd.DataFrame(rng.normal(size=(30, 3))[groups], columns=list("abc"))
+    frame = frame.assign(site=groups, d=rng.normal(size=3000), y=rng.normal(size=3000))
+    assert "distribution_shift" not in dict(findings_of(mlcli, frame, "y", "--group", "site"))
+    frame["d"] += groups / 10
+    assert ("distribution_shift", "d") in findings_of(
+        mlcli, frame[["site", "d", "y"]], "y", "--order-by", "site"
+    )
