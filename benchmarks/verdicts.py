@@ -1,6 +1,7 @@
-"""How often the verdict is right, on synthetic tables where the right one is known by construction.
+"""How often the verdict is right.
 
-Usage: python benchmarks/verdicts.py [SEED]
+Usage: python benchmarks/verdicts.py [SEED]     synthetic tables, whose right verdict is known
+       python benchmarks/verdicts.py FOLDER     real tables, against their test rows and by seed
 """
 
 import sys
@@ -8,10 +9,12 @@ import tempfile
 from collections import Counter
 from contextlib import chdir
 from itertools import cycle, product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import in_process, print_header, print_row
+import yaml
+from harness import in_process, print_header, print_row, real_tables
 
 from mlcli.core.registry import ALGORITHMS
 
@@ -71,6 +74,12 @@ SIZES = (400, 1500, 6000)
 # The noise's spread, as a multiple of the signal's.
 NOISES = (0.4, 0.7, 1.0)
 
+SEEDS = range(5)
+REAL_TASKS = ("binary", "multiclass", "ordinal", "regression")
+REAL_BYTES = range(4_000, 3_000_000)
+# A linear model is weak if its test log loss or RMSE is this many times the default's.
+WEAK = 1.25
+
 
 def table(verdict, signal, target, rows, noise, rng):
     x = rng.normal(size=(rows, 6))
@@ -84,7 +93,7 @@ def table(verdict, signal, target, rows, noise, rng):
     )
 
 
-def main(seed=1):
+def judge_planted(seed=1):
     rng, right, total = np.random.default_rng(int(seed)), Counter(), Counter()
     shapes = cycle(rng.permutation(list(product(range(3), range(3)))))
     print_header("right", "given", "algorithm", "signal", "target", "rows", "noise")
@@ -100,7 +109,7 @@ def main(seed=1):
             word for pair in settings.format(n=int(0.45 * rows)).split() for word in ("-s", pair)
         ]
         diagnosis = in_process(
-            "train", "planted.csv", "-a", algorithm, *flags, "-o", "planted.mlcli"
+            "train", "planted.csv", "-a", algorithm, *flags, "-o", "planted.mlcli", "--threads", 1
         )["diagnosis"]
         for group in (verdict, f"{rows:,} rows", target, "all"):
             total[group] += 1
@@ -120,6 +129,64 @@ def main(seed=1):
         print_row(group, right[group], total[group], f"{right[group] / total[group]:.1%}")
 
 
+def list_real_tables(folder):
+    entries = yaml.safe_load((Path(folder) / "manifest.yaml").read_text())
+    names = {entry["name"] for entry in entries if entry["task"] in REAL_TASKS}
+    return [
+        real
+        for real in real_tables(folder)
+        if real.name in names and real.path.stat().st_size in REAL_BYTES
+    ]
+
+
+def train_and_test(real, algorithm, seed):
+    """The verdict, and the cost on test rows, which no verdict sees."""
+    flags = ("-a", algorithm, "--seed", seed, "--threads", 1, "-o", "real.mlcli")
+    verdict = in_process("train", *real.arguments, *flags)["diagnosis"]["verdict"]
+    metrics = in_process("evaluate", "real.mlcli", "--on", "test", "--threads", 1)["metrics"]
+    return verdict, metrics.get("log_loss", metrics.get("rmse"))
+
+
+def format_counts(verdicts):
+    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())
+
+
+def judge_real(tables):
+    """Thresholds are chosen on the tuning half, which is every other table by name."""
+    hits, total = Counter(), Counter()
+
+    def count(half, measure, is_hit):
+        total[half, measure] += 1
+        hits[half, measure] += is_hit
+
+    print_header("table", "half", "linear / default", "linear", "default")
+    for real, half in zip(tables, cycle(("tuning", "held out"))):
+        linear = "linear-regression" if real.task == "regression" else "logistic-regression"
+        (of_linear, linear_costs), (of_default, default_costs) = (
+            zip(*(train_and_test(real, algorithm, seed) for seed in SEEDS), strict=True)
+            for algorithm in (linear, BOOSTING)
+        )
+        ratios = np.divide(linear_costs, default_costs)
+        for verdict, ratio in zip(of_linear, ratios, strict=True):
+            if ratio > WEAK:
+                count(half, "weak linear models called good", verdict == "good_fit")
+            elif ratio < 1.05:
+                count(half, "linear models within 5% called good", verdict == "good_fit")
+        for name, verdicts in (("linear", of_linear), ("default", of_default)):
+            count(half, f"tables with one verdict over the seeds, {name}", len(set(verdicts)) == 1)
+        for verdict in of_default:
+            count(half, "default models called good", verdict == "good_fit")
+        print_row(real.name, half, np.median(ratios), *map(format_counts, (of_linear, of_default)))
+    print_header("half", "measure", "count", "of", "share")
+    for key in sorted(total):
+        print_row(*key, hits[key], total[key], f"{hits[key] / total[key]:.1%}")
+
+
 if __name__ == "__main__":
+    argument = sys.argv[1] if len(sys.argv) > 1 else "1"
+    found = None if argument.isdigit() else list_real_tables(argument)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        main(*sys.argv[1:])
+        if found is None:
+            judge_planted(argument)
+        else:
+            judge_real(found)

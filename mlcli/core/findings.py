@@ -14,6 +14,7 @@ VERDICTS = (
     "overfitting",
     "underfitting",
     "no_signal",
+    "inconclusive",
     "good_fit",
 )
 
@@ -69,6 +70,8 @@ class Diagnosis(Stored):
     # The figures behind the verdict, and the metric that they are in.
     figures: dict[str, float] = field(default_factory=dict)
     measure: str = ""
+    # The table that it judges, where that is a new one and not a part of the training run.
+    table: str | None = None
 
     def with_suggestions(self, suggestions: Iterable[Suggestion]) -> "Diagnosis":
         return replace(self, next=tuple(suggestions))

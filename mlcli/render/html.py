@@ -30,8 +30,10 @@ pre { margin: 6px 0 0; padding: 8px 10px; background: #f4f5f7; border-radius: 6p
 p { margin: 0 0 8px } .note { margin: 8px 0 0; color: #59636e; font-size: 13px }
 .verdict { padding: 2px 10px; border-radius: 12px; background: #fff1c2; color: #6b4b00 }
 .verdict.good { background: #d3f5dd; color: #0f5323 }
+.verdict.inconclusive { background: #e6e8eb; color: #32383f }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_VERDICT_CLASSES = {"good_fit": "verdict good", "inconclusive": "verdict inconclusive"}
 
 
 def render_page(title: str, summary: Sequence[Block], sections: Sequence[Section]) -> str:
@@ -95,7 +97,7 @@ def render_block(block: Block, format_next: Callable[[Diagnosis, str | None], li
     diagnosis = block.diagnosis
     body = escape_html(diagnosis.evidence)
     if diagnosis.verdict:
-        kind = "verdict good" if diagnosis.verdict == "good_fit" else "verdict"
+        kind = _VERDICT_CLASSES.get(diagnosis.verdict, "verdict")
         verdict = escape_html(diagnosis.verdict.replace("_", " "))
         body = f'<strong class="{kind}">{verdict}</strong> {body}'
     figures = render_table(block.table) if diagnosis.figures else ""

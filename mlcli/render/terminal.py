@@ -21,7 +21,12 @@ from mlcli.render.suggestions import format_commands
 from mlcli.render.text import escape_text, format_cell
 
 _LABEL_WIDTH = 8
-_VERDICT_STYLES = {"good_fit": "bold green", "diverged": "bold red", "too_good": "bold red"}
+_VERDICT_STYLES = {
+    "good_fit": "bold green",
+    "inconclusive": "bold",
+    "diverged": "bold red",
+    "too_good": "bold red",
+}
 _RULED = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
 _RULED_PLAINLY = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 

@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mlcli.core.errors import UserError, unknown_name_error
-from mlcli.core.findings import Finding
+from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.formatting import format_number, quote
 from mlcli.core.parallel import limit_threads
 from mlcli.core.splitters import PARTS
 from mlcli.io.numbers import is_plain
 from mlcli.metrics.scoring import flatten_metrics
 from mlcli.tasks import get_task
+from mlcli.tasks.fitted_model import RunRecord
+from mlcli.tasks.run import Scores
+from mlcli.tasks.supervised.evaluation import PredictionReport
+from mlcli.tasks.supervised.new_table import diagnose_new_table
 from mlcli.workflows.config import Config
 from mlcli.workflows.results import Evaluation
 from mlcli.workflows.trained_model import TrainedModel
@@ -54,11 +58,19 @@ def evaluate(
     with limit_threads(request.threads):
         scores = task.evaluate(loaded, on)
     missed = filter(None, (limit.check(flatten_metrics(scores.metrics)) for limit in limits))
+    is_new_table = bool(request.data) and scores.on not in PARTS
     return Evaluation(
         **vars(replace(scores, findings=(*scores.findings, *missed))),
         task=model.task,
         algorithm=model.algorithm,
         model_path=model.path,
         trained_on=loaded.spec.env or loaded.spec.data or "",
-        diagnosis=loaded.record.diagnosis,
+        diagnosis=_diagnose(scores, loaded.record) if is_new_table else loaded.record.diagnosis,
     )
+
+
+def _diagnose(scores: Scores, record: RunRecord) -> Diagnosis:
+    """Judge a new table, of which the verdict at training says nothing."""
+    if isinstance(scores.report, PredictionReport):
+        return diagnose_new_table(scores, scores.report, record)
+    return Diagnosis(None, "Only a supervised model is judged on a new table.", table=scores.on)

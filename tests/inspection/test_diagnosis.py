@@ -7,8 +7,8 @@ import pytest
 from tables import ELECTION, write
 
 
-def planted(signal, rows=2000, noise=1.0, positives=None, name="data.csv"):
-    rng = np.random.default_rng(0)
+def planted(signal, rows=2000, noise=1.0, positives=None, name="data.csv", seed=0):
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 4))
     y = {"linear": x[:, 0] - x[:, 1], "curved": x[:, 0] * x[:, 1] * 2, "none": 0}[signal]
     y = y + noise * rng.normal(size=rows)
@@ -79,7 +79,7 @@ def test_memorising_train_into_overconfidence_is_overfitting(mlcli):
     diagnosis = train(mlcli, "gradient-boosting", "early_stopping=false learning_rate=0.5").json[
         "diagnosis"
     ]
-    assert (diagnosis["verdict"], diagnosis["measure"]) == ("overfitting", "log loss")
+    assert (diagnosis["verdict"], diagnosis["measure"]) == ("overfitting", "log_loss")
 
 
 def test_a_gap_that_costs_nothing_is_called_harmless(mlcli):
@@ -105,7 +105,100 @@ def test_a_preparation_that_starves_the_model_is_undone_first(mlcli):
 
 def test_a_small_dev_part_is_said_to_be_so(mlcli):
     planted("linear", rows=60)
-    assert "too small" in train(mlcli, "linear-regression").json["diagnosis"]["evidence"]
+    diagnosis = train(mlcli, "linear-regression").json["diagnosis"]
+    assert diagnosis["verdict"] == "inconclusive"
+    assert "too small" in diagnosis["evidence"]
+    assert mlcli(*shlex.split(diagnosis["next"][0])[1:], "-a", "linear-regression").status == 0
+
+
+def test_a_linear_model_far_behind_the_default_is_no_good_fit_however_high_its_r2(mlcli):
+    x = np.random.default_rng(0).normal(size=(1500, 5))
+    y = x[:, :4].sum(axis=1) + 0.55 * np.abs(x[:, 0]) + 0.2 * x[:, 4]
+    write(pd.DataFrame(x[:, :4], columns=list("abcd")).assign(y=y))
+    linear, default = (
+        train(mlcli, name).json for name in ("linear-regression", "gradient-boosting")
+    )
+    assert linear["metrics"]["dev"]["r2"] > 0.95
+    assert linear["metrics"]["dev"]["rmse"] > 1.25 * default["metrics"]["dev"]["rmse"]
+    assert linear["diagnosis"]["verdict"] in ("underfitting", "inconclusive")
+    attainable = linear["diagnosis"]["figures"]["attainable"]
+    assert attainable == pytest.approx(default["metrics"]["dev"]["rmse"], rel=0.1)
+
+
+@pytest.mark.parametrize(("positives", "metric"), [(None, "rmse"), (0.5, "log_loss")])
+def test_the_figures_are_those_of_the_table_of_scores(mlcli, positives, metric):
+    planted("linear", rows=12_000, positives=positives)
+    document = train(mlcli, "decision-tree", "max_depth=3", "--split", "50/50").json
+    diagnosis, scores = document["diagnosis"], {"baseline": document["baseline"]}
+    assert diagnosis["measure"] == metric
+    for part, metrics in (scores | document["metrics"]).items():
+        assert diagnosis["figures"][part] == pytest.approx(metrics[metric])
+
+
+def test_a_model_that_never_finds_the_rare_class_is_no_good_fit_until_it_does(mlcli):
+    planted("linear", rows=4000, noise=3, positives=0.04)
+    document = train(mlcli, "logistic-regression").json
+    assert document["metrics"]["dev"]["recall"] < 0.05
+    assert document["diagnosis"]["verdict"] == "inconclusive"
+    assert "rows of class '1'" in document["diagnosis"]["evidence"]
+    cured = mlcli(*shlex.split(document["diagnosis"]["next"][0])[1:], "--json").json
+    assert cured["diagnosis"]["verdict"] == "good_fit"
+
+
+def test_a_model_no_better_than_the_baseline_is_no_good_fit(mlcli):
+    planted("linear", noise=7)
+    diagnosis = train(mlcli, "decision-tree", "min_leaf=1000").json["diagnosis"]
+    assert diagnosis["verdict"] == "inconclusive"
+    assert "baseline" in diagnosis["evidence"]
+
+
+def test_a_fit_cut_short_by_the_time_limit_has_not_converged(mlcli):
+    planted("linear")
+    diagnosis = train(mlcli, "random-forest", "", "--time-limit", 1e-6).json["diagnosis"]
+    assert diagnosis["verdict"] == "not_converged"
+    assert diagnosis["next"] == ["mlcli train data.csv -t y -a random-forest"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_labels_drawn_for_each_group_have_no_signal(mlcli, seed):
+    rng = np.random.default_rng(seed)
+    patient = np.repeat(np.arange(60), 12)
+    x = rng.normal(size=(60, 3))[patient] + 0.1 * rng.normal(size=(len(patient), 3))
+    y = rng.integers(2, size=60)[patient]
+    write(pd.DataFrame(x, columns=list("abc")).assign(patient=patient, y=y))
+    diagnosis = train(mlcli, "gradient-boosting", "", "--group", "patient").json["diagnosis"]
+    assert diagnosis["verdict"] == "no_signal"
+
+
+@pytest.mark.parametrize(("positives", "metric"), [(None, "rmse"), (0.5, "log_loss")])
+@pytest.mark.parametrize(
+    ("verdict", "signal", "rows", "noise"),
+    [
+        ("good_fit", "linear", 1000, 0.5),
+        ("overfitting", "linear", 1000, 1.0),
+        ("no_signal", "none", 1000, 0.5),
+        ("inconclusive", "linear", 20, 0.5),
+    ],
+)
+def test_evaluate_judges_a_new_file(mlcli, verdict, signal, rows, noise, positives, metric):
+    planted("linear", noise=0.5, positives=positives)
+    algorithm = "logistic-regression" if positives else "linear-regression"
+    assert train(mlcli, algorithm, "", "-o", "m.mlcli").json["diagnosis"]["verdict"] == "good_fit"
+    planted(signal, rows, noise, positives, "new.csv", seed=1)
+    document = mlcli("evaluate", "m.mlcli", "new.csv", "--json").json
+    assert document["diagnosis"]["verdict"] == verdict
+    assert document["diagnosis"]["figures"]["new"] == document["metrics"][metric]
+
+
+def test_a_new_file_neither_repeats_nor_clears_the_verdict_of_training(mlcli):
+    planted("linear")
+    planted("linear", name="new.csv", seed=1)
+    trained = train(mlcli, "decision-tree", "max_depth=1", "-o", "m.mlcli").json
+    assert trained["diagnosis"]["verdict"] == "underfitting"
+    judged = mlcli("evaluate", "m.mlcli", "new.csv", "--json").json
+    assert judged["diagnosis"]["verdict"] == "inconclusive"
+    mlcli("train", "data.csv", "-a", "pca", "-o", "m.mlcli")
+    assert mlcli("evaluate", "m.mlcli", "new.csv", "--json").json["diagnosis"]["verdict"] is None
 
 
 def test_divergence_fails_with_its_curve_and_a_rate_that_works(mlcli):

@@ -18,7 +18,8 @@ from mlcli.core.findings import (
 )
 from mlcli.core.formatting import quote
 from mlcli.core.specs import PreprocessingSpec
-from mlcli.inspection.verdict import Evidence, diagnose_fit
+from mlcli.inspection.evidence import Evidence, describe_missed_class
+from mlcli.inspection.verdict import diagnose_fit
 from mlcli.io.numbers import to_number
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric, list_metrics
@@ -78,7 +79,13 @@ def _suggest(
     spec, has_test = splits.spec, bool(splits.rows["test"])
     if verdict == "too_good":
         return [suggest_training(run.algorithm, drop=(*spec.drop, *evidence.leaks))]
-    if verdict == "no_signal":
+    if verdict == "inconclusive" and evidence.missed_class and (cure := _favor_rare_class(splits)):
+        return [suggest_training(run.algorithm, None, **cure)]
+    if verdict == "not_converged" and evidence.timed_out:
+        return [suggest_training(run.algorithm, None, time_limit=None)]
+    if verdict == "inconclusive" and was_compared and spec.cv:
+        return [suggest_evaluation(has_test)]
+    if verdict in ("no_signal", "inconclusive"):
         return [
             Suggestion(
                 "compare", {"cv": 5 if splits.rows["train"] > 20 and not spec.group else None}
@@ -98,6 +105,16 @@ def _suggest(
     return suggestions
 
 
+def _favor_rare_class(splits: TableSplits) -> dict[str, str]:
+    """Find an option, not yet used, that makes the model predict a rare class more often."""
+    spec, targets = splits.spec, splits.train.targets
+    if len(targets) == 1 and targets[0].positive is not None and spec.threshold is None:
+        # F1 is about the positive class, which need not be the rare one.
+        is_rare = splits.train.drop_unlabelled().prior[targets[0].positive] < 0.5
+        return {"threshold": "f1" if is_rare else "balanced_accuracy"}
+    return {} if spec.class_weight or spec.threshold else {"class_weight": "balanced"}
+
+
 def undo_lossy_steps(spec: PreprocessingSpec) -> dict[str, Any]:
     """Find the changes of options that stop the pipeline from discarding information."""
     keys = [key for key in ("select", "pca", "remove_outliers") if getattr(spec, key)]
@@ -114,7 +131,7 @@ def _suggest_other_fits(
         for change in changes[:2]
         if registry.apply_changes(run.learner, change) != run.learner
     ]
-    closest = evidence.closest_reference() or registry.DEFAULT
+    closest = evidence.find_best_reference() or registry.DEFAULT
     if any(t.task not in registry.get_learner_type(closest).tasks for t in splits.train.targets):
         closest = registry.DEFAULT
     if closest != run.algorithm:
@@ -140,32 +157,41 @@ def _gather_evidence(
         odds = predictions.outputs / ClassWeighting(spec.class_weight).compute(train)
         return replace(predictions, outputs=odds / odds.sum(axis=1, keepdims=True))
 
-    dev = unweight(run.predictions["dev"][index].take(rows))
+    dev = unweight(run.predictions["dev"][index])
     references = {
         other.algorithm: unweight(other.predictions["dev"][index].take(rows)) for other in rivals
     }
     # A reference is redundant beside a run of the same algorithm with its defaults.
-    is_default = run.learner == type(run.learner)() and not (
-        spec.log_target or undo_lossy_steps(spec)
-    )
+    is_plain = not (spec.log_target or undo_lossy_steps(spec))
+    redundant = {
+        other.algorithm
+        for other in (run, *rivals)
+        if is_plain and other.learner == type(other.learner)() and not other.fit.timed_out
+    }
     for name in list_references(train.targets[0]):
-        if not (is_default and name in (run.algorithm, *references)):
+        if name not in redundant:
             if (name, index) not in cache:
                 single = dev_data.split_by_target()[index]
                 shown = single.take(np.flatnonzero(single.has_target)[rows])
                 cache[name, index] = predict_with_reference(name, train, shown, spec.seed)
-            references[name] = replace(dev, outputs=cache[name, index])
+            references[name] = replace(dev.take(rows), outputs=cache[name, index])
 
     def cross_validated() -> list[Predictions]:
         if ("folds", index) not in cache:
             cache["folds", index] = cross_validate_references(train, spec.seed)
         return list(cache["folds", index])
 
-    leaks = [finding.column or "" for finding in splits.findings if finding.code == "leak"]
-    on_train, (baseline,) = (
-        unweight(run.predictions["train"][index]),
-        make_baselines([dev], [run.priors[index]]),
-    )
+    (baseline,) = make_baselines([dev], [run.priors[index]])
     return Evidence(
-        on_train, dev, baseline, references, run.fit.history, cross_validated, leaks, goal
+        train=unweight(run.predictions["train"][index]),
+        dev=dev,
+        baseline=baseline,
+        rows=rows,
+        references=references,
+        curve=run.fit.history,
+        cross_validated=cross_validated,
+        leaks=[finding.column or "" for finding in splits.findings if finding.code == "leak"],
+        goal=goal,
+        timed_out=run.fit.timed_out,
+        missed_class=describe_missed_class(run.predictions["dev"][index]),
     )

@@ -24,6 +24,10 @@ from mlcli.preprocessing.pipeline import Pipeline
 _MAX_ROWS, _MAX_FEATURES, _MAX_CELLS = 6000, 300, 1_500_000
 _MAX_VALIDATION_ROWS = 2000
 _FOLDS = 3
+# The default algorithm in larger steps: within a few percent of its cost, in a third of its time.
+_NEAR_DEFAULT = {"learning_rate": 0.15, "paired": True}
+# A tree's time grows with the classes, so trees × classes is bounded too.
+_MAX_TREES, _MAX_TREE_OUTPUTS = 300, 2000
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,12 @@ def list_references(target: TargetInfo) -> list[str]:
 
 def predict_with_reference(name: str, train: Dataset, dev: Dataset, seed: int) -> Array:
     """Fit the reference `name`, and return its outputs for `dev`."""
-    folds = [Fold(train, dev, may_tune=True)]
-    return _validate(name, registry.REFERENCES[name], folds, seed).predictions["dev"][0].outputs
+    params = registry.REFERENCES[name]
+    if name == registry.DEFAULT:
+        trees = np.clip(_MAX_TREE_OUTPUTS // max(train.n_classes, 1), params["trees"], _MAX_TREES)
+        params = _NEAR_DEFAULT | {"trees": int(trees)}
+    result = _validate(name, params, [Fold(train, dev, may_tune=True)], seed)
+    return result.predictions["dev"][0].outputs
 
 
 def cross_validate_references(train: Dataset, seed: int) -> list[Predictions]:
