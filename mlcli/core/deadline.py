@@ -25,6 +25,8 @@ T = TypeVar("T")
 GRACE_SECONDS, _GRACE_SHARE = 0.5, 0.07
 # A wait looks at the cutoff this often, since a pause moves it.
 _POLL_SECONDS = 0.05
+# Loading a kernel from the cache is briefer, and counts as any other work does.
+_SHORTEST_PAUSE = 0.5
 
 
 @dataclass
@@ -102,7 +104,7 @@ def enforce_time_limit(seconds: float) -> Iterator[None]:
 
 @contextmanager
 def pause_cutoff() -> Iterator[None]:
-    """Move the cutoff back by the duration of the block.
+    """Suspend the cutoff during the block, and move it back by as much if the block was long.
 
     This is for compiling: cut off, it would never reach the cache, and every run would fail.
     """
@@ -113,10 +115,11 @@ def pause_cutoff() -> Iterator[None]:
     try:
         yield
     finally:
+        seconds = read_clock() - start
         for cutoff, before in zip(cutoffs, moved, strict=True):
             # Pauses on several threads overlap, so they don't add up.
-            if math.isfinite(cutoff.at):
-                cutoff.at = max(cutoff.at, before + read_clock() - start)
+            if seconds > _SHORTEST_PAUSE and math.isfinite(cutoff.at):
+                cutoff.at = max(cutoff.at, before + seconds)
             cutoff.pauses.remove(start)
 
 

@@ -201,11 +201,14 @@ def test_a_cutoff_belongs_to_its_own_thread_and_block(clock):
     assert not deadline.is_cut_off()
 
 
-def test_a_pause_moves_the_cutoff(clock):
+def test_only_a_long_pause_moves_the_cutoff(clock):
     with deadline.enforce_time_limit(1):
         with deadline.pause_cutoff(), deadline.pause_cutoff():
             clock.now = 30
             assert not deadline.is_cut_off()
+        assert deadline.get_cutoff() == 31.5
+        with deadline.pause_cutoff():
+            clock.now += 0.1
         assert deadline.get_cutoff() == 31.5
 
 
