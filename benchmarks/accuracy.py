@@ -28,7 +28,7 @@ from sklearn import datasets
 
 from mlcli.core.specs import RunSpec
 from mlcli.io.table import StringColumn
-from mlcli.tasks.table_splits import load_table
+from mlcli.tasks.load_table import load_table
 
 HERE = Path(__file__).resolve().parent
 PEER = [sys.executable, HERE / "accuracy_peer.py"]

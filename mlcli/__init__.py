@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mlcli.workflows.results import Evaluation, Leaderboard, TrainResult, TuneResult
     from mlcli.workflows.trained_model import TrainedModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Evaluation",
     "Inspection",

@@ -66,6 +66,7 @@ CASES = {
     "labelled-anomalies": ("new.csv", f"{PAIR} -a isolation-forest -s trees=3"),
     "table-rules": ("new.csv", "train.csv -a association-rules --drop mass -s min_support=0.1"),
     "semicolons": ("new-semicolons.csv", "semicolons.csv -t c5 --no-header -a linear-regression"),
+    "trend": ("years.csv", "years.csv -t sales -s learning_rate=0.5 -s leaves=2"),
     "grid": ("states.csv", "maze.csv -a q-learning -s episodes=30"),
     "tic-tac-toe": ("boards.csv", "--env tic-tac-toe -a q-learning -s episodes=30"),
     "logged-steps": ("states.csv", "steps.csv -a q-learning"),
@@ -92,6 +93,8 @@ def write_inputs():
         write(frame, f"{name}.csv")
         text = frame.iloc[:, :5].to_csv(sep=";", decimal=",", header=False, index=False)
         write(text, "semicolons.csv" if name == "train" else "new-semicolons.csv")
+    years = (f"{1990 + at},{3 * at + at % 5}.5\n" for at in range(60))
+    write("year,sales\n" + "".join(years), "years.csv")
     write("S,.,.,.\n.,H,.,.\n.,.,#,.\n.,.,.,G\n", "maze.csv")
     write("state\n.........\nX...O....\n", "boards.csv")
     steps = (f"{at % 7},{at % 2},{at % 3},{(at % 7 + at % 2) % 7}\n" for at in range(120))

@@ -31,6 +31,8 @@ class Setting:
     metavar: str = ""
     # For a config option, the tasks that have a use for it. Empty means all.
     tasks: tuple[str, ...] = ()
+    # The value that `none` stands for, where that is not the automatic one.
+    none: Any = None
 
     @property
     def allowed(self) -> str:
@@ -99,7 +101,9 @@ def validate_settings(
         automatic = (
             rule.optional and rule.kind is not str and format_value(value).lower() in _AUTOMATIC
         )
-        if value is None or automatic:
+        if rule.setting.none is not None and format_value(value).lower() == "none":
+            result[name] = rule.setting.none
+        elif value is None or automatic:
             result[name] = rule.default if not rule.optional else None
         else:
             result[name] = _convert(value, rule.kind, rule.setting, f"{name}{where}")

@@ -13,6 +13,8 @@ from mlcli.core.formatting import join_limited
 from mlcli.core.params import get_settings, setting
 
 RUNS_VARIABLE = "MLCLI_RUNS_DIR"
+# What `group` and `order_by` take in place of a column.
+AUTO, NONE = "auto", "none"
 # What stands in a spec in place of a path, by option, for a table that is a DataFrame.
 FRAME_NAMES = {"data": "the DataFrame", "dev": "the dev DataFrame", "test": "the test DataFrame"}
 _SUPERVISED = ("classification", "regression", "multitask")
@@ -109,23 +111,50 @@ class ValidationSpec:
         metavar="PARTS",
     )
     group: str | None = setting(
-        None, "Keep each group of rows in one part.", metavar="COL", tasks=(*_TABULAR, "rules")
+        None,
+        "Keep each group of rows in one part. Default: auto, found in the data; or none.",
+        metavar="COL",
+        tasks=(*_TABULAR, "rules"),
     )
     order_by: str | None = setting(
-        None, "Put the latest rows in dev and test.", metavar="COL", tasks=(*_TABULAR, "rules")
+        None,
+        "Put the latest rows in dev and test. Default: auto, found in the data; or none.",
+        metavar="COL",
+        tasks=(*_TABULAR, "rules"),
     )
     cv: int | None = setting(
         None,
-        "Cross-validate in K folds of train+dev.",
-        low=2,
+        "Cross-validate in K folds of train+dev, or none. compare and tune do on small tables.",
+        low=1,
         high=100,
+        none=1,
         metavar="K",
         tasks=_SUPERVISED,
     )
-    refit: bool = setting(
-        False, "After scoring, fit the saved model on train+dev.", tasks=_SUPERVISED
+    refit: bool | None = setting(
+        None,
+        "After scoring, fit the saved model on train+dev. Default: on, unless dev adds under 2%.",
+        tasks=_TABULAR,
+    )
+    final: bool | None = setting(
+        None,
+        "Fit it on the test rows too. Default: on for a split by time, and without a target.",
+        tasks=_TABULAR,
     )
     seed: int = setting(0, "Fixes the split and the fit.", low=0, high=2**32, metavar="N")
+
+    @property
+    def group_column(self) -> str | None:
+        return None if self.group in (AUTO, NONE) else self.group
+
+    @property
+    def time_column(self) -> str | None:
+        return None if self.order_by in (AUTO, NONE) else self.order_by
+
+    @property
+    def n_folds(self) -> int:
+        """The number of folds that were asked for. A holdout is one."""
+        return self.cv or 1
 
 
 @dataclass(frozen=True)
@@ -161,7 +190,10 @@ class PreprocessingSpec:
     )
     log_target: bool = setting(False, "Fit the logarithm of a numeric target.", tasks=_SUPERVISED)
     class_weight: str | None = setting(
-        None, "balanced, or weights such as yes=5,no=1.", metavar="WEIGHTS", tasks=_SUPERVISED
+        None,
+        "Favour classes in the decision: balanced, or as in yes=5,no=1.",
+        metavar="WEIGHTS",
+        tasks=_SUPERVISED,
     )
 
 

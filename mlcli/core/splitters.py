@@ -7,7 +7,7 @@ All of them keep the rows of a group together, and validate on later rows if the
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -293,3 +293,21 @@ def _rank_by_target(data: Dataset, rng: np.random.Generator) -> Array:
     if len(firsts) < max(3, len(data) / 2):
         firsts = originals = np.arange(len(data))
     return np.asarray(np.lexsort((rng.random(len(firsts)), data.y[firsts])).argsort()[originals])
+
+
+def assign_choice_folds(data: Dataset, n_folds: int) -> Array:
+    """Divide validation rows, so that each can be scored by a choice made on the other folds.
+
+    A choice of one number cannot tell earlier from later, so time only keeps neighbours together.
+    """
+    if data.groups is None and data.time is not None:
+        ranks = np.searchsorted(np.sort(data.time), data.time)
+        data = replace(data, groups=ranks * 4 * n_folds // len(data))
+    fold_ids = StratifiedKFold(n_folds).assign(replace(data, time=None), np.random.default_rng(0))
+    return np.asarray(np.maximum(fold_ids, 0))
+
+
+def list_choice_folds(data: Dataset, n_folds: int) -> list[tuple[Array, Array]]:
+    """List, for each fold of `assign_choice_folds`, the rows that choose and its own."""
+    pairs = iterate_folds(assign_choice_folds(data, n_folds), by_time=False)
+    return [(others, own) for others, own in pairs if len(others)]

@@ -29,4 +29,14 @@ class FeatureStatistics(Stored):
         medians = np.sort(x, axis=0)[(present - 1) // 2, np.arange(data.n_features)]
         row = np.where(data.is_category, 0, medians)
         spread = np.nansum(np.abs(x - row) / present, axis=0)
-        return FeatureStatistics(row, spread, np.fmin.reduce(x), np.fmax.reduce(x))
+        return FeatureStatistics(
+            row, spread, *_round_outwards(np.fmin.reduce(x), np.fmax.reduce(x))
+        )
+
+
+def _round_outwards(low: Array, high: Array) -> tuple[Array, Array]:
+    """Widen each range to two significant digits, as its ends are cells of the oddest rows."""
+    with np.errstate(all="ignore"):
+        step = 10 ** (np.floor(np.log10(high - low)) - 1)
+        lower, higher = np.floor(low / step) * step, np.ceil(high / step) * step
+    return np.where(np.isfinite(lower), lower, low), np.where(np.isfinite(higher), higher, high)

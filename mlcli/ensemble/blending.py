@@ -22,7 +22,7 @@ from mlcli.ensemble.blend_weights import (
     fit_blend_weights,
     predict_blend_out_of_fold,
 )
-from mlcli.preprocessing.pipeline import Pipeline
+from mlcli.preprocessing.pipeline import Pipeline, predict_validation
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Ensemble(Learner[Predictor]):
         return replace(self, members=members or tuple(suited))
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
-        dev, models = valid, dict[str, Predictor]()
+        dev, models, outputs = valid, dict[str, Predictor](), []
         weights = dict(zip(self.members, self.weights or [1.0] * len(self.members), strict=True))
         for name in filter(weights.get, self.members):
             # Each member draws what it would draw if it were trained alone.
@@ -77,6 +77,8 @@ class Ensemble(Learner[Predictor]):
             result = Pipeline(self._member(name)).fit(data, dev, context)
             monitor.absorb(result)
             models[name] = result.model
+            if dev is not None:
+                outputs.append(predict_validation(result, dev))
             if not monitor.advance(len(models), len(self.members)):
                 break
         if self.weights or dev is None:
@@ -84,9 +86,10 @@ class Ensemble(Learner[Predictor]):
             mixture = WeightedAverage(
                 shares / shares.sum(), self.sharpness if data.n_classes else None
             )
+            if outputs:
+                monitor.oof_predictions = mixture.transform(np.hstack(outputs))
             return chain_models(PredictorUnion(tuple(models.values())), mixture)
-        outputs = np.stack([model.predict(dev.x) for model in models.values()], axis=1)
-        return blend_models(models, outputs, dev, monitor)
+        return blend_models(models, np.stack(outputs, axis=1), dev, monitor)
 
     def _member(self, name: str) -> Learner[Any]:
         keys = {key: key.partition(".") for key in self.members_params}

@@ -30,9 +30,6 @@ def _add_compare_options(estimator: EstimatorT) -> EstimatorT:
 class _Comparison(Estimator):
     """Ranks the algorithms on a dev part of the rows, and refits the winner to all of them."""
 
-    def _make_config(self) -> Config:
-        return replace(super()._make_config(), refit=True)
-
     def _make_learner(self) -> Learner[Any]:
         """Stand in for the algorithms, which all take the same rows as the default."""
         return registry.create(registry.DEFAULT)

@@ -92,7 +92,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Set `model_`, and return the rows that it was fitted to."""
         with raising_value_errors():
             config = self._make_config()
-            with open_session(config, ignore_progress, config.refit) as session:
+            with open_session(config, ignore_progress) as session:
                 check_consistent_length(X, y, groups)
                 x, features = self._fit_encoding(X, y, target)
                 codes = (

@@ -127,3 +127,11 @@ class Table:
         for name in self.columns:
             names.setdefault(fold_name(name), []).append(name)
         return names
+
+
+def concatenate_columns(first: Column, second: Column) -> Column:
+    if isinstance(first, StringColumn) or isinstance(second, StringColumn):
+        return StringColumn.from_texts(
+            np.concatenate([to_strings(c).texts() for c in (first, second)])
+        )
+    return np.concatenate([first, second])

@@ -1,11 +1,12 @@
 """Scores of predictions against the truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.dataset import Dataset, TargetInfo, split_outputs
 from mlcli.core.matrix import Array
 from mlcli.metrics.ranking import Ranking
 from mlcli.metrics.registry import get_metric, list_metrics
@@ -15,10 +16,16 @@ _IMPOSSIBLE = 1e-6
 _MAX_RANKED_CLASSES = 100
 
 
-def predict_classes(probabilities: Array, target: TargetInfo, threshold: float | None) -> Array:
-    """The predicted class of each row."""
+def predict_classes(
+    probabilities: Array,
+    target: TargetInfo,
+    threshold: float | None,
+    class_weights: Array | None = None,
+) -> Array:
+    """Choose each row's class: by the threshold, or else the highest weighted probability."""
     if threshold is None or target.positive is None:
-        return np.asarray(probabilities.argmax(axis=1))
+        weighted = probabilities if class_weights is None else probabilities * class_weights
+        return np.asarray(weighted.argmax(axis=1))
     is_positive = probabilities[:, target.positive] >= threshold
     return np.where(is_positive, target.positive, 1 - target.positive)
 
@@ -34,12 +41,18 @@ class Predictions:
     threshold: float | None = None
     groups: Array | None = None
     time: Array | None = None
+    class_weights: Array | None = None
+    # The predicted classes, where each row has a threshold of its own.
+    decisions: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array) -> "Predictions":
-        groups, time = (None if keys is None else keys[rows] for keys in (self.groups, self.time))
+        groups, time, decisions = (
+            None if values is None else values[rows]
+            for values in (self.groups, self.time, self.decisions)
+        )
         return replace(
             self,
             outputs=self.outputs[rows],
@@ -47,6 +60,7 @@ class Predictions:
             weights=self.weights[rows],
             groups=groups,
             time=time,
+            decisions=decisions,
         )
 
     def to_dataset(self) -> Dataset:
@@ -62,7 +76,9 @@ class Predictions:
     def predicted(self) -> Array:
         if not self.target.classes:
             return self.outputs[:, 0]
-        return predict_classes(self.outputs, self.target, self.threshold)
+        if self.decisions is not None:
+            return self.decisions
+        return predict_classes(self.outputs, self.target, self.threshold, self.class_weights)
 
     @cached_property
     def _chance_of_truth(self) -> Array:
@@ -163,3 +179,12 @@ def compute_class_scores(confusion: Array) -> tuple[Array, Array, Array]:
     hits, actual, called = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
     precision, recall = hits / np.maximum(called, 1e-300), hits / np.maximum(actual, 1e-300)
     return precision, recall, 2 * hits / np.maximum(actual + called, 1e-300)
+
+
+def split_class_weights(
+    weights: Sequence[float], targets: Sequence[TargetInfo]
+) -> list[Array | None]:
+    """Split a weight for each output by target. Without weights, each gets None."""
+    if not weights:
+        return [None] * len(targets)
+    return [own[0] for own in split_outputs(np.array([weights]), targets)]

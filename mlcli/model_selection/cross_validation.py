@@ -1,5 +1,6 @@
 """Cross-validation. A holdout is the case of one fold, so every supervised score is made here."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,17 +8,15 @@ from typing import Any
 import numpy as np
 
 from mlcli.core.dataset import Dataset
+from mlcli.core.errors import TimedOut
 from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import BaseLearner
+from mlcli.core.matrix import Array
+from mlcli.core.splitters import list_choice_folds
 from mlcli.core.timing import measure_time
+from mlcli.metrics.baseline import fit_baseline
 from mlcli.metrics.predictions import Predictions
-from mlcli.metrics.scoring import (
-    compute_metrics,
-    compute_priors,
-    make_baselines,
-    pair_with_targets,
-    pool_predictions,
-)
+from mlcli.metrics.scoring import compute_metrics, pair_with_targets, pool_predictions
 from mlcli.preprocessing.pipeline import predict_validation
 
 
@@ -43,16 +42,18 @@ class CVResult:
     baselines: dict[str, list[Predictions]]
     seconds: dict[str, float]
 
-    def with_threshold(self, threshold: float | None) -> "CVResult":
-        if threshold is None:
-            return self
-        parts = self.predictions.items()
-        return replace(
-            self,
-            predictions={
-                part: [replace(p, threshold=threshold) for p in own] for part, own in parts
-            },
-        )
+    def with_decision_rule(
+        self, threshold: float | None, class_weights: Sequence[Array | None]
+    ) -> "CVResult":
+        """Set how probabilities become classes. `class_weights` has an entry for each target."""
+        predictions = {
+            part: [
+                replace(p, threshold=threshold, class_weights=weights)
+                for p, weights in zip(own, class_weights, strict=True)
+            ]
+            for part, own in self.predictions.items()
+        }
+        return replace(self, predictions=predictions)
 
     def compute_metrics(self) -> dict[str, dict[str, Any]]:
         return {
@@ -95,13 +96,13 @@ def cross_validate(
 
 def score_fold(fit: FitResult[Any], fold: Fold, max_train_rows: int, seed: int) -> CVResult:
     """Predict the rows of one fold with its fit."""
-    predictions, priors = {}, compute_priors(fold.train)
+    predictions, baseline = {}, fit_baseline(fold.train)
     if max_train_rows:
         sample = _sample_labelled(fold.train, max_train_rows, seed)
         predictions["train"] = pair_with_targets(fit.model.predict(sample.x), sample)
     if fold.valid is not None:
         predictions["dev"] = pair_with_targets(predict_validation(fit, fold.valid), fold.valid)
-    baselines = {part: make_baselines(own, priors) for part, own in predictions.items()}
+    baselines = {part: baseline.predict_like(own) for part, own in predictions.items()}
     return CVResult((fit,), predictions, baselines, {})
 
 
@@ -117,3 +118,21 @@ def _pool(folds: Sequence[dict[str, list[Predictions]]]) -> dict[str, list[Predi
         part: [*map(pool_predictions, zip(*(fold[part] for fold in folds), strict=True))]
         for part in folds[0]
     }
+
+
+def cross_fit_choices(
+    learner: BaseLearner[Any], fold: Fold, fit: FitResult[Any], context: FitContext
+) -> FitResult[Any]:
+    """Predict each half of a dev set by a fit that made its choices on the other half."""
+    assert fold.valid is not None
+    outputs = fit.model.predict(fold.valid.x)
+    for others, own in list_choice_folds(fold.valid, 2):
+        same = replace(context, rng=copy.deepcopy(context.rng))
+        try:
+            again = learner.fit(fold.train, fold.valid.take(others), same)
+            outputs[own] = again.model.predict(fold.valid.take(own).x)
+        except TimedOut:
+            return fit
+        if again.timed_out:
+            return fit
+    return replace(fit, oof_predictions=outputs)

@@ -39,10 +39,8 @@ class Session:
 
 
 @contextmanager
-def open_session(
-    resources: ResourceSpec, progress: Progress, refit: bool = False
-) -> Iterator[Session]:
+def open_session(resources: ResourceSpec, progress: Progress) -> Iterator[Session]:
     """Start the clock and limit the threads. The deadlines leave time for scoring and saving."""
     now, limit = read_clock(), resources.time_limit or math.inf
     with limit_threads(resources.threads), enforce_time_limit(limit):
-        yield Session(progress, now + (0.4 if refit else 0.9) * limit, now + 0.9 * limit)
+        yield Session(progress, now + 0.9 * limit, now + 0.9 * limit)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mlcli.preprocessing.numeric import fit_numeric_preprocessor
 from mlcli.preprocessing.smearing import estimate_smearing_factor
 from mlcli.preprocessing.sparse_scaler import fit_sparse_scaler
 from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
+from mlcli.preprocessing.trend import fit_detrended
 
 # A scaled copy of a table this long costs more, in time and memory, than scaling it at each pass.
 _LONG, _WIDEST_LAZY = 150_000, 500
@@ -71,7 +73,7 @@ class Pipeline(BaseLearner[PipelineModel]):
         for step in self.steps:
             fitted.append(step.fit(train, context))
             train, valid = fitted[-1].train, valid and fitted[-1].apply(valid)
-        result = fit_with_validation(self.final, _encode_and_fit, train, valid, context)
+        result = fit_with_validation(self.final, _detrend_and_fit, train, valid, context)
         transformers = [step.transformer for step in fitted if step.transformer]
         inverses = [step.inverse for step in reversed(fitted) if step.inverse]
         if inverses and isinstance(inverses[0], InverseLogTarget):
@@ -137,6 +139,15 @@ def _make_dense(data: Dataset) -> Dataset:
     return replace(data, x=to_dense(data.x))
 
 
+def _detrend_and_fit(
+    learner: Learner[Any], train: Dataset, valid: Dataset | None, context: FitContext
+) -> FitResult[PipelineModel]:
+    """Sums of trees are constant past their last time, so their trend is fitted apart."""
+    fit = partial(_encode_and_fit, learner, context=context)
+    is_tree_ensemble = learner.scaling is None and learner.count_models(train) > 1
+    return fit_detrended(fit, train, valid) if is_tree_ensemble else fit(train, valid)
+
+
 def _encode_and_fit(
     learner: Learner[Any], train: Dataset, valid: Dataset | None, context: FitContext
 ) -> FitResult[PipelineModel]:
@@ -158,4 +169,9 @@ def _encode_and_fit(
     after: list[Model] = []
     if set(learner.tasks) <= set(SUPERVISED) and (train.n_classes or len(train.targets) > 1):
         after.append(ClipProbabilities(tuple(len(target.classes) for target in train.targets)))
-    return replace(result, model=chain_models(*before, result.model, *after))
+    oof = result.oof_predictions
+    return replace(
+        result,
+        model=chain_models(*before, result.model, *after),
+        oof_predictions=None if oof is None else chain_models(*after).transform(oof),
+    )

@@ -2,19 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from mlcli.core.composition import PipelineModel
-from mlcli.core.findings import Diagnosis
+from mlcli.core.deadline import is_past
+from mlcli.core.errors import TimedOut
+from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import PREDICTIVE, Learner
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.core.stored import InvalidModel
 from mlcli.io.table import Column, Table
+from mlcli.tasks.final_fit import adopt_refit
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.learned_rows import hash_encoded_rows
 from mlcli.tasks.reading import NewDataReader
 from mlcli.tasks.run import DataSplits, Run, Scores
 from mlcli.tasks.table_splits import TableSplits
@@ -86,6 +92,35 @@ class TableTask(Task[TableSplits]):
     @abstractmethod
     def compute_outputs(self, model: PipelineModel, x: Array) -> Array:
         """Apply a model in this task's role, with an output row for each row of `x`."""
+
+    def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        """Repeat a run on splits without dev rows, with the choices that it made."""
+        learner = run.resolved_learner.with_params(run.fit.best_params)
+        return replace(self.fit(splits, learner, context), schema=splits.schema)
+
+    def try_refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run | None:
+        """Refit, or return None if time runs out first."""
+        with suppress(TimedOut):
+            if not is_past(context.deadline):
+                refit = self.refit(splits, run, context)
+                return None if refit.fit.timed_out else refit
+        return None
+
+    def finish(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        learned = splits
+        if len(splits.learned_parts) > 1:
+            merged = splits.merge(splits.learned_parts)
+            if refit := self.try_refit(merged, run, context):
+                run, learned = adopt_refit(splits, run, refit, splits.learned_parts), merged
+            else:
+                message = "There was no time to refit, so the saved model learned from train alone."
+                run = run.with_findings(Finding("time_limit", message))
+        if splits.schema is None:
+            return run
+        rows = learned.train if splits.task in PREDICTIVE else learned.train.drop_targets()
+        # Sorted, they say nothing of the order of the rows.
+        hashes = np.sort(hash_encoded_rows(rows))
+        return replace(run, validation=replace(run.validation, row_hashes=hashes))
 
     def probe(self, fitted: FittedModel) -> None:
         schema = fitted.require_schema()

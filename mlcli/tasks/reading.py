@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,7 +54,7 @@ def read_training_table(spec: RunSpec) -> tuple[Table, Future[str]]:
     others = [name for name, kind in spec.types.items() if kind != "number"]
     keeps_text = _TrainingTextColumns(
         frozenset(map(fold_name, spec.target or DEFAULT_NAMES)),
-        frozenset(map(fold_name, filter(None, [*others, spec.group]))),
+        frozenset(map(fold_name, filter(None, [*others, spec.group_column]))),
         spec.task == "classification",
     )
     table, fingerprint = open_source(spec, spec.data).read(make_read_options(spec), keeps_text)
@@ -71,7 +72,7 @@ class NewDataReader:
         self._schema, self._spec = schema, spec
         targets = [target.column for target in schema.targets]
         labels = [target.column for target in schema.targets if target.classes]
-        spelled = (*schema.encoder.keeps_text(), *labels, *kept, spec.group)
+        spelled = (*schema.encoder.keeps_text(), *labels, *kept, spec.group_column)
         self._text_columns = {fold_name(name) for name in spelled if name}
         positions = (schema.columns, tuple(c for c in schema.columns if c not in targets))
         needed = tuple(encoder.column for encoder in schema.encoder.encoders)
@@ -103,10 +104,8 @@ class NewDataReader:
             table = replace(table, decimal=self._schema.decimal)
         return replace(table, lossy_columns=table.lossy_columns - set(self._schema.null_columns))
 
-    def encode(
-        self, table: Table, rows: Array | None = None, with_structure: bool = False
-    ) -> Dataset:
-        """Encode some rows or all. `with_structure` also reads the spec's groups and time."""
+    def encode(self, table: Table, rows: Array | None = None) -> Dataset:
+        """Encode some rows or all, with the spec's weights, groups and time where it has them."""
         spec, encoder, picked = (
             self._spec,
             self._schema.encoder,
@@ -118,10 +117,14 @@ class NewDataReader:
             if spec.weight and table.find(spec.weight)
             else None
         )
-        groups = read_groups(table, spec.group)[picked] if with_structure and spec.group else None
-        time = (
-            read_times(table, spec.order_by)[picked] if with_structure and spec.order_by else None
-        )
+        groups = time = None
+        if spec.group_column and table.find(spec.group_column):
+            groups = np.unique(read_groups(table, spec.group_column)[picked], return_inverse=True)[
+                1
+            ]
+        if spec.time_column and table.find(spec.time_column):
+            with suppress(UserError):
+                time = read_times(table, spec.time_column, allows_blanks=True)[picked]
         labels = [target.parse(table, picked) for target in self._schema.targets]
         return self._schema.make_dataset(x, labels, weight, groups, time)
 
@@ -137,19 +140,19 @@ def read_weights(table: Table, column: str) -> Array:
     return weights
 
 
-def read_times(table: Table, column: str) -> Array:
+def read_times(table: Table, column: str, allows_blanks: bool = False) -> Array:
+    """Read the time of each row. A blank, if it is allowed, counts as the earliest."""
     name = table.require(column)
     values = infer.type_column(replace(table, findings=[]), name).values
     if isinstance(values, StringColumn):
         values = infer.require_parsed(
             infer.parse_numbers(table, name), table, name, "date or number"
         )
-    if (blank := np.isnan(values)).any():
+    blank = np.isnan(values)
+    if blank.all() or (blank.any() and not allows_blanks):
         where = table.locate(int(blank.argmax()))
-        raise UserError(
-            f"TypedTable cannot be ordered by {quote(name)}: it has no value on {where}."
-        )
-    return values
+        raise UserError(f"Rows cannot be ordered by {quote(name)}: it has no value on {where}.")
+    return np.where(blank, np.nanmin(values), values)
 
 
 def read_groups(table: Table, column: str) -> Array:

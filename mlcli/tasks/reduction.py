@@ -23,8 +23,10 @@ from mlcli.preprocessing.numeric import NumericPreprocessor
 from mlcli.preprocessing.steps import build_pipeline
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.load_table import load_table
+from mlcli.tasks.parts import select_fit
 from mlcli.tasks.run import Run, Scores, TaskReport
-from mlcli.tasks.table_splits import TableSplits, load_table
+from mlcli.tasks.table_splits import TableSplits
 from mlcli.tasks.unsupervised import (
     compute_reconstruction_metrics,
     diagnose_convergence,
@@ -79,6 +81,12 @@ class Reduction(TableTask):
             seconds=seconds,
         )
 
+    def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        """Keep the number of components that was scored."""
+        best_params = run.fit.best_params | {"components": run.fit.details["components"]}
+        pinned = replace(run, fit=replace(run.fit, best_params=best_params))
+        return super().refit(splits, pinned, context)
+
     def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
         reducer = find_reducer(run.fit.model)
         assert reducer is not None
@@ -110,6 +118,7 @@ class Reduction(TableTask):
         return list(_BASELINE)
 
     def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
+        model, on = select_fit(model, on)
         part = load_features(model, on)
         return Scores(
             on=part.name,

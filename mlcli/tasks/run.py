@@ -15,6 +15,7 @@ from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.io.schema import Schema
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric
+from mlcli.tasks.validation import Structure, Validation
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class DataSplits:
     schema: Schema | None = None
     # The part of each row of `spec.data`.
     split_ids: Array | None = None
+    structure: Structure = field(default_factory=Structure)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,13 @@ class Run:
     # By part, and then by target. Only supervised runs have them.
     predictions: dict[str, list[Predictions]] = field(default_factory=dict)
     priors: tuple[Array, ...] = ()
+    # The baseline's predictions of the same rows.
+    baselines: dict[str, list[Predictions]] = field(default_factory=dict)
+    # A weight for each output, if classes are weighted in the decision.
+    class_weights: tuple[float, ...] = ()
+    validation: Validation = field(default_factory=Validation)
+    # The schema of a refitted model. Any other has that of the splits.
+    schema: Schema | None = None
     threshold: float | None = None
     feature_statistics: FeatureStatistics | None = None
     # The size of each part, where only the fit decides that.

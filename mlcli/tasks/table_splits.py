@@ -1,48 +1,35 @@
-"""Reading, splitting, encoding and checking an ordinary table."""
+"""An ordinary table as its encoded parts and folds."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.dataset import Dataset, TargetInfo, stack_targets
 from mlcli.core.errors import UserError
-from mlcli.core.findings import Finding
-from mlcli.core.formatting import join_limited, quote
-from mlcli.core.learner import SUPERVISED, Learner
+from mlcli.core.learner import SUPERVISED
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.core.splitters import (
     DEV,
     PARTS,
-    TEST,
     TRAIN,
     StratifiedKFold,
     assign_parts,
     iterate_folds,
     parse_shares,
 )
-from mlcli.core.timing import measure_time
 from mlcli.engines.mutual_information import make_strata
-from mlcli.inspection.data_checks import (
-    DRIFT_ROWS,
-    check_class_balance,
-    check_distribution_shift,
-    check_overlap,
-    check_split_sizes,
-    check_target_leakage,
-)
-from mlcli.io.frame import attach_label_type, get_class_order
-from mlcli.io.infer import report_missing_numbers
-from mlcli.io.schema import Schema
-from mlcli.io.table import Column, StringColumn, Table, to_strings
-from mlcli.io.target import Target, find_default_target, fit_target, infer_task, parse_target
+from mlcli.io.encoders import fit_encoder
+from mlcli.io.table import Column, concatenate_columns
+from mlcli.io.target import Target
 from mlcli.model_selection.cross_validation import Fold
-from mlcli.tasks.reading import NewDataReader, read_training_table
 from mlcli.tasks.run import DataSplits, DataSummary
-from mlcli.tasks.typed_table import TypedTable, split_rows
+from mlcli.tasks.typed_table import TypedTable
+
+_AUTOMATIC_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -57,8 +44,12 @@ class TableSummary(DataSummary):
 class TableSplits(DataSplits):
     train: Dataset
     dev: Dataset | None
-    # Kept only where folds are asked for, as it doubles the memory.
+    # Kept for a long table only where folds or a refit need it, as it doubles the memory.
     typed: TypedTable | None = None
+    # The feature columns of a ready dev part.
+    dev_columns: dict[str, Column] | None = None
+    # The parts that the saved model is to learn from.
+    learned_parts: tuple[str, ...] = ("train",)
     # The predictions of reference fits, which the diagnoses of several runs share.
     reference_cache: dict[tuple[str, int], Any] = field(default_factory=dict)
 
@@ -89,6 +80,51 @@ class TableSplits(DataSplits):
             schema = typed.fit_schema(rows[train], self.schema.targets, self.spec, [])
             yield Fold(typed.encode(schema, rows[train]), typed.encode(schema, rows[valid]))
 
+    def merge(self, parts: Sequence[str]) -> "TableSplits":
+        """Make these parts the training rows, with their levels and words learned again."""
+        typed, schema, split_ids = self.typed, self.schema, self.split_ids
+        if typed is not None and schema is not None and split_ids is not None:
+            is_merged = np.isin(split_ids, [PARTS.index(part) for part in parts])
+            split_ids, rows = np.where(is_merged, TRAIN, split_ids), np.flatnonzero(is_merged)
+            if self.dev_columns is None or "dev" not in parts:
+                schema = typed.fit_schema(rows, schema.targets, self.spec, [])
+                train = typed.encode(schema, rows)
+            else:
+                train = self._concatenate_dev()
+                columns = {
+                    name: replace(
+                        typed.features[name],
+                        values=concatenate_columns(typed.features[name].values[rows], values),
+                    )
+                    for name, values in self.dev_columns.items()
+                }
+                single, rows = train.split_by_target()[0], np.arange(len(train))
+                strata = make_strata(np.nan_to_num(single.y), single.n_classes > 0)
+                encoder = fit_encoder(columns, rows, strata, [])
+                x = encoder.encode({name: own.values for name, own in columns.items()}, rows)
+                schema = replace(schema, encoder=encoder)
+                train = replace(train, x=x, features=encoder.features)
+        else:
+            train = self._concatenate_dev()
+        return replace(self, train=train, dev=None, schema=schema, split_ids=split_ids)
+
+    def _concatenate_dev(self) -> Dataset:
+        """Join train and dev as they are encoded. A class that train lacks counts as no label."""
+        assert self.dev is not None
+        known = [np.where(s.is_labelled, s.y, np.nan) for s in self.dev.split_by_target()]
+        return self.train.concatenate(replace(self.dev, y=stack_targets(known, len(self.dev))))
+
+    def with_folds(self, max_dev_rows: int) -> "TableSplits":
+        """Settle an automatic `cv`: folds if dev is smaller than this, and they can be made."""
+        count = self.spec.n_folds
+        is_small = self.rows["dev"] < max_dev_rows and len(self.train) < 10 * max_dev_rows
+        if self.spec.cv is None and is_small and self.task in SUPERVISED and not self.spec.dev:
+            with suppress(UserError):
+                if self.typed is not None:
+                    self.assign_folds(_AUTOMATIC_FOLDS)
+                count = _AUTOMATIC_FOLDS
+        return replace(self, spec=replace(self.spec, cv=count if count > 1 else None))
+
     def with_targets(self, targets: tuple[Target, ...]) -> "TableSplits":
         """Describe the same labels in another way, such as with another positive class."""
         assert self.schema is not None and isinstance(self.summary, TableSummary)
@@ -100,28 +136,6 @@ class TableSplits(DataSplits):
             train=replace(self.train, targets=infos),
             dev=self.dev and replace(self.dev, targets=infos),
         )
-
-
-def load_table(spec: RunSpec, learners: Sequence[Learner[Any]], task: str | None) -> TableSplits:
-    """Make the splits of `spec.data`. `task` is None where the target decides it."""
-    seconds: dict[str, float] = {}
-    with measure_time(seconds, "read"):
-        table, fingerprint = read_training_table(spec)
-    with measure_time(seconds, "prepare"):
-        supervised = task is None or task in SUPERVISED
-        names = [table.require(name) for name in spec.target]
-        if supervised and not names:
-            names = [find_default_target(table)]
-        spec = replace(spec, target=tuple(dict.fromkeys(names)))
-        kinds = {
-            name: task if task in SUPERVISED else _infer_task(table, name, spec)
-            for name in spec.target
-        }
-        targets = {name: parse_target(table, name, kind or "") for name, kind in kinds.items()}
-        keeps_unlabelled = not supervised or any(learner.uses_unlabelled for learner in learners)
-        typed, split_ids = split_rows(table, targets, spec, supervised, keeps_unlabelled)
-        splits = _encode(typed, split_ids, spec, task, seconds)
-        return replace(splits, fingerprints=splits.fingerprints | {"data": fingerprint.result()})
 
 
 def split_dataset(data: Dataset, spec: RunSpec) -> TableSplits:
@@ -141,123 +155,5 @@ def split_dataset(data: Dataset, spec: RunSpec) -> TableSplits:
         split_ids=split_ids,
         train=train,
         dev=dev,
+        learned_parts=("train", "dev"),
     )
-
-
-def _infer_task(table: Table, name: str, spec: RunSpec) -> str:
-    forced = {table.require(column): kind for column, kind in spec.types.items()}.get(name)
-    if forced or (spec.order and len(spec.target) == 1):
-        return "regression" if forced == "number" else "classification"
-    return infer_task(table, name)
-
-
-def _fit_targets(typed: TypedTable, train: Array, spec: RunSpec) -> list[Target]:
-    table, targets = typed.table, []
-    positive, order = (spec.positive, spec.order) if len(typed.targets) == 1 else (None, ())
-    for name, values in typed.targets.items():
-        labels = (
-            values[train] if typed.supervised else _read_reference_labels(name, values[train], spec)
-        )
-        target = fit_target(
-            name, labels, positive, order or get_class_order(table, name), table.findings
-        )
-        targets.append(attach_label_type(target, table))
-    return targets
-
-
-def _read_reference_labels(name: str, train: Column, spec: RunSpec) -> Column:
-    """A detector may be trained on normal rows alone, and scored on a dev file with both kinds."""
-    if not (spec.dev and isinstance(train, StringColumn) and np.count_nonzero(train.counts) < 2):
-        return train
-    table = read_training_table(replace(spec, data=spec.dev))[0]
-    return parse_target(table, table.require(name), "classification")
-
-
-def _encode(
-    typed: TypedTable, split_ids: Array, spec: RunSpec, task: str | None, seconds: dict[str, float]
-) -> TableSplits:
-    table, findings = typed.table, typed.table.findings
-    train, dev, test = (np.flatnonzero(split_ids == part) for part in (TRAIN, DEV, TEST))
-    schema = typed.fit_schema(train, _fit_targets(typed, train, spec), spec, findings)
-    used = {
-        encoder.column: typed.features[encoder.column].kind for encoder in schema.encoder.encoders
-    }
-    findings += report_missing_numbers({name: typed.features[name] for name in used})
-    rows = {"train": len(train), "dev": len(dev), "test": len(test)}
-    parts, fingerprints, has_structure = {}, {}, bool(spec.order_by or spec.group)
-    if len(dev):
-        parts["dev"] = typed.encode(schema, dev)
-        for target, single in zip(schema.targets, parts["dev"].split_by_target(), strict=False):
-            target.report_unseen(typed.targets[target.column][dev], single.y, "dev", findings)
-    # Parts that were drawn at random come from one distribution by construction.
-    if len(test) and has_structure:
-        parts["test"] = typed.encode(schema, test[:: 1 + len(test) // DRIFT_ROWS])
-    parts["train"] = typed.encode(schema, train, release=not spec.cv)
-    for part, name in (("dev", spec.dev), ("test", spec.test)):
-        if name:
-            parts[part], fingerprints[part] = _read_ready_part(name, schema, spec, table)
-            rows[part] = len(parts[part])
-        if name or (part == "dev" and len(dev) and has_structure):
-            findings += check_overlap(
-                parts["train"].split_by_target()[0], parts[part].split_by_target()[0], part
-            )
-    with measure_time(seconds, "audit"):
-        if spec.dev or spec.test or has_structure:
-            dates = [name for name, kind in used.items() if kind == "date" and spec.order_by]
-            findings += _check_shift(parts, spec, dates)
-        findings += check_split_sizes(rows, typed.supervised)
-        for single in parts["train"].split_by_target() if typed.supervised else ():
-            findings += check_class_balance(single, single.targets[0])
-            findings += check_target_leakage(single, single.targets[0])
-    targets = parts["train"].targets
-    return TableSplits(
-        spec=replace(spec, sources={}),
-        task="multitask" if typed.supervised and len(targets) > 1 else task or targets[0].task,
-        rows=rows,
-        summary=TableSummary(table.source, table.rows, len(used), targets, task is None),
-        findings=findings,
-        seconds=seconds,
-        fingerprints=fingerprints,
-        schema=schema,
-        split_ids=split_ids,
-        train=parts["train"],
-        dev=parts.get("dev"),
-        typed=replace(typed, table=table.drop_rows()) if spec.cv else None,
-    )
-
-
-def _read_ready_part(
-    name: str, schema: Schema, spec: RunSpec, training: Table
-) -> tuple[Dataset, str]:
-    """Read a dev or test table. Its findings join those of `training`."""
-    reader = NewDataReader(schema, spec)
-    table, fingerprint = reader.read(name)
-    if spec.group and table.find(spec.group):
-        own, other = (
-            to_strings(t.columns[t.require(spec.group)]).values for t in (training, table)
-        )
-        if both := sorted(set(own) & set(other)):
-            shared = join_limited([*map(quote, both)], 3)
-            raise UserError(
-                f"These groups are in both {training.source} and {table.source}: {shared}."
-            )
-    data = reader.encode(table)
-    training.findings.extend(table.findings)
-    return data, fingerprint.result()
-
-
-def _check_shift(parts: dict[str, Dataset], spec: RunSpec, dates: list[str]) -> list[Finding]:
-    """Compare each part with the next, apart from the columns that the split is ordered by."""
-    columns = {feature.column for feature in parts["train"].features}
-    ignored = dates + [
-        name for name in columns if name.casefold() == (spec.order_by or "").casefold()
-    ]
-    present = [(name, parts[name].split_by_target()[0]) for name in PARTS if name in parts]
-    target = spec.target[0] if spec.target else ""
-    return [
-        finding
-        for (first_name, first), (second_name, second) in pairwise(present)
-        for finding in check_distribution_shift(
-            first, second, (first_name, second_name), target, ignored
-        )
-    ]

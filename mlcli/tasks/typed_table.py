@@ -1,7 +1,8 @@
 """A table whose columns are typed and screened, and its split into train, dev and test."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from mlcli.tasks.reading import read_groups, read_times, read_weights
 
 # Up to this share of rows, copies are kept together without a word.
 _FEW_COPIES = 0.02
+# An automatic split seeks this many dev rows of each class, unless classes are tiny or many.
+_RARE_DEV_ROWS, _MIN_JUDGED_CLASS, _MAX_JUDGED_CLASSES = 50, 10, 20
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def find_labelled_rows(targets: dict[str, Column], rows: int) -> Array:
 
 def type_features(table: Table, spec: RunSpec) -> dict[str, infer.TypedColumn]:
     """Every column that may be a feature, without row numbers and IDs."""
-    roles = [*spec.target, *spec.drop, *filter(None, (spec.group, spec.weight))]
+    roles = [*spec.target, *spec.drop, *filter(None, (spec.group_column, spec.weight))]
     left_out = {table.require(name) for name in roles}
     if both := set(spec.target) & {table.require(name) for name in spec.drop}:
         raise UserError(f"{quote(both.pop())} is the target, so it cannot be dropped.")
@@ -113,6 +116,57 @@ def type_features(table: Table, spec: RunSpec) -> dict[str, infer.TypedColumn]:
     return screening.drop_identifiers(typed, forced, table.findings)
 
 
+def type_table(
+    table: Table, targets: dict[str, Column], spec: RunSpec, supervised: bool
+) -> TypedTable:
+    """Type the columns. The rows have no groups or time yet."""
+    features = type_features(table, spec)
+    if not find_labelled_rows(targets if supervised else {}, table.rows).any():
+        raise UserError(f"The target {join_limited([*map(quote, targets)])} is blank in every row.")
+    labels = next((values for values in targets.values() if isinstance(values, StringColumn)), None)
+    strata = np.zeros(table.rows, np.intp)
+    if labels is not None:
+        # By class and not by spelling, in an order that the order of the file does not affect.
+        strata = np.minimum(fit_levels(labels, "", []).match(labels) + 1, 60_000)
+    weight = read_weights(table, spec.weight) if spec.weight else None
+    return TypedTable(table, features, targets, weight, strata, None, None, None, supervised)
+
+
+def split_typed_rows(
+    typed: TypedTable, spec: RunSpec, keeps_unlabelled: bool, allows_blank_times: bool = False
+) -> tuple[TypedTable, Array]:
+    """Read the groups and time that `spec` names, and give each row its part."""
+    table, targets, group, order_by = (
+        typed.table,
+        typed.targets,
+        spec.group_column,
+        spec.time_column,
+    )
+    labelled = find_labelled_rows(targets if typed.supervised else {}, table.rows)
+    if not labelled.all() and not keeps_unlabelled:
+        count, names = int((~labelled).sum()), join_limited([*map(quote, targets)])
+        message = f"Left out {pluralize(count, 'row')} without a value for {names}."
+        table.findings.append(Finding("missing_target", message, spec.target[0]))
+    pool = np.flatnonzero(labelled)
+    times = read_times(table, order_by, allows_blank_times) if order_by else None
+    units = groups = read_groups(table, group) if group else None
+    if group:
+        typed.features.pop(table.require(group), None)
+    elif times is None:
+        # Spellings of one value make no difference to a model, and so none to what is a copy.
+        compared = {
+            n: _by_level(t.values) if t.kind == "category" else t.values
+            for n, t in typed.features.items()
+        }
+        units = _copies(compared | {n: _by_level(v) for n, v in targets.items()}, pool, table)
+    typed = replace(typed, units=units, groups=groups, times=times)
+    parts = np.full(table.rows, splitters.TRAIN if keeps_unlabelled else splitters.UNUSED, np.uint8)
+    parts[pool] = _assign(typed, pool, spec)
+    if groups is not None and keeps_unlabelled:
+        parts[~labelled & np.isin(groups, groups[parts != splitters.TRAIN])] = splitters.UNUSED
+    return typed, parts
+
+
 def split_rows(
     table: Table,
     targets: dict[str, Column],
@@ -120,38 +174,8 @@ def split_rows(
     supervised: bool,
     keeps_unlabelled: bool,
 ) -> tuple[TypedTable, Array]:
-    features = type_features(table, spec)
-    labelled = find_labelled_rows(targets if supervised else {}, table.rows)
-    names = join_limited([quote(name) for name in targets])
-    if not labelled.any():
-        raise UserError(f"The target {names} is blank in every row.")
-    if not labelled.all() and not keeps_unlabelled:
-        message = (
-            f"Left out {pluralize(int((~labelled).sum()), 'row')} without a value for {names}."
-        )
-        table.findings.append(Finding("missing_target", message, spec.target[0]))
-    pool = np.flatnonzero(labelled)
-    labels = next((values for values in targets.values() if isinstance(values, StringColumn)), None)
-    strata = np.zeros(table.rows, np.intp)
-    if labels is not None:
-        # By class and not by spelling, in an order that the order of the file does not affect.
-        strata = np.minimum(fit_levels(labels, "", []).match(labels) + 1, 60_000)
-    times = read_times(table, spec.order_by) if spec.order_by else None
-    units = groups = read_groups(table, spec.group) if spec.group else None
-    if groups is None and times is None:
-        # Spellings of one value make no difference to a model, and so none to what is a copy.
-        compared = {
-            n: _by_level(t.values) if t.kind == "category" else t.values
-            for n, t in features.items()
-        }
-        units = _copies(compared | {n: _by_level(v) for n, v in targets.items()}, pool, table)
-    weight = read_weights(table, spec.weight) if spec.weight else None
-    rows = TypedTable(table, features, targets, weight, strata, units, groups, times, supervised)
-    parts = np.full(table.rows, splitters.TRAIN if keeps_unlabelled else splitters.UNUSED, np.uint8)
-    parts[pool] = _assign(rows, pool, spec)
-    if spec.group and keeps_unlabelled and units is not None:
-        parts[~labelled & np.isin(units, units[parts != splitters.TRAIN])] = splitters.UNUSED
-    return rows, parts
+    """Type a table and split it as `spec` says, without detecting any structure."""
+    return split_typed_rows(type_table(table, targets, spec, supervised), spec, keeps_unlabelled)
 
 
 def _assign(rows: TypedTable, pool: Array, spec: RunSpec) -> Array:
@@ -162,12 +186,24 @@ def _assign(rows: TypedTable, pool: Array, spec: RunSpec) -> Array:
             )
         return np.full(len(pool), splitters.TRAIN)
     train, dev, test = splitters.parse_shares(spec.split, len(pool))
+    if spec.split == "auto" and rows.supervised:
+        dev = test = max(dev, _find_share_for_rare_class(rows.strata[pool]))
+        train = 1 - dev - test
     if spec.test:
         train, dev, test = train / (train + dev), dev / (train + dev), 0.0
-    what = "group" if spec.group else "distinct time" if spec.order_by else "distinct row"
+    what = "group" if spec.group_column else "distinct time" if spec.time_column else "distinct row"
     return assign_parts(
         *rows.get_split_keys(pool), (train, dev, test), np.random.default_rng(spec.seed), what
     )
+
+
+def _find_share_for_rare_class(strata: Array) -> float:
+    """Find the share of dev, up to a fifth, that holds enough rows of the rarest class."""
+    counts = np.bincount(strata)
+    counts = counts[counts >= _MIN_JUDGED_CLASS]
+    if not 2 <= len(counts) <= _MAX_JUDGED_CLASSES:
+        return 0.0
+    return min(0.2, math.ceil(100 * _RARE_DEV_ROWS / counts.min()) / 100)
 
 
 def _by_level(column: Column) -> Column:

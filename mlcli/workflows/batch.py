@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mlcli import __version__
 from mlcli.core import registry
 from mlcli.core.errors import TimedOut, UserError
 from mlcli.core.findings import Finding
@@ -64,7 +65,7 @@ def batch(
     cache = SplitCache(
         {n: CsvSource(n).preload() for n in names if base.scheduler or n == STANDARD_INPUT}
     )
-    with open_session(base, progress, base.refit) as session:
+    with open_session(base, progress) as session:
         planned = _plan_runs(configs, cache, session)
         records = _find_earlier_records(store, planned, options, retry)
         _update_table_paths(store, records, planned)
@@ -141,7 +142,8 @@ def _plan_runs(configs: Sequence[Config], cache: SplitCache, session: Session) -
         deciding = replace(
             config, threads=None, time_limit=None, runs_dir=None, metric=None
         ).get_given()
-        deciding |= digests
+        # Another version may have other defaults.
+        deciding |= digests | {"version": __version__}
         planned[hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()] = config
     return planned
 

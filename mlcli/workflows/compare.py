@@ -16,6 +16,8 @@ from mlcli.model_selection.executors import Job, open_executor
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.tasks import get_task
 from mlcli.tasks.run import DataSplits
+from mlcli.tasks.supervised.selection import cross_fit_selection
+from mlcli.tasks.table_splits import TableSplits
 from mlcli.workflows.candidates import (
     Candidate,
     assign_settings,
@@ -28,19 +30,30 @@ from mlcli.workflows.config import Config
 from mlcli.workflows.load_data import get_ranking_metric, load_splits
 from mlcli.workflows.results import Leaderboard, LeaderboardEntry
 from mlcli.workflows.suggestions import complete_diagnosis
-from mlcli.workflows.train import diagnose_and_time, make_result
+from mlcli.workflows.train import (
+    diagnose_and_time,
+    make_result,
+    reserve_refit_time,
+    with_ranked_scores,
+)
+
+# With fewer dev rows than this, algorithms are ranked out of fold.
+_SMALL_DEV = 200
 
 
 def compare(config: Config, progress: Progress = ignore_progress) -> Leaderboard:
     config = replace(config, algorithms=tuple(dict.fromkeys(config.algorithms)))
     learners = create_named_learners(config)
-    with open_session(config, progress, config.refit) as session:
+    with open_session(config, progress) as session:
         return rank_algorithms(load_splits(config, learners, session), config, session)
 
 
 def rank_algorithms(splits: DataSplits, config: Config, session: Session) -> Leaderboard:
     """Fit the config's algorithms, or all that suit, and their blend."""
-    if splits.task in PREDICTIVE and not (splits.rows["dev"] or config.cv):
+    if isinstance(splits, TableSplits):
+        splits = splits.with_folds(_SMALL_DEV)
+    session = reserve_refit_time(splits, session, 0.3)
+    if splits.task in PREDICTIVE and not (splits.rows["dev"] or splits.spec.cv):
         raise UserError("Algorithms are compared on dev rows, and there are none.", "Add --cv 5.")
     settings = assign_settings(config, config.algorithms or list(registry.ALGORITHMS))
     names = config.algorithms or list_suitable_algorithms(splits)
@@ -63,6 +76,7 @@ def rank_algorithms(splits: DataSplits, config: Config, session: Session) -> Lea
         diagnosis = complete_diagnosis(diagnoses[-1], candidate.make_config(config, splits))
         entries.append(_make_entry(candidate, best, metric, diagnosis))
     winner = make_result(splits, best.make_config(config, splits), best.run, diagnoses[0], session)
+    winner = with_ranked_scores(winner, best.ranked, config)
     findings = [*winner.findings, *(finding for c in candidates for finding in c.run.fit.findings)]
     findings += [Finding(e.status, f"{e.algorithm} {e.status}: {e.reason}") for e in left_out]
     return Leaderboard(
@@ -70,7 +84,8 @@ def rank_algorithms(splits: DataSplits, config: Config, session: Session) -> Lea
         results=entries + left_out,
         winner=winner,
         baseline=best.ranked.baseline,
-        cv=config.cv,
+        cv=splits.spec.cv,
+        expected=cross_fit_selection([c.ranked for c in candidates], metric),
         findings=tuple(dict.fromkeys(findings)),
     )
 
@@ -85,7 +100,7 @@ def _fit_candidates(
         # Settings that a forecast refuses are reported by the fit.
         with suppress(UserError):
             forecasts[name] = get_task(splits.task).estimate_fit_time(splits, learner) * (
-                1 + (config.cv or 0)
+                1 + (splits.spec.cv or 0)
             )
 
     def make_jobs() -> Iterator[tuple[str, Job[Candidate]]]:

@@ -13,7 +13,7 @@ from mlcli.core.params import get_settings, normalize_key, split_values, validat
 from mlcli.inspection.error_analysis import find_confident_mistakes, find_worst_slices
 from mlcli.metrics.predictions import Predictions
 from mlcli.model_selection.session import Progress, ignore_progress, open_session
-from mlcli.tasks.parts import load_parts
+from mlcli.tasks.parts import load_parts, select_fit
 from mlcli.tasks.run import Run
 from mlcli.tasks.supervised.diagnosis import undo_lossy_steps
 from mlcli.tasks.supervised.evaluation import predict_part
@@ -89,12 +89,12 @@ def diagnose(
 ) -> Diagnostics:
     if model.task not in SUPERVISED:
         raise UserError("Only a supervised model with one target can be diagnosed by refitting.")
-    loaded = model.bind(request)
+    loaded = select_fit(model.bind(request), "dev")[0]
     with open_session(request, progress) as session:
         parts = load_parts(loaded, ["train", "dev"])
         refitter, dev = Refitter(model, parts, request.metric, session), parts[1]
         setting, values = _list_values(refitter, vary)
-        (predictions,), present = predict_part(loaded, dev)[0], np.flatnonzero(dev.data.has_target)
+        (predictions,), present = predict_part(loaded, dev), np.flatnonzero(dev.data.has_target)
         learning, validation = (
             compute_learning_curve(refitter),
             _compute_validation_curve(refitter, setting, values),

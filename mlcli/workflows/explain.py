@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import cast
 
 import numpy as np
@@ -28,7 +28,7 @@ from mlcli.metrics.uncertainty import Estimate
 from mlcli.tasks import get_task
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
-from mlcli.tasks.parts import Part, load_fitted_parts
+from mlcli.tasks.parts import Part, load_fitted_parts, load_parts, select_fit
 from mlcli.tasks.reading import NewDataReader
 from mlcli.workflows.config import Config
 from mlcli.workflows.result import Result
@@ -128,13 +128,10 @@ def summarize(model: LoadedModel, parts: list[Part]) -> ModelSummary | None:
     if fitted.task not in SUPERVISED:
         return None
     train = None
-    if parts and not (spec.remove_outliers or spec.class_weight):
-        train = (
-            parts[0].data.concatenate(parts[1].data)
-            if spec.refit and len(parts) > 1
-            else parts[0].data
-        )
-        train = train.drop_unlabelled()
+    # Format 1 weighted the classes in the fit itself.
+    is_weighted = spec.class_weight and not fitted.class_weights
+    if parts and not (spec.remove_outliers or is_weighted):
+        train = _load_learned_rows(model, parts).drop_unlabelled()
     return summarize_model(
         fitted.model,
         schema.encoder.features,
@@ -143,6 +140,18 @@ def summarize(model: LoadedModel, parts: list[Part]) -> ModelSummary | None:
         train,
         fitted.threshold,
     )
+
+
+def _load_learned_rows(model: LoadedModel, parts: list[Part]) -> Dataset:
+    """Gather the rows that the saved model learned from, given its train and dev parts."""
+    learned = model.record.validation.learned_parts
+    # Format 1 recorded a refit only in the config.
+    rows = [part.data for part in parts if part.name in learned or model.spec.refit]
+    if "test" in learned:
+        rows.append(
+            load_parts(replace(model, request=replace(model.request, data=None)), ["test"])[0].data
+        )
+    return reduce(Dataset.concatenate, rows)
 
 
 def _bind_outputs(fitted: FittedModel) -> Callable[[Array], Array]:
@@ -156,6 +165,9 @@ def _bind_memberships(fitted: FittedModel, clusters: Array) -> Callable[[Array],
 
 def compute_importance(model: LoadedModel, part: Part) -> Importance:
     """Compute the permutation importance of each column, for the first target."""
+    if (earlier := select_fit(model, part.name)[0]) is not model:
+        # The saved model has learned these rows, and encodes them in its own way.
+        model, part = earlier, load_fitted_parts(earlier)[-1]
     rng, compute = np.random.default_rng(model.spec.seed), _bind_outputs(model.fitted)
     data, is_supervised = part.data.split_by_target()[0], model.fitted.task in PREDICTIVE
     rows = np.flatnonzero(data.has_target | (not is_supervised))

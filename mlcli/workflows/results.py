@@ -42,6 +42,8 @@ class TrainResult(RunRecord, Result):
         The cost after each step of the fit.
     diagnosis : Diagnosis
         The `verdict`, its `evidence`, and the suggestions in `next`.
+    validation : Validation
+        The `folds`, the `structure` that the rows were split by, and the `learned_parts`.
     findings : tuple of Finding
         Notes about the data and the run.
     """
@@ -51,8 +53,6 @@ class TrainResult(RunRecord, Result):
     metric: str
     # The names of the settings that the user gave.
     given_params: tuple[str, ...]
-    # The number of folds behind the dev metrics.
-    folds: int = 1
     # Both are None if the fit diverged.
     report: TaskReport | None = None
     trained: TrainedModel | None = None
@@ -111,6 +111,8 @@ class Leaderboard(Result):
         Its model.
     results : list of LeaderboardEntry
         Every algorithm, the best first.
+    expected : dict
+        The metrics to expect on new rows, free of the luck of having won.
     winner : TrainResult
         The winner's run, as `mlcli.train` would report it.
     """
@@ -121,6 +123,8 @@ class Leaderboard(Result):
     baseline: dict[str, Any]
     # The number of folds, or None for a holdout.
     cv: int | None
+    # The metrics of choosing a winner on some validation rows and scoring it on the others.
+    expected: dict[str, float]
     findings: tuple[Finding, ...]
 
     @property

@@ -1,11 +1,11 @@
 """Fit one algorithm and diagnose it."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from mlcli.core import registry
+from mlcli.core.deadline import split_time
 from mlcli.core.findings import Diagnosis, Finding, suggest_training
 from mlcli.core.fitting import Diverged, FitContext, History
 from mlcli.core.learner import Learner
@@ -17,6 +17,7 @@ from mlcli.tasks.fitted_model import FittedModel
 from mlcli.tasks.run import DataSplits, Run
 from mlcli.tasks.supervised.task import score_out_of_fold
 from mlcli.tasks.table_splits import TableSplits
+from mlcli.tasks.validation import Validation
 from mlcli.workflows.config import Config
 from mlcli.workflows.load_data import get_ranking_metric, load_splits
 from mlcli.workflows.results import TrainResult
@@ -27,13 +28,15 @@ from mlcli.workflows.trained_model import TrainedModel
 def train(config: Config, progress: Progress = ignore_progress) -> TrainResult:
     config = replace(config, algorithm=config.chosen_algorithm, algorithms=())
     learner = registry.create(config.chosen_algorithm, config.params)
-    with open_session(config, progress, config.refit) as session:
+    with open_session(config, progress) as session:
         return train_on_splits(load_splits(config, [learner], session), config, session)
 
 
 def train_on_splits(splits: DataSplits, config: Config, session: Session) -> TrainResult:
     """Fit the config's algorithm. A fit that diverges gives a result without a model."""
     learner = registry.create(config.chosen_algorithm, config.params)
+    # The refit has a third more rows than the fit.
+    session = reserve_refit_time(splits, session, 0.55)
     try:
         run, ranked = fit_and_validate(splits, learner, session)
     except Diverged as error:
@@ -41,11 +44,23 @@ def train_on_splits(splits: DataSplits, config: Config, session: Session) -> Tra
     result = make_result(splits, config, run, diagnose_and_time(splits, run, [], session), session)
     if ranked is run:
         return result
-    return attach_model(
-        replace(result, metrics=ranked.metrics, baseline=ranked.baseline, folds=config.cv or 1),
-        result.model.fitted,
-        config,
+    return with_ranked_scores(result, ranked, config)
+
+
+def reserve_refit_time(splits: DataSplits, session: Session, share: float) -> Session:
+    """Keep back a share of the time that is left, if the saved model will be fitted again."""
+    if not isinstance(splits, TableSplits) or len(splits.learned_parts) == 1:
+        return session
+    return replace(session, deadline=split_time(session.deadline, 1 - share))
+
+
+def with_ranked_scores(result: TrainResult, ranked: Run, config: Config) -> TrainResult:
+    """Report the scores that a run was ranked by, which may be out of fold."""
+    validation = replace(result.validation, folds=ranked.validation.folds)
+    scored = replace(
+        result, metrics=ranked.metrics, baseline=ranked.baseline, validation=validation
     )
+    return attach_model(scored, result.model.fitted, config)
 
 
 def fit_run(splits: DataSplits, learner: Learner[Any], session: Session) -> Run:
@@ -68,12 +83,12 @@ def fit_and_validate(
     splits: DataSplits, learner: Learner[Any], session: Session
 ) -> tuple[Run, Run]:
     """Return the run, and a copy with the scores to rank it by, which may be out of fold."""
-    n_folds = splits.spec.cv
-    if not n_folds:
+    n_folds = splits.spec.n_folds
+    if n_folds == 1:
         run = fit_run(splits, learner, session)
         return run, run
     assert isinstance(splits, TableSplits)
-    share = replace(session, deadline=time.monotonic() + session.seconds_left / (1 + n_folds))
+    share = replace(session, deadline=split_time(session.deadline, 1 / (1 + n_folds)))
     run = fit_run(splits, learner, share)
 
     def make_context(fold: int) -> FitContext:
@@ -95,7 +110,8 @@ def make_result(
 ) -> TrainResult:
     """Make the final model of a run, and its result. `config` names the run's algorithm."""
     context = session.make_context(config.seed, "Refitting", session.refit_deadline)
-    run = get_task(splits.task).finish(splits, run, context)
+    with measure_time(run.seconds, "refit"):
+        run = get_task(splits.task).finish(splits, run, context)
     fit = run.fit
     result = replace(
         _start_result(splits, config, fit.params, diagnosis),
@@ -109,14 +125,16 @@ def make_result(
         seconds=splits.seconds | run.seconds,
         priors=tuple(tuple(prior.tolist()) for prior in run.priors),
         oof_predictions=fit.oof_predictions,
+        validation=replace(run.validation, structure=splits.structure),
         report=run.report,
     )
     fitted = FittedModel(
         algorithm=run.algorithm,
         task=splits.task,
         model=fit.model,
-        schema=splits.schema,
+        schema=run.schema or splits.schema,
         threshold=run.threshold,
+        class_weights=run.class_weights,
         feature_statistics=run.feature_statistics,
         header=config.header,
         sep=config.sep,
@@ -149,6 +167,7 @@ def _start_result(
         config=replace(config.with_algorithm(config.chosen_algorithm, {}), task=task).to_record(),
         fingerprints=splits.fingerprints,
         split_ids=splits.split_ids,
+        validation=Validation(structure=splits.structure),
         data=splits.summary,
         metric=get_ranking_metric(splits),
         given_params=tuple(flatten_settings(config.params)),

@@ -15,6 +15,7 @@ from mlcli.model_selection.search import Trial, make_search_space
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.tasks import get_task
 from mlcli.tasks.run import DataSplits
+from mlcli.tasks.table_splits import TableSplits
 from mlcli.workflows.candidates import (
     Candidate,
     assign_settings,
@@ -24,13 +25,12 @@ from mlcli.workflows.candidates import (
     list_suitable_algorithms,
 )
 from mlcli.workflows.config import Config
-from mlcli.workflows.load_data import choose_task, get_ranking_metric, load_splits
+from mlcli.workflows.load_data import get_ranking_metric, load_splits
 from mlcli.workflows.results import TuneResult
-from mlcli.workflows.train import diagnose_and_time, make_result
+from mlcli.workflows.train import diagnose_and_time, make_result, reserve_refit_time
 from mlcli.workflows.trials import TRIALS_PER_ROUND, Search
 
 _SMALL_DEV = 500
-_FOLDS = 5
 _BLENDED = 3
 
 
@@ -43,13 +43,11 @@ def tune(config: Config, progress: Progress = ignore_progress) -> TuneResult:
     if held := [key for name in candidates for key in ranges[name] if key in fixed[name]]:
         raise UserError(f"{held[0]} cannot both be held fixed and have a range.")
     learners = create_named_learners(config)
-    is_supervised = choose_task(config, learners) in (None, *SUPERVISED)
-    with open_session(config, progress, config.refit) as session:
-        # Only the split shows whether folds are needed, so a supervised table is loaded for them.
-        splits = load_splits(
-            replace(config, cv=config.cv or _FOLDS) if is_supervised else config, learners, session
-        )
-        folds = config.cv or (_FOLDS if is_supervised and splits.rows["dev"] < _SMALL_DEV else None)
+    with open_session(config, progress) as session:
+        splits = load_splits(config, learners, session)
+        if isinstance(splits, TableSplits):
+            splits = splits.with_folds(_SMALL_DEV)
+        folds, session = splits.spec.cv, reserve_refit_time(splits, session, 0.2)
         splits = replace(splits, spec=replace(splits.spec, cv=None))
         names = config.algorithms or [
             n for n in list_suitable_algorithms(splits) if ranges[n] or not config.ranges

@@ -33,7 +33,7 @@ def predictions(path="model.mlcli", rows=slice(None)):
 @pytest.mark.parametrize(("name", "target"), ALGORITHM_CASES)
 def test_the_life_of_a_model(mlcli, name, target):
     write_mixed(target)
-    trained = train(mlcli, name, target)
+    trained = train(mlcli, name, target, "--no-final")
     first = predictions()
     if target:
         cost = "rmse" if target == "amount" else "log_loss"
@@ -59,7 +59,7 @@ def test_the_life_of_a_model(mlcli, name, target):
     # The seed fixes the result, and test rows and threads have no part in it.
     frame = pd.read_csv("data.csv")
     frame.loc[read_split_ids("model.mlcli") == 2, ["a", "c"]] += 1000.5
-    train(mlcli, name, target, "--threads", 1, data=write(frame, "changed.csv"))
+    train(mlcli, name, target, "--threads", 1, "--no-final", data=write(frame, "changed.csv"))
     pd.testing.assert_frame_equal(predictions(), first, rtol=1e-4, atol=1e-5)
 
 

@@ -135,6 +135,7 @@ def test_new_files_are_matched_by_name_and_checked(mlcli):
     run("evaluate", frame.assign(pair=frame["pair"] + ".")).refused(
         "'yes.' (like 'yes')", "400 rows"
     )
+    frame = mixed_frame(seed=1)
     some = run(
         "evaluate", frame.assign(pair=frame["pair"].mask(frame.index < 200, "maybe")), "--json"
     ).json
@@ -194,7 +195,15 @@ def test_no_output_overwrites_an_input(mlcli):
 
 def test_compare_ranks_on_the_split_that_train_uses(mlcli):
     document = mlcli(
-        "compare", write_mixed("amount"), "-t", "amount", "-s", "knn.k=100", "--json"
+        "compare",
+        write_mixed("amount"),
+        "-t",
+        "amount",
+        "-s",
+        "knn.k=100",
+        "--cv",
+        "none",
+        "--json",
     ).json
     results = {result["algorithm"]: result for result in document["results"]}
     costs = [result["metrics"]["dev"]["rmse"] for result in results.values()]
@@ -247,7 +256,7 @@ def test_class_weights_and_a_chosen_threshold_raise_recall(mlcli):
     for weights in ("balanced", "True=9"):
         weighted = mlcli(*arguments, "--class-weight", weights).json
         assert weighted["metrics"]["dev"]["recall"] > usual["recall"] + 0.2
-        assert weighted["diagnosis"]["verdict"] == "good_fit"
+        assert weighted["metrics"]["dev"]["log_loss"] == usual["log_loss"]
     chosen = mlcli(*arguments, "--threshold", "f1").json
     assert chosen["metrics"]["dev"]["f1"] > usual["f1"]
     written = read_output(mlcli("predict", "m.mlcli", "data.csv"))

@@ -76,3 +76,10 @@ def test_evaluate_finds_the_training_file(mlcli, home, tmp_path, monkeypatch):
 def test_models_that_hold_training_rows_are_known(algorithm, params, expected):
     result = library.train(write_mixed("pair", 80), "pair", algorithm=algorithm, params=params)
     assert holds_training_rows(result.model.fitted) is expected
+
+
+def test_the_saved_line_says_that_a_model_holds_rows(mlcli):
+    data = (write_mixed("pair", 80), "-t", "pair")
+    for command in ("train", "compare"):
+        assert "holds training rows" in " ".join(mlcli(command, *data, "-a", "knn").out.split())
+    assert "holds training" not in mlcli("train", *data, "-a", "naive-bayes").out

@@ -94,7 +94,7 @@ def test_components_of_noise_do_not_carry_over(mlcli):
         ("-a pca -s components=2.5", "whole number"),
         ("-a pca -s components=5", "at most 4"),
         ("-a autoencoder -s components=5", "at most 4"),
-        ("-a pca --refit", "--refit"),
+        ("-a pca --log-target", "--log-target"),
     ],
 )
 def test_bad_requests_are_refused(mlcli, options, words):

@@ -120,6 +120,8 @@ class Autoencoder(AnomalyDetector[AutoencoderModel]):
         monitor.begin("mean squared error", "epoch", self.epochs, _PATIENCE * self.early_stopping)
         train, held = _examples(data, center, unit), _examples(dev, center, unit) if dev else None
         layers = run_epochs(trainer, train, held, self.epochs, self.batch_size, monitor)[0].layers
+        if monitor.history.kept:
+            monitor.best_params.update(epochs=monitor.history.kept, early_stopping=False)
         encoder, decoder = Network(layers[:depth]), Network(layers[depth:])
         codes = encoder.predict(train.x)[data.weights > 0]
         return AutoencoderModel(

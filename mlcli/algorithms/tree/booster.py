@@ -104,10 +104,10 @@ class Booster:
         self._set_units(*sums[1:].max(axis=1).tolist())
         return float(sums[0, 0]) / self._trained
 
-    def mean_cost(self, scores: Array, rows: slice) -> float:
+    def compute_costs(self, scores: Array, rows: slice) -> Array:
+        """Compute the weighted cost of each of `rows`."""
         costs = self._loss.evaluate(scores[rows], self._y[rows])[0]
-        weighted = costs if self._weight is None else costs * self._weight[rows]
-        return float(weighted.sum(dtype=float)) / len(costs)
+        return costs if self._weight is None else costs * self._weight[rows]
 
     def _differentiate(self, rows: slice) -> Array:
         costs, gradients = self._loss.evaluate(self.scores[rows], self._y[rows])

@@ -16,6 +16,7 @@ from mlcli.core.model import DecisionFunction, Predictor, Transformer
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.engines.binning import bin_features
+from mlcli.engines.early_stopping import CrossFittedStop
 from mlcli.engines.losses import Loss, compute_target_scale, get_default_loss
 from mlcli.engines.trees import Trees
 
@@ -160,6 +161,9 @@ class GradientBoosting(Learner[Predictor]):
         train, dev, unit = slice(len(data)), slice(len(data), None), scale * scale
         # The seconds that one step's trees take to predict a row.
         each = len(series) * 1e-9 * (math.log2(self.leaves or 2) + loss.width)
+        # A shift of level in later rows can favour the mean by luck, so the level comes first.
+        fewest = 1 if data.time is None or data.n_classes else patience
+        stop = CrossFittedStop(valid) if valid is not None and self.early_stopping else None
         for step in range(self.trees + 1):
             if step:
                 self._grow(series, step, monitor.rng)
@@ -169,14 +173,23 @@ class GradientBoosting(Learner[Predictor]):
             if len(boosters) > 1:
                 boosters[1].take_gradients()
                 scores = (scores + boosters[1].scores) / 2
-                cost = boosters[0].mean_cost(scores, train)
-            dev_cost = None if valid is None else unit * boosters[0].mean_cost(scores, dev)
+                cost = float(boosters[0].compute_costs(scores, train).mean(dtype=float))
+            dev_cost = None
+            if valid is not None:
+                costs = boosters[0].compute_costs(scores, dev)
+                dev_cost = unit * float(costs.mean(dtype=float))
+                if stop and step >= fewest:
+                    stop.update(scores[dev], costs)
             if not monitor.record(step, unit * cost, dev_cost):
                 break
         monitor.require_descent()
+        if monitor.history.kept is not None and fewest > 1:
+            monitor.history.kept = max(monitor.history.kept, min(fewest, step))
         kept = max(1, step if monitor.history.kept is None else monitor.history.kept)
         if self.early_stopping:
             monitor.best_params.update(trees=kept, early_stopping=False)
+        if stop and stop.scores is not None:
+            monitor.oof_predictions = loss.inverse_link(stop.scores * scale + center)
         trees = Trees.joined([booster.trees(kept) for booster in boosters])
         trees = replace(trees, values=trees.values * (scale / len(boosters)))
         return chain_models(*steps, BoostedModel(start * scale + center, trees, loss))

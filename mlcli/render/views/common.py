@@ -8,7 +8,7 @@ import numpy as np
 
 from mlcli.core.dataset import TargetInfo
 from mlcli.core.fitting import History
-from mlcli.core.formatting import format_number, pluralize
+from mlcli.core.formatting import format_number, pluralize, quote
 from mlcli.core.matrix import Array
 from mlcli.inspection.error_analysis import compute_calibration_curve
 from mlcli.metrics.predictions import Predictions
@@ -154,7 +154,33 @@ def describe_table(
     assert isinstance(data, TableSummary)
     sizes = f"{pluralize(data.n_rows, 'row')}, {pluralize(data.n_columns, 'feature column')}"
     targets = [("Target", f"{target.column}: {describe_target(target)}") for target in data.targets]
-    return [("Data", f"{data.source}: {sizes}"), *targets, ("Split", format_split(result.rows))]
+    return [("Data", f"{data.source}: {sizes}"), *targets, *_describe_split(result)]
+
+
+def _describe_split(result: TrainResult) -> list[tuple[str, str]]:
+    structure, learned = result.validation.structure, result.validation.learned_parts
+    group, order_by = (name and quote(name) for name in (structure.group, structure.order_by))
+    text = format_part_sizes(result.rows) if "test" in learned else format_split(result.rows)
+    if group and order_by:
+        text += f", by {group} and {order_by}: scores are for new groups, of which these end last"
+    elif group:
+        text += f", by {group}: scores are for new groups"
+    elif order_by:
+        text += f", by {order_by}: scores are for later rows"
+    lines = [("Split", text)]
+    if structure.metric and structure.random_score is not None and structure.score is not None:
+        flag = "--group" if group else "--order-by"
+        claim = f"{structure.metric} {format_number(structure.random_score)}"
+        lines.append(
+            (
+                "",
+                f"A random split would claim {claim} for a quick model that earns "
+                f"{format_number(structure.score)}. {flag} none turns this off.",
+            )
+        )
+    if len(learned) > 1:
+        lines.append(("Refit", f"on {'+'.join(learned)}, after the scores were made"))
+    return lines
 
 
 def describe_scored(evaluation: Evaluation, unit: str = "row", about_model: str = "") -> Facts:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mlcli.core.formatting import format_number
 from mlcli.render.blocks import Block, Cell, DiagnosisBlock, Facts, TableBlock, View, make_bar_chart
 from mlcli.render.suggestions import diagnosis_to_json
 from mlcli.render.views.common import format_verdict
+from mlcli.render.views.files import describe_saved_model
 from mlcli.render.views.train import describe_validation, import_task_view
 from mlcli.workflows.results import Leaderboard, LeaderboardEntry
 
@@ -32,10 +34,13 @@ def view_leaderboard(board: Leaderboard) -> View:
     blocks: list[Block] = [
         Facts(import_task_view(winner.task).describe_data(winner)),
         TableBlock(f"Ranked by {metric}", header, rows, note),
-        DiagnosisBlock(winner.diagnosis, winner.model_path),
     ]
+    if metric in board.expected:
+        score = f"{metric} {format_number(board.expected[metric])}"
+        blocks.append(Facts([("Expect", f"{score} on new rows, without the luck of having won")]))
+    blocks.append(DiagnosisBlock(winner.diagnosis, winner.model_path))
     if winner.model_path:
-        blocks.append(Facts([("Saved", f"{winner.model_path} ({board.best})")]))
+        blocks.append(Facts([("Saved", describe_saved_model(winner, board.best))]))
     document = {
         "metric": metric,
         "best": board.best,
@@ -44,7 +49,9 @@ def view_leaderboard(board: Leaderboard) -> View:
         "model": winner.model_path,
         "id": winner.id,
         "cv": board.cv,
-        "validation": describe_validation(winner, board.cv),
+        "validation": describe_validation(winner),
+        "learned_from": winner.validation.learned_parts,
+        "expected": board.expected,
         "baseline": board.baseline,
         "results": [_entry_to_json(entry, winner.model_path) for entry in board.results],
     }

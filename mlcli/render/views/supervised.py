@@ -44,7 +44,7 @@ def view_training(result: TrainResult, report: SupervisedReport) -> View:
     has_several, blocks = len(report.targets) > 1, []
     labels = {
         "train": f"train ({report.train_rows_scored:,} rows)" if report.is_sample else "train",
-        "dev": "dev" if result.folds == 1 else f"{result.folds}-fold",
+        "dev": "dev" if result.validation.folds == 1 else f"{result.validation.folds}-fold",
     }
     for target in report.targets:
         rows = {"baseline": result.baseline} | {

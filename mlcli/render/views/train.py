@@ -9,6 +9,7 @@ from mlcli.core.params import flatten_settings, format_value
 from mlcli.render.blocks import Block, DiagnosisBlock, Facts, View, make_bar_chart
 from mlcli.render.suggestions import diagnosis_to_json
 from mlcli.render.views.common import make_curve_chart
+from mlcli.render.views.files import describe_saved_model
 from mlcli.workflows.results import Evaluation, TrainResult
 
 _RECORD_KEYS = (
@@ -39,7 +40,8 @@ def view_task_report(result: TrainResult) -> View:
 
 def train_result_to_json(result: TrainResult) -> dict[str, Any]:
     return {key: getattr(result, key) for key in _RECORD_KEYS} | {
-        "validation": describe_validation(result, result.folds),
+        "validation": describe_validation(result),
+        "learned_from": result.validation.learned_parts,
         "curve": vars(result.curve),
         "diagnosis": diagnosis_to_json(result.diagnosis, result.model_path),
         "details": result.details | result.best_params,
@@ -48,8 +50,13 @@ def train_result_to_json(result: TrainResult) -> dict[str, Any]:
     }
 
 
-def describe_validation(result: TrainResult, folds: int | None) -> dict[str, Any]:
-    return {"folds": folds or 1, **{key: result.config[key] for key in ("group", "order_by")}}
+def describe_validation(result: TrainResult) -> dict[str, Any]:
+    validation, structure = result.validation, result.validation.structure
+    document = {"folds": validation.folds, "group": structure.group, "order_by": structure.order_by}
+    if structure.metric is None:
+        return document
+    keys = ("metric", "random_score", "score")
+    return document | {"detected": {key: getattr(structure, key) for key in keys}}
 
 
 def view_train_result(result: TrainResult) -> View:
@@ -61,7 +68,7 @@ def view_train_result(result: TrainResult) -> View:
         blocks.append(make_curve_chart(history))
     blocks.append(DiagnosisBlock(result.diagnosis, result.model_path))
     if result.model_path:
-        blocks.append(Facts([("Saved", result.model_path)]))
+        blocks.append(Facts([("Saved", describe_saved_model(result))]))
     # A fit without a curve still has its scores to draw.
     scores = {
         part: found.get(result.metric)

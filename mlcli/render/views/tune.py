@@ -7,6 +7,7 @@ from mlcli.core.formatting import pluralize
 from mlcli.core.params import format_value
 from mlcli.model_selection.search import Trial
 from mlcli.render.blocks import Block, Cell, Chart, DiagnosisBlock, Facts, Series, TableBlock, View
+from mlcli.render.views.files import describe_saved_model
 from mlcli.render.views.train import import_task_view, train_result_to_json, view_task_report
 from mlcli.workflows.results import TuneResult
 
@@ -35,7 +36,9 @@ def view_tune_result(result: TuneResult) -> View:
         DiagnosisBlock(result.diagnosis, result.model_path),
     ]
     if result.model_path and result.config_file:
-        blocks.append(Facts([("Saved", result.model_path), ("Config", result.config_file)]))
+        blocks.append(
+            Facts([("Saved", describe_saved_model(result)), ("Config", result.config_file)])
+        )
     document = (
         train_result_to_json(result)
         | own.document

@@ -25,6 +25,7 @@ from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.io.numbers import to_number
 from mlcli.io.table import Column, Table
 from mlcli.io.target import Target
+from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.ranking import find_best_threshold
 from mlcli.metrics.registry import THRESHOLD_METRICS
 from mlcli.metrics.uncertainty import Z95, compute_intervals
@@ -37,8 +38,11 @@ from mlcli.tasks.anomaly.scores import (
 from mlcli.tasks.anomaly.top_anomalies import AnomalousRow, find_top_anomalies
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.load_table import load_table
+from mlcli.tasks.parts import select_fit
 from mlcli.tasks.run import Run, Scores, TaskReport
-from mlcli.tasks.table_splits import TableSplits, load_table
+from mlcli.tasks.table_splits import TableSplits
+from mlcli.tasks.threshold import cross_fit_threshold
 from mlcli.tasks.unsupervised import (
     attach_labels,
     compute_reconstruction_metrics,
@@ -50,6 +54,7 @@ from mlcli.tasks.unsupervised import (
     suggest_other_params,
     suggest_prediction,
 )
+from mlcli.tasks.validation import Validation
 
 _LISTED_AT_TRAINING, _LISTED_AT_EVALUATION = 5, 10
 _GOOD_AUC = 0.8
@@ -90,12 +95,17 @@ class AnomalyDetection(TableTask):
         with measure_time(seconds, "score"):
             statistics = FeatureStatistics.of(splits.train)
             scores = {part: fit.model.score_samples(data.x) for part, data in splits.parts.items()}
-            threshold, origin, findings = _choose_threshold(
+            threshold, origin, metric, findings = _choose_threshold(
                 splits, fit.params["contamination"], scores
             )
             for part, data in splits.parts.items():
                 metrics[part], baseline = _measure(
-                    fit.model, statistics, data, scores[part], threshold
+                    fit.model,
+                    statistics,
+                    data,
+                    scores[part],
+                    threshold,
+                    metric if part == "dev" else None,
                 )
         top = []
         for part, data in splits.parts.items():
@@ -115,7 +125,32 @@ class AnomalyDetection(TableTask):
             seconds=seconds,
             threshold=threshold,
             feature_statistics=statistics,
+            validation=Validation(threshold_metric=metric),
         ).with_findings(*findings)
+
+    def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        """A threshold that was chosen on labels carries over as the share of the rows it flags."""
+        if run.validation.threshold_metric is None:
+            return super().refit(splits, run, context)
+        refit = super().refit(
+            replace(splits, spec=replace(splits.spec, threshold=None)), run, context
+        )
+        sizes = [splits.rows[part] for part in run.metrics]
+        share = float(np.average([own["flagged"] for own in run.metrics.values()], weights=sizes))
+        scores = refit.fit.model.score_samples(splits.train.x)
+        threshold = find_contamination_threshold(share, scores, splits.train.weight)
+        assert isinstance(refit.report, AnomalyReport)
+        return replace(
+            refit, threshold=threshold, report=replace(refit.report, threshold=threshold)
+        )
+
+    def finish(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        """Show the threshold of the model that is saved."""
+        run = super().finish(splits, run, context)
+        assert run.threshold is not None
+        origin = str(run.fit.details["threshold"]).partition(" ")[2]
+        details = run.fit.details | {"threshold": f"{format_number(run.threshold)} {origin}"}
+        return replace(run, fit=replace(run.fit, details=details))
 
     def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
         diagnosis = diagnose_convergence(run.fit.history) or _judge(splits, run)
@@ -149,6 +184,7 @@ class AnomalyDetection(TableTask):
             raise InvalidModel("a detector lacks its threshold or its statistics")
 
     def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
+        model, on = select_fit(model, on)
         pipeline, statistics, part = (
             model.fitted.pipeline,
             model.fitted.feature_statistics,
@@ -162,14 +198,16 @@ class AnomalyDetection(TableTask):
             pipeline.score_samples(data.x),
             _get_threshold(model.fitted, model.request),
         )
+        is_chosen_here = part.is_dev and model.request.threshold is None
+        metric = model.record.validation.threshold_metric if is_chosen_here else None
         (metrics, baseline), target = (
-            _measure(pipeline, statistics, data, scores, threshold),
+            _measure(pipeline, statistics, data, scores, threshold, metric),
             _get_target(data),
         )
         top = find_top_anomalies(
             pipeline, statistics, data, scores, part.rows, target, _LISTED_AT_EVALUATION
         )
-        labelled = pair_with_labels(scores, data, target, threshold)
+        labelled = _pair(scores, data, threshold, metric)
         intervals = compute_intervals(labelled) if labelled else {}
         return Scores(
             on=part.name,
@@ -229,11 +267,11 @@ def _get_threshold(fitted: FittedModel, spec: RunSpec) -> float:
 
 def _choose_threshold(
     splits: TableSplits, contamination: float | None, scores: dict[str, Array]
-) -> tuple[float, str, list[Finding]]:
-    """Return the threshold, where it comes from, and any finding about that."""
+) -> tuple[float, str, str | None, list[Finding]]:
+    """Return the threshold, where it comes from, the metric that chose it, and any findings."""
     wanted, findings = splits.spec.threshold, list[Finding]()
     if wanted not in THRESHOLD_METRICS and (given := _parse_threshold(wanted)) is not None:
-        return given, "as given", findings
+        return given, "as given", None, findings
     if splits.dev and (wanted or not contamination):
         dev = pair_with_labels(scores["dev"], splits.dev, _get_target(splits.dev))
         if dev and dev.y.any():
@@ -241,6 +279,7 @@ def _choose_threshold(
             return (
                 find_best_threshold(dev.rankings[0], dev.weights, metric),
                 f"best {metric} on dev",
+                metric,
                 findings,
             )
         if dev:
@@ -248,7 +287,13 @@ def _choose_threshold(
             findings.append(Finding("no_anomalies", message))
     contamination = contamination or DEFAULT_CONTAMINATION
     threshold = find_contamination_threshold(contamination, scores["train"], splits.train.weight)
-    return threshold, f"contamination {contamination:g}", findings
+    return threshold, f"contamination {contamination:g}", None, findings
+
+
+def _pair(scores: Array, data: Dataset, threshold: float, metric: str | None) -> Predictions | None:
+    """Pair scores with labels. A threshold that `metric` chose on these rows is cross-fitted."""
+    labelled = pair_with_labels(scores, data, _get_target(data), threshold)
+    return cross_fit_threshold(labelled, metric) if labelled and metric else labelled
 
 
 def _measure(
@@ -257,9 +302,10 @@ def _measure(
     data: Dataset,
     scores: Array,
     threshold: float,
+    threshold_metric: str | None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Compute the metrics, and those of a score drawn at random."""
-    if labelled := pair_with_labels(scores, data, _get_target(data), threshold):
+    if labelled := _pair(scores, data, threshold, threshold_metric):
         found = labelled.metrics()
         metrics = {name: found[name] for name in LABEL_METRICS}
         share = float(np.average(labelled.y, weights=labelled.weights))

@@ -19,10 +19,12 @@ from mlcli.io.table import Column, Table
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.clustering.assignment import ClusterAssignment
 from mlcli.tasks.clustering.diagnosis import diagnose_clustering
-from mlcli.tasks.clustering.report import describe_clusters
+from mlcli.tasks.clustering.report import ClusteringReport, describe_clusters
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.load_table import load_table
+from mlcli.tasks.parts import select_fit
 from mlcli.tasks.run import Run, Scores
-from mlcli.tasks.table_splits import TableSplits, load_table
+from mlcli.tasks.table_splits import TableSplits
 from mlcli.tasks.unsupervised import attach_labels, fit_without_labels, load_features
 
 
@@ -56,6 +58,13 @@ class Clustering(TableTask):
                 seconds=seconds,
             )
 
+    def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        refit = super().refit(splits, run, context)
+        assert isinstance(run.report, ClusteringReport) and isinstance(
+            refit.report, ClusteringReport
+        )
+        return replace(refit, report=replace(refit.report, search=run.report.search))
+
     def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
         return diagnose_clustering(splits, run, _assign_parts(splits, run.learner, run.fit.model))
 
@@ -64,6 +73,7 @@ class Clustering(TableTask):
         return [*names, "adjusted_rand"] if splits.train.n_classes else names
 
     def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
+        model, on = select_fit(model, on)
         part, targets = load_features(model, on), model.schema.targets
         assignment = ClusterAssignment.of(
             model.fitted.pipeline, attach_labels(part, targets[0] if targets else None)

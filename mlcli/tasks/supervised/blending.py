@@ -15,11 +15,11 @@ from mlcli.core.monitor import Monitor, run_monitored
 from mlcli.core.timing import measure_time
 from mlcli.ensemble.blending import blend_models
 from mlcli.model_selection.cross_validation import score_fold
-from mlcli.preprocessing.class_weight import ClassWeighting
 from mlcli.preprocessing.target import ClipProbabilities
 from mlcli.tasks.run import Run
 from mlcli.tasks.supervised.task import make_run
 from mlcli.tasks.table_splits import TableSplits
+from mlcli.tasks.threshold import cross_fit_threshold
 
 
 def blend_runs(
@@ -44,9 +44,20 @@ def blend_out_of_fold(
     """Give `blend` the scores of a blend of the out-of-fold predictions in `runs`."""
     outputs = _fit_blend(splits, blend.learner, runs, context).oof_predictions
     assert outputs is not None
-    dev = replace(runs[0].predictions["dev"][0], outputs=outputs, threshold=blend.threshold)
+    dev = replace(
+        runs[0].predictions["dev"][0], outputs=outputs, threshold=blend.threshold, decisions=None
+    )
+    if metric := blend.validation.threshold_metric:
+        dev = cross_fit_threshold(dev, metric)
     metrics = {"train": blend.metrics["train"], "dev": dev.metrics()}
-    return replace(blend, predictions={"dev": [dev]}, metrics=metrics, baseline=runs[0].baseline)
+    return replace(
+        blend,
+        predictions={"dev": [dev]},
+        metrics=metrics,
+        baseline=runs[0].baseline,
+        baselines=runs[0].baselines,
+        validation=replace(blend.validation, folds=runs[0].validation.folds),
+    )
 
 
 def _fit_blend(
@@ -59,8 +70,6 @@ def _fit_blend(
         truth.is_labelled,
     )
     truth = replace(truth.drop_unlabelled(), weight=truth.weights[known])
-    if splits.spec.class_weight:
-        truth = ClassWeighting(splits.spec.class_weight).fit(splits.train, context).apply(truth)
     models = {run.algorithm: run.fit.model for run in runs}
     fit = run_monitored(
         partial(blend_models, models, outputs[known], truth), asdict(learner), Monitor(context)

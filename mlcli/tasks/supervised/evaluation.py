@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
 from mlcli.io.target import with_positive
-from mlcli.metrics.predictions import Predictions
-from mlcli.metrics.scoring import compute_metrics, make_baselines, pair_with_targets
+from mlcli.metrics.baseline import Baseline
+from mlcli.metrics.predictions import Predictions, split_class_weights
+from mlcli.metrics.scoring import compute_metrics, pair_with_targets
 from mlcli.metrics.uncertainty import compute_intervals
 from mlcli.tasks.fitted_model import LoadedModel
-from mlcli.tasks.parts import Part, load_part
+from mlcli.tasks.parts import Part, load_part, select_fit
 from mlcli.tasks.run import Scores, TaskReport
-from mlcli.tasks.supervised.threshold import parse_threshold
+from mlcli.tasks.threshold import cross_fit_threshold, parse_threshold
 
 
 @dataclass(frozen=True)
@@ -29,22 +28,30 @@ class PredictionReport(TaskReport):
     targets: list[TargetScores]
 
 
-def predict_part(model: LoadedModel, part: Part) -> tuple[list[Predictions], bool]:
-    """Predict a part. Also says whether the record's predictions stood in for the model's."""
-    outputs = model.record.oof_predictions if part.is_dev else None
-    is_recorded = outputs is not None
+def predict_part(model: LoadedModel, part: Part) -> list[Predictions]:
+    """Predict a part with the fit of `select_fit`. Choices made on dev are cross-fitted there."""
+    outputs, targets = model.record.oof_predictions if part.is_dev else None, part.data.targets
     outputs = model.fitted.pipeline.predict(part.data.x) if outputs is None else outputs
-    threshold = parse_threshold(part.data.targets, model.request.threshold, model.fitted.threshold)
-    return [
-        replace(own, threshold=threshold) for own in pair_with_targets(outputs, part.data)
-    ], is_recorded
+    threshold = parse_threshold(targets, model.request.threshold, model.fitted.threshold)
+    class_weights = split_class_weights(model.fitted.class_weights, targets)
+    each = [
+        replace(own, threshold=threshold, class_weights=weights)
+        for own, weights in zip(pair_with_targets(outputs, part.data), class_weights, strict=True)
+    ]
+    metric = model.record.validation.threshold_metric
+    if metric and part.is_dev and model.request.threshold is None:
+        return [cross_fit_threshold(each[0], metric)]
+    return each
 
 
 def evaluate_supervised(model: LoadedModel, on: str | None) -> Scores:
-    part, request = load_part(model, on), model.request
-    (each, is_recorded), findings = predict_part(model, part), list(part.findings)
-    if is_recorded:
-        message = "The saved model learned from dev rows; these predictions were made without them."
+    model, on = select_fit(model, on)
+    part, request, validation = load_part(model, on), model.request, model.record.validation
+    each, findings = predict_part(model, part), list(part.findings)
+    if on != "train" and on in validation.learned_parts:
+        message = (
+            f"The saved model learned from {on} rows; these predictions were made before that."
+        )
         findings.append(Finding("held_out", message))
     if request.positive is not None:
         target, threshold = (
@@ -55,7 +62,7 @@ def evaluate_supervised(model: LoadedModel, on: str | None) -> Scores:
             threshold = 1 - threshold
         each[0] = replace(each[0], target=target, threshold=threshold)
     baselines, rows = (
-        make_baselines(each, [*map(np.array, model.record.priors)]),
+        (validation.baseline or Baseline(model.record.priors)).predict_like(each),
         max(map(len, each)),
     )
     if len(each) == 1 and rows < len(part.rows):

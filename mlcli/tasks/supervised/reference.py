@@ -52,7 +52,7 @@ class _SubsampledLearner(BaseLearner[PipelineModel]):
         fit = Pipeline(self.learner).fit(
             train, valid and valid.sample(_MAX_VALIDATION_ROWS, rng), context
         )
-        return replace(fit, model=chain_models(*steps, fit.model))
+        return replace(fit, model=chain_models(*steps, fit.model), oof_predictions=None)
 
 
 def list_references(target: TargetInfo) -> list[str]:

@@ -1,5 +1,6 @@
 """Classification and regression, for one target or several."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,29 +8,43 @@ from typing import Any
 import numpy as np
 
 from mlcli.core.composition import PipelineModel
-from mlcli.core.dataset import Dataset, TargetInfo, split_outputs, stack_targets
+from mlcli.core.dataset import Dataset, TargetInfo, split_outputs
 from mlcli.core.errors import UserError
-from mlcli.core.findings import Diagnosis, Finding
-from mlcli.core.fitting import FitContext
+from mlcli.core.findings import Diagnosis
+from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
+from mlcli.core.splitters import PARTS
 from mlcli.core.timing import measure_time
 from mlcli.io.labels import LabelColumn
 from mlcli.io.table import Column, Table
-from mlcli.metrics.predictions import predict_classes
+from mlcli.metrics.baseline import fit_baseline
+from mlcli.metrics.predictions import predict_classes, split_class_weights
 from mlcli.metrics.registry import THRESHOLD_METRICS, choose_default_metric, list_metrics
-from mlcli.metrics.scoring import compute_priors
-from mlcli.model_selection.cross_validation import CVResult, Fold, cross_validate
-from mlcli.preprocessing.pipeline import predict_validation
+from mlcli.model_selection.cross_validation import (
+    CVResult,
+    Fold,
+    cross_fit_choices,
+    cross_validate,
+    score_fold,
+)
+from mlcli.preprocessing.class_weight import ClassWeighting
+from mlcli.preprocessing.pipeline import Pipeline
 from mlcli.preprocessing.steps import build_pipeline
 from mlcli.tasks.base import TableTask
+from mlcli.tasks.final_fit import make_validated_fit
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
+from mlcli.tasks.load_table import load_table
 from mlcli.tasks.run import Run, Scores, TaskReport
 from mlcli.tasks.supervised.diagnosis import diagnose_run, parse_goal
 from mlcli.tasks.supervised.evaluation import evaluate_supervised
-from mlcli.tasks.supervised.threshold import choose_threshold, parse_threshold
-from mlcli.tasks.table_splits import TableSplits, load_table
+from mlcli.tasks.table_splits import TableSplits
+from mlcli.tasks.threshold import choose_threshold, cross_fit_threshold, parse_threshold
+from mlcli.tasks.validation import Validation
+
+# The optimism of a choice falls as 1/rows. From this many dev rows it is not worth two more fits.
+_MAX_CROSS_FIT_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -61,8 +76,9 @@ class Supervised(TableTask):
         if spec.class_weight and not any(target.classes for target in targets):
             raise UserError("--class-weight needs a target with classes.")
         parse_goal(spec.goal, targets[0])
-        if spec.cv:
-            splits.assign_folds(spec.cv)
+        if spec.n_folds > 1:
+            splits.assign_folds(spec.n_folds)
+        _compute_class_weights(splits)
         return splits
 
     def suits(self, splits: TableSplits, learner: Learner[Any]) -> bool:
@@ -74,10 +90,18 @@ class Supervised(TableTask):
     def fit(self, splits: TableSplits, learner: Learner[Any], context: FitContext) -> Run:
         spec = splits.spec
         learner.preload(splits.train)
-        pipeline = build_pipeline(learner, spec)
+        pipeline, unused = (
+            _build_unweighted(learner, spec),
+            replace(context, rng=copy.deepcopy(context.rng)),
+        )
         result = cross_validate(
             pipeline, [splits.holdout], lambda _: context, learner.max_eval_rows, spec.seed
         )
+        if _chose_on_few_rows(learner, splits, fit := result.fits[0]):
+            with measure_time(result.seconds, "score"):
+                fit = cross_fit_choices(pipeline, splits.holdout, fit, unused)
+                scored = score_fold(fit, splits.holdout, learner.max_eval_rows, spec.seed)
+            result = replace(scored, seconds=result.seconds)
         run = make_run(splits, learner, result)
         has_several = len(splits.train.targets) > 1
         wants_ablation = (
@@ -97,28 +121,22 @@ class Supervised(TableTask):
         names = list_metrics(splits.train.targets[0])
         return sorted(names, key=lambda name: name != choose_default_metric(names))
 
-    def finish(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
-        if not splits.spec.refit or splits.dev is None:
-            return run
-        singles = splits.dev.split_by_target()
-        known = stack_targets(
-            [np.where(s.is_labelled, s.y, np.nan) for s in singles], len(splits.dev)
-        )
-        both = splits.train.concatenate(replace(splits.dev, y=known))
+    def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
         learner = run.resolved_learner.with_params(run.fit.best_params)
-        refit = build_pipeline(learner, splits.spec).fit(both, None, context)
-        if refit.timed_out:
-            message = (
-                "The time limit cut the refit short, so the saved model is fitted on train alone."
-            )
-            return run.with_findings(Finding("time_limit", message))
-        message = "The saved model was refitted on train+dev; the scores are from before that."
-        if any((single.has_target & ~single.is_labelled).any() for single in singles):
-            message += " Dev rows of a class that train lacks were left out."
-        fit = replace(
-            run.fit, model=refit.model, oof_predictions=predict_validation(run.fit, splits.dev)
-        )
-        return replace(run, fit=fit).with_findings(Finding("refitted", message))
+        fit = _build_unweighted(learner, splits.spec).fit(splits.train, None, context)
+        validation = Validation(baseline=fit_baseline(splits.train))
+        return replace(run, fit=fit, schema=splits.schema, validation=validation)
+
+    def finish(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
+        finished = super().finish(splits, run, context)
+        if finished.validation.learned_parts != PARTS:
+            return finished
+        # The test score should come from the newest fit that has not learned the test rows.
+        earlier = self.try_refit(splits.merge(PARTS[:2]), run, context)
+        if earlier is None:
+            return finished
+        before_test = make_validated_fit(earlier, earlier.schema)
+        return replace(finished, validation=replace(finished.validation, before_test=before_test))
 
     def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
         return evaluate_supervised(model, on)
@@ -131,12 +149,13 @@ class Supervised(TableTask):
         infos = [target.info for target in targets]
         outputs = split_outputs(self.apply(fitted, table), infos)
         threshold = parse_threshold(infos, spec.threshold, fitted.threshold)
-        for target, values in zip(targets, outputs, strict=True):
+        class_weights = split_class_weights(fitted.class_weights, infos)
+        for target, values, weights in zip(targets, outputs, class_weights, strict=True):
             suffix = f"_{target.column}" if len(targets) > 1 else ""
             if not target.classes:
                 columns[f"prediction{suffix}"] = values[:, 0]
                 continue
-            labels = predict_classes(values, target.info, threshold)
+            labels = predict_classes(values, target.info, threshold, weights)
             columns[f"prediction{suffix}"] = LabelColumn(
                 labels, list(target.classes), target.label_type
             )
@@ -151,7 +170,9 @@ def make_run(splits: TableSplits, learner: Learner[Any], result: CVResult) -> Ru
     (fit,), train = result.fits, splits.train
     with measure_time(result.seconds, "score"):
         threshold = choose_threshold(splits.spec.threshold, train.targets, result)
-        result = result.with_threshold(threshold)
+        class_weights = _compute_class_weights(splits)
+        result = _decide(splits, result, threshold, class_weights)
+        fitted_baseline = fit_baseline(train)
         metrics, baseline = result.compute_metrics(), result.compute_baseline()
     if threshold is not None:
         fit = replace(fit, details=fit.details | {"threshold": threshold})
@@ -168,8 +189,13 @@ def make_run(splits: TableSplits, learner: Learner[Any], result: CVResult) -> Ru
         report=SupervisedReport(train.targets, scored, scored < labelled, uses_order),
         seconds=result.seconds,
         predictions=result.predictions,
-        priors=compute_priors(train),
+        priors=tuple(map(np.array, fitted_baseline.priors)),
+        baselines=result.baselines,
         threshold=threshold,
+        class_weights=class_weights,
+        validation=Validation(
+            baseline=fitted_baseline, threshold_metric=_get_threshold_metric(splits)
+        ),
     )
 
 
@@ -178,18 +204,20 @@ def score_out_of_fold(
 ) -> Run:
     """Give `run` the scores of a K-fold cross-validation on train and dev, in place of its own."""
     pipeline, max_rows = (
-        build_pipeline(run.learner, splits.spec),
+        _build_unweighted(run.learner, splits.spec),
         run.learner.max_eval_rows // n_folds,
     )
     result = cross_validate(
         pipeline, splits.make_folds(n_folds), make_context, max_rows, splits.spec.seed
     )
-    result = result.with_threshold(run.threshold)
+    result = _decide(splits, result, run.threshold, run.class_weights)
     return replace(
         run,
         predictions=result.predictions,
         metrics=result.compute_metrics(),
         baseline=result.compute_baseline(),
+        baselines=result.baselines,
+        validation=replace(run.validation, folds=n_folds),
         seconds=result.seconds,
     )
 
@@ -197,17 +225,56 @@ def score_out_of_fold(
 def _add_ablations(splits: TableSplits, dev: Dataset, run: Run, deadline: float) -> Run:
     """Fit each target again with only its own labelled rows, to show what the rest was worth."""
     assert isinstance(run.report, SupervisedReport)
-    pipeline, ablations = build_pipeline(run.learner, splits.spec), {}
-    for train, valid in zip(splits.train.split_by_target(), dev.split_by_target(), strict=True):
+    pipeline, ablations = _build_unweighted(run.learner, splits.spec), {}
+    class_weights = split_class_weights(run.class_weights, dev.targets)
+    for train, valid, weights in zip(
+        splits.train.split_by_target(), dev.split_by_target(), class_weights, strict=True
+    ):
         fold = Fold(train.drop_unlabelled(), valid, may_tune=True)
         result = cross_validate(
             pipeline, [fold], lambda _: FitContext.from_seed(splits.spec.seed, deadline)
         )
-        ablations[train.targets[0].column] = result.with_threshold(run.threshold).compute_metrics()[
-            "dev"
-        ]
+        result = result.with_decision_rule(run.threshold, [weights])
+        ablations[train.targets[0].column] = result.compute_metrics()["dev"]
     unlabelled, details = int((~splits.train.has_target).sum()), run.fit.details
     if len(ablations) == 1:
         details = details | {"unlabelled_rows": unlabelled}
     report = replace(run.report, ablations=ablations, unlabelled_rows=unlabelled)
     return replace(run, fit=replace(run.fit, details=details), report=report)
+
+
+def _build_unweighted(learner: Learner[Any], spec: RunSpec) -> Pipeline:
+    """Class weights move only the decision, so that the probabilities stay calibrated."""
+    return build_pipeline(learner, replace(spec, class_weight=None))
+
+
+def _compute_class_weights(splits: TableSplits) -> tuple[float, ...]:
+    if not splits.spec.class_weight:
+        return ()
+    each = map(ClassWeighting(splits.spec.class_weight).compute, splits.train.split_by_target())
+    return tuple(weight for own in each for weight in own.tolist() or [1.0])
+
+
+def _get_threshold_metric(splits: TableSplits) -> str | None:
+    return splits.spec.threshold if splits.spec.threshold in THRESHOLD_METRICS else None
+
+
+def _decide(
+    splits: TableSplits, result: CVResult, threshold: float | None, class_weights: Sequence[float]
+) -> CVResult:
+    """Turn probabilities into classes. A threshold that is chosen on dev is cross-fitted there."""
+    result = result.with_decision_rule(
+        threshold, split_class_weights(class_weights, splits.train.targets)
+    )
+    if metric := _get_threshold_metric(splits):
+        dev = cross_fit_threshold(result.predictions["dev"][0], metric)
+        return replace(result, predictions=result.predictions | {"dev": [dev]})
+    return result
+
+
+def _chose_on_few_rows(learner: Learner[Any], splits: TableSplits, fit: FitResult[Any]) -> bool:
+    """Say whether a fit's dev predictions rest on choices made on those same few rows."""
+    if splits.dev is None or len(splits.dev) > _MAX_CROSS_FIT_ROWS:
+        return False
+    resolved = learner.resolve_params(splits.train.split_by_target()[0])
+    return resolved.needs_validation and fit.oof_predictions is None and not fit.timed_out

@@ -1,14 +1,19 @@
 """The decision threshold of a binary classifier."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mlcli.core.dataset import TargetInfo
 from mlcli.core.errors import UserError
 from mlcli.core.formatting import quote
+from mlcli.core.splitters import list_choice_folds
 from mlcli.io.numbers import to_number
+from mlcli.metrics.predictions import Predictions, predict_classes
 from mlcli.metrics.ranking import find_best_threshold
 from mlcli.metrics.registry import THRESHOLD_METRICS
 from mlcli.model_selection.cross_validation import CVResult
+
+_FOLDS = 5
 
 
 def parse_threshold(
@@ -36,3 +41,14 @@ def choose_threshold(
         return parse_threshold(targets, text)
     (dev,) = result.predictions["dev"]
     return find_best_threshold(dev.rankings[0], dev.weights, text)
+
+
+def cross_fit_threshold(dev: Predictions, metric: str) -> Predictions:
+    """Decide each row by the threshold that is best on the other folds of these rows."""
+    decisions = dev.predicted.copy()
+    for others, own in list_choice_folds(dev.to_dataset(), _FOLDS):
+        rest = dev.take(others)
+        if rest.rankings:
+            threshold = find_best_threshold(rest.rankings[0], rest.weights, metric)
+            decisions[own] = predict_classes(dev.outputs[own], dev.target, threshold)
+    return replace(dev, decisions=decisions)
