@@ -36,6 +36,7 @@ _WEAK_RATIO = 1.25
 _CLEAR = 1.2
 # The log losses must differ by this in sum too, as a dev part without mistakes understates noise.
 _MIN_LOG_LIKELIHOOD_RATIO = 5.0
+_CUT_SHORT = "The time limit stopped training before the cost had levelled off."
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,13 @@ def diagnose_fit(evidence: Evidence) -> Diagnosis:
     names = ("baseline", "attainable", "train", "dev", "bias", "variance")
     figures = {name: getattr(shortfall.shown, name) for name in names}
     return Diagnosis(verdict, sentence, (), figures, shortfall.measure)
+
+
+def diagnose_without_references(curve: History, timed_out: bool) -> Diagnosis:
+    """Give the verdict on a fit whose time limit left no time for the reference fits."""
+    if timed_out and _may_improve(curve):
+        return Diagnosis("not_converged", _CUT_SHORT)
+    return Diagnosis("inconclusive", "The time limit left no time for the reference fits.")
 
 
 def _compare_with_best(evidence: Evidence) -> _Shortfall:
@@ -152,7 +160,7 @@ def _find_fault(evidence: Evidence, shortfall: _Shortfall) -> tuple[str, str] | 
             f"({format_number(shown.baseline)}) by more than chance."
         )
     if evidence.timed_out and _may_improve(curve):
-        return "not_converged", "The time limit stopped training before the cost had levelled off."
+        return "not_converged", _CUT_SHORT
     if _is_falling(curve, lags=shortfall.is_clear and errors.excess > _LAGGING * errors.signal):
         return "not_converged", (
             f"The cost was still falling when training stopped at {curve.unit} {curve.step[-1]:,}."

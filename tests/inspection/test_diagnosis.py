@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from tables import ELECTION, write
 
+from mlcli.tasks.supervised import reference
+
 
 def planted(signal, rows=2000, noise=1.0, positives=None, name="data.csv", seed=0):
     rng = np.random.default_rng(seed)
@@ -157,6 +159,14 @@ def test_a_fit_cut_short_by_the_time_limit_has_not_converged(mlcli):
     diagnosis = train(mlcli, "random-forest", "", "--time-limit", 1e-6).json["diagnosis"]
     assert diagnosis["verdict"] == "not_converged"
     assert diagnosis["next"] == ["mlcli train data.csv -t y -a random-forest"]
+
+
+def test_a_reference_fit_without_time_costs_the_verdict_but_not_the_model(mlcli, monkeypatch):
+    planted("linear")
+    monkeypatch.setattr(reference, "get_cutoff", lambda: 0.0)
+    document = train(mlcli, "linear-regression", "", "--time-limit", 600).json
+    assert document["diagnosis"]["verdict"] == "inconclusive"
+    assert mlcli("predict", document["model"], "data.csv").status == 0
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlcli.core import registry
 from mlcli.core.dataset import Dataset, TargetInfo
-from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.errors import TimedOut, UserError, unknown_name_error
 from mlcli.core.findings import (
     VERDICTS,
     Diagnosis,
@@ -19,7 +19,7 @@ from mlcli.core.findings import (
 from mlcli.core.formatting import quote
 from mlcli.core.specs import PreprocessingSpec
 from mlcli.inspection.evidence import Evidence, describe_missed_class
-from mlcli.inspection.verdict import diagnose_fit
+from mlcli.inspection.verdict import diagnose_fit, diagnose_without_references
 from mlcli.io.numbers import to_number
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric, list_metrics
@@ -56,13 +56,18 @@ def diagnose_run(splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagno
     if splits.dev is None:
         again = suggest_training(run.algorithm, split="auto")
         return Diagnosis(None, "Without dev rows, overfitting cannot be seen.", (again,))
-    each = [
-        _gather_evidence(splits, splits.dev, run, rivals, i)
-        for i in range(len(splits.train.targets))
-    ]
+    try:
+        each = [
+            _gather_evidence(splits, splits.dev, run, rivals, i)
+            for i in range(len(splits.train.targets))
+        ]
+        diagnoses = [diagnose_fit(evidence) for evidence in each]
+    except TimedOut:
+        unjudged = diagnose_without_references(run.fit.history, run.fit.timed_out)
+        return unjudged.with_suggestions([suggest_training(run.algorithm, time_limit=None)])
     # With several targets, the one with the gravest verdict speaks for the run.
     diagnosis, evidence = min(
-        ((diagnose_fit(evidence), evidence) for evidence in each),
+        zip(diagnoses, each, strict=True),
         key=lambda pair: VERDICTS.index(pair[0].verdict),
     )
     if len(each) > 1:
@@ -82,7 +87,7 @@ def _suggest(
     if verdict == "inconclusive" and evidence.missed_class and (cure := _favor_rare_class(splits)):
         return [suggest_training(run.algorithm, None, **cure)]
     if verdict == "not_converged" and evidence.timed_out:
-        return [suggest_training(run.algorithm, None, time_limit=None)]
+        return [suggest_training(run.algorithm, time_limit=None)]
     if verdict == "inconclusive" and was_compared and spec.cv:
         return [suggest_evaluation(has_test)]
     if verdict in ("no_signal", "inconclusive"):

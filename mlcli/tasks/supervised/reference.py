@@ -10,6 +10,8 @@ import numpy as np
 from mlcli.core import registry
 from mlcli.core.composition import ColumnSelector, PipelineModel, chain_models, transform_features
 from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.deadline import get_cutoff, require_time, split_time
+from mlcli.core.errors import TimedOut
 from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import BaseLearner, Learner
 from mlcli.core.matrix import Array
@@ -88,5 +90,15 @@ def cross_validate_references(train: Dataset, seed: int) -> list[Predictions]:
 
 
 def _validate(name: str, params: Mapping[str, Any], folds: Sequence[Fold], seed: int) -> CVResult:
-    learner = _SubsampledLearner(registry.create(name, params))
-    return cross_validate(learner, folds, lambda _: FitContext(np.random.default_rng([seed, 2])))
+    """Raises `TimedOut` if a fit is cut short, since a weak reference would flatter any model."""
+    require_time()
+    learner, deadline = (
+        _SubsampledLearner(registry.create(name, params)),
+        split_time(get_cutoff(), 0.5),
+    )
+    result = cross_validate(
+        learner, folds, lambda _: FitContext(np.random.default_rng([seed, 2]), deadline)
+    )
+    if any(fit.timed_out for fit in result.fits):
+        raise TimedOut("The time limit stopped a reference fit.")
+    return result
