@@ -140,8 +140,8 @@ def list_real_tables(folder):
 
 
 def train_and_test(real, algorithm, seed):
-    """The verdict, and the cost on test rows, which no verdict sees."""
-    flags = ("-a", algorithm, "--seed", seed, "--threads", 1, "-o", "real.mlcli")
+    """The verdict, and the judged fit's cost on test rows, which no verdict sees."""
+    flags = ("-a", algorithm, "--seed", seed, "--no-refit", "--threads", 1, "-o", "real.mlcli")
     verdict = in_process("train", *real.arguments, *flags)["diagnosis"]["verdict"]
     metrics = in_process("evaluate", "real.mlcli", "--on", "test", "--threads", 1)["metrics"]
     return verdict, metrics.get("log_loss", metrics.get("rmse"))

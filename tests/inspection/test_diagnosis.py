@@ -154,6 +154,28 @@ def test_a_model_no_better_than_the_baseline_is_no_good_fit(mlcli):
     assert "baseline" in diagnosis["evidence"]
 
 
+def test_a_model_that_loses_to_the_recent_level_is_no_good_fit(mlcli):
+    rng = np.random.default_rng(0)
+    day, x = np.arange(1500), rng.normal(size=1500)
+    y = 5.0 * (day > 750) + 0.5 * x + rng.normal(size=1500)
+    write(pd.DataFrame({"day": day, "x": x, "y": y}))
+    document = train(mlcli, "knn", "k=500", "--order-by", "day").json
+    assert document["diagnosis"]["figures"]["baseline"] == pytest.approx(
+        document["baseline"]["rmse"]
+    )
+    assert document["metrics"]["dev"]["rmse"] > document["baseline"]["rmse"]
+    assert document["diagnosis"]["verdict"] != "good_fit"
+
+
+def test_class_weights_leave_the_figures_alone(mlcli):
+    planted("linear", positives=0.1)
+    plain, weighted = (
+        train(mlcli, "logistic-regression", "", *more).json["diagnosis"]
+        for more in ((), ("--class-weight", "balanced"))
+    )
+    assert weighted["figures"] == pytest.approx(plain["figures"])
+
+
 def test_a_fit_cut_short_by_the_time_limit_has_not_converged(mlcli):
     planted("linear")
     diagnosis = train(mlcli, "random-forest", "", "--time-limit", 1e-6).json["diagnosis"]

@@ -23,8 +23,6 @@ from mlcli.inspection.verdict import diagnose_fit, diagnose_without_references
 from mlcli.io.numbers import to_number
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric, list_metrics
-from mlcli.metrics.scoring import make_baselines
-from mlcli.preprocessing.class_weight import ClassWeighting
 from mlcli.tasks.run import Run
 from mlcli.tasks.supervised.reference import (
     cross_validate_references,
@@ -91,11 +89,8 @@ def _suggest(
     if verdict == "inconclusive" and was_compared and spec.cv:
         return [suggest_evaluation(has_test)]
     if verdict in ("no_signal", "inconclusive"):
-        return [
-            Suggestion(
-                "compare", {"cv": 5 if splits.rows["train"] > 20 and not spec.group else None}
-            )
-        ]
+        has_folds = splits.rows["train"] > 20 and splits.train.groups is None
+        return [Suggestion("compare", {"cv": 5 if has_folds else None})]
     if verdict == "good_fit":
         suggestions = [] if was_compared else [Suggestion("compare")]
         return (
@@ -154,18 +149,8 @@ def _gather_evidence(
     goal = parse_goal(spec.goal, train.targets[0]) if index == 0 else None
     count = len(run.predictions["dev"][index])
     rows = np.arange(count)[:: -(-count // _MAX_JUDGED_ROWS)]
-
-    def unweight(predictions: Predictions) -> Predictions:
-        # Class weights tilt the probabilities on purpose, so Bayes' rule takes that out again.
-        if goal or not (spec.class_weight and train.n_classes):
-            return predictions
-        odds = predictions.outputs / ClassWeighting(spec.class_weight).compute(train)
-        return replace(predictions, outputs=odds / odds.sum(axis=1, keepdims=True))
-
-    dev = unweight(run.predictions["dev"][index])
-    references = {
-        other.algorithm: unweight(other.predictions["dev"][index].take(rows)) for other in rivals
-    }
+    dev = run.predictions["dev"][index]
+    references = {other.algorithm: other.predictions["dev"][index].take(rows) for other in rivals}
     # A reference is redundant beside a run of the same algorithm with its defaults.
     is_plain = not (spec.log_target or undo_lossy_steps(spec))
     redundant = {
@@ -179,18 +164,17 @@ def _gather_evidence(
                 single = dev_data.split_by_target()[index]
                 shown = single.take(np.flatnonzero(single.has_target)[rows])
                 cache[name, index] = predict_with_reference(name, train, shown, spec.seed)
-            references[name] = replace(dev.take(rows), outputs=cache[name, index])
+            references[name] = replace(dev.take(rows), outputs=cache[name, index], decisions=None)
 
     def cross_validated() -> list[Predictions]:
         if ("folds", index) not in cache:
             cache["folds", index] = cross_validate_references(train, spec.seed)
         return list(cache["folds", index])
 
-    (baseline,) = make_baselines([dev], [run.priors[index]])
     return Evidence(
-        train=unweight(run.predictions["train"][index]),
+        train=run.predictions["train"][index],
         dev=dev,
-        baseline=baseline,
+        baseline=run.baselines["dev"][index],
         rows=rows,
         references=references,
         curve=run.fit.history,
@@ -198,5 +182,5 @@ def _gather_evidence(
         leaks=[finding.column or "" for finding in splits.findings if finding.code == "leak"],
         goal=goal,
         timed_out=run.fit.timed_out,
-        missed_class=describe_missed_class(run.predictions["dev"][index]),
+        missed_class=describe_missed_class(dev),
     )

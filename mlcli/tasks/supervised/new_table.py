@@ -3,18 +3,18 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from mlcli.core.findings import VERDICTS, Diagnosis
 from mlcli.core.formatting import format_number, pluralize, quote
 from mlcli.inspection.data_checks import SMALL_DEV
 from mlcli.inspection.evidence import (
+    compute_score,
     describe_missed_class,
     estimate_cost,
     estimate_excess,
     get_cost_metric,
 )
-from mlcli.metrics.scoring import make_baselines
+from mlcli.metrics.baseline import Baseline
+from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.uncertainty import Z95, Estimate
 from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.run import Scores
@@ -36,11 +36,14 @@ def diagnose_new_table(scores: Scores, report: PredictionReport, record: RunReco
         sentence = "This table has rows that the model learned from, so it is not judged as new."
         return Diagnosis("inconclusive", sentence, table=scores.on)
     each, has_several = [], len(report.targets) > 1
-    for own, prior in zip(report.targets, record.priors, strict=True):
+    baselines = (record.validation.baseline or Baseline(record.priors)).predict_like(
+        [own.predictions for own in report.targets]
+    )
+    for own, baseline in zip(report.targets, baselines, strict=True):
         target, dev_metrics = own.predictions.target, record.metrics.get("dev", {})
         metric = get_cost_metric(target)
         dev = (dev_metrics.get(target.column, {}) if has_several else dev_metrics).get(metric)
-        verdict, sentence = _judge(own, prior, dev, record)
+        verdict, sentence = _judge(own, _estimate_gain(own.predictions, baseline), dev, record)
         figures = {"baseline": own.baseline[metric], "dev": dev, "new": own.metrics[metric]}
         each.append(
             Diagnosis(
@@ -55,13 +58,12 @@ def diagnose_new_table(scores: Scores, report: PredictionReport, record: RunReco
 
 
 def _judge(
-    scores: TargetScores, prior: tuple[float, ...], dev: float | None, record: RunRecord
+    scores: TargetScores, gain: Estimate, dev: float | None, record: RunRecord
 ) -> tuple[str, str]:
     scored, metric = scores.predictions, get_cost_metric(scores.predictions.target)
     new, baseline = scores.metrics[metric], scores.baseline[metric]
     opening = f"Error on these rows is {format_number(new)}"
     is_worse = dev is not None and new > max(_WORSE_RATIO * dev, dev + _NEGLIGIBLE * baseline)
-    gain = _estimate_gain(scores, prior)
     is_no_gain = gain.mean + gain.compute_margin(1) < _FAINTEST_GAIN * baseline
     if len(scored) >= SMALL_DEV and is_no_gain and not gain.exceeds(Z95):
         return "no_signal", (
@@ -96,15 +98,12 @@ def _judge(
     return "good_fit", sentence
 
 
-def _estimate_gain(scores: TargetScores, prior: tuple[float, ...]) -> Estimate:
+def _estimate_gain(scored: Predictions, baseline: Predictions) -> Estimate:
     """Estimate the gain over the baseline in log loss or RMSE, with a paired standard error."""
-    scored, metric = scores.predictions, get_cost_metric(scores.predictions.target)
-    (constant,) = make_baselines([scored], [np.array(prior)])
-    paired = estimate_excess(constant, scored)
+    paired = estimate_excess(baseline, scored)
+    gain = compute_score(baseline) - compute_score(scored)
     # The slope from costs to scores: 1 for log loss, and that of the square root for RMSE.
-    high, low = (estimate_cost(each).mean for each in (constant, scored))
-    slope = (scored.in_units(high) - scored.in_units(low)) / (high - low) if high != low else 0.0
-    gain = scores.baseline[metric] - scores.metrics[metric]
+    slope = abs(gain / paired.mean) if paired.mean else 1.0
     return replace(paired, mean=gain, error=slope * paired.error)
 
 
