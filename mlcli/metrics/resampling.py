@@ -17,7 +17,7 @@ from mlcli.metrics.predictions import Predictions
 DRAWS = 200
 _MAX_CELLS, _MIN_UNITS = 10_000, 1000
 _MAX_PSEUDO_CLASSES = 100
-_TAIL_MARGIN = 0.3
+_TAIL_MARGIN = 0.4
 
 
 @dataclass(frozen=True)

@@ -147,10 +147,11 @@ def _compute_shifts(
     draws = (np.append(*pair) for pair in zip(bootstrap.draw_weights(), pseudo, strict=True))
     center, losses = sample.metrics(np.append(bootstrap.mean_weights, 0 * pseudo[0])), None
     if scored.target.classes:
-        # The pseudo-rows are certain, so their own log loss would be infinite.
+        # The pseudo-rows are certain, so their log loss in a known class would be infinite.
         losses, count = sample.compute_log_losses(), len(sample) - size
         total = count * compute_pseudo_count(count)
-        losses[size:] = 0 if are_right else extrapolate_log_loss(scored) / total
+        is_known = sample.labels[size:] < len(scored.target.classes)
+        losses[size:][is_known] = 0 if are_right else extrapolate_log_loss(scored) / total
     resampled = []
     for draw in draws:
         resampled.append(sample.metrics(draw))
