@@ -77,8 +77,12 @@ def append_pseudo_rows(scored: Predictions, rows: Array, are_right: bool) -> Pre
     outputs, y = make(scored, are_right)
     weight = _compute_typical_weight(scored.weights) * compute_pseudo_count(len(y))
     taken = scored.take(np.append(rows, np.zeros(len(y), np.intp)))
+    decisions = taken.decisions
+    if decisions is not None:
+        decisions = np.append(decisions[: len(rows)], outputs.argmax(axis=1))
     return replace(
         taken,
+        decisions=decisions,
         outputs=np.vstack([taken.outputs[: len(rows)], outputs]),
         y=np.append(taken.y[: len(rows)], y),
         weights=np.append(taken.weights[: len(rows)], np.full(len(y), weight)),

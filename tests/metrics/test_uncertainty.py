@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,12 @@ def test_no_interval_is_without_width(keys):
         values = scored.metrics()
         for name, (low, high) in compute_intervals(scored).items():
             assert low <= values[name] <= high and high - low > 0.01, name
+
+
+def test_recorded_decisions_give_the_same_intervals():
+    scored = predict_classes(np.full(40, 0.05), np.arange(40) < 2)
+    recorded = replace(scored, decisions=scored.predicted)
+    assert compute_intervals(recorded) == compute_intervals(scored)
 
 
 def test_a_large_part_keeps_its_rare_class_when_it_is_sampled():
