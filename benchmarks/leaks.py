@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from harness import print_header, print_row, real_tables
 
-from mlcli.core.specs import RunSpec
+from mlcli.core.specs import NONE, RunSpec
 from mlcli.io.source import FrameSource
-from mlcli.tasks.table_splits import load_table
+from mlcli.tasks.load_table import load_table
 
 COPIED = 0.25
 
@@ -72,12 +72,18 @@ def change_cell(frame, table, rng):
 
 
 def audit(frame, table, dev=None):
-    """The findings that `train` makes before it fits a model."""
+    """The findings that `train` makes before it fits a model, under a random split."""
     frames = {"data": frame} if dev is None else {"data": frame, "dev": dev}
     sources = {
         name: FrameSource(name, rows.reset_index(drop=True)) for name, rows in frames.items()
     }
-    spec = RunSpec(**{name: name for name in frames}, sources=sources, target=(table.target,))
+    spec = RunSpec(
+        **{name: name for name in frames},
+        sources=sources,
+        target=(table.target,),
+        group=NONE,
+        order_by=NONE,
+    )
     return load_table(spec, [], table.task).findings
 
 

@@ -101,7 +101,7 @@ class Pipeline(BaseLearner[PipelineModel]):
             return 1.0
 
         def refit(rows: Dataset) -> FitResult[PipelineModel]:
-            return fit_with_validation(self.final, _encode_and_fit, rows, valid, context.spawn())
+            return fit_with_validation(self.final, _detrend_and_fit, rows, valid, context.spawn())
 
         return estimate_smearing_factor(result, refit, train, context)
 

@@ -33,3 +33,11 @@ def test_a_far_row_does_not_outweigh_the_rest(mlcli):
     mlcli("train", write(frame), "-a", "linear-regression", "--log-target", "-o", "m.mlcli")
     mlcli("predict", "m.mlcli", write("a,b,c\n100,0,0\n", "far.csv"), "-o", "out.csv")
     assert 1 < pd.read_csv("out.csv")["prediction"][0] / frame["y"].max() <= 10.001
+
+
+def test_the_total_holds_on_later_rows_of_a_trend(mlcli):
+    frame = make_amounts(0, 3000).assign(day=np.arange(3000)).eval("y = sqrt(y) * exp(day / 1500)")
+    mlcli("train", write(frame[:2400]), "--log-target", "--order-by", "day", "-o", "m.mlcli")
+    mlcli("predict", "m.mlcli", write(frame[2400:], "later.csv"), "-o", "out.csv")
+    total = pd.read_csv("out.csv")["prediction"].sum()
+    assert total == pytest.approx(frame["y"][2400:].sum(), rel=0.12)
