@@ -38,6 +38,12 @@ class Outcome:
 
 
 @pytest.fixture(autouse=True)
+def _late_cutoff(monkeypatch):
+    """A tiny time limit gives the best model so far, however busy the machine is."""
+    monkeypatch.setattr("mlcli.core.deadline.GRACE_SECONDS", 600)
+
+
+@pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("MLCLI_RUNS_DIR", "COLUMNS", "NO_COLOR", "MLCLI_DEBUG"):

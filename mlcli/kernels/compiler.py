@@ -13,6 +13,8 @@ import numba
 from numba.core import caching
 from numba.extending import intrinsic as _intrinsic
 
+from mlcli.core.deadline import pause_cutoff
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they do without reference counting and compile faster for it.
@@ -102,6 +104,7 @@ def kernel(function: F) -> F:
             compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         _announce("Compiling the fast loops. Set NUMBA_CACHE_DIR to do so only once.")
+    compiled.compile = pause_cutoff()(compiled.compile)
     return cast(F, compiled)
 
 

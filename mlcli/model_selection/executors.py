@@ -23,6 +23,7 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from mlcli import __version__
+from mlcli.core.deadline import enforce_time_limit
 from mlcli.core.errors import RunFailed, TimedOut, UserError
 from mlcli.core.parallel import limit_threads
 from mlcli.core.resources import count_processors
@@ -51,7 +52,7 @@ class Job(Generic[R]):
 def _perform(job: Job[R], data: Any, progress: Progress = ignore_progress) -> R | UserError:
     deadline = time.monotonic() + job.seconds
     try:
-        with limit_threads(job.threads):
+        with limit_threads(job.threads), enforce_time_limit(job.seconds):
             return job.work(data, Session(progress, deadline))
     except UserError as error:
         return error

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from mlcli.core.composition import PipelineModel
-from mlcli.core.deadline import is_past
+from mlcli.core.deadline import is_past, pause_cutoff
 from mlcli.core.errors import TimedOut
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.fitting import FitContext
@@ -98,19 +98,22 @@ class TableTask(Task[TableSplits]):
         learner = run.resolved_learner.with_params(run.fit.best_params)
         return replace(self.fit(splits, learner, context), schema=splits.schema)
 
-    def try_refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run | None:
-        """Refit, or return None if time runs out first."""
+    def try_refit(
+        self, splits: TableSplits, parts: Sequence[str], run: Run, context: FitContext
+    ) -> tuple[TableSplits, Run] | None:
+        """Refit to `parts`, and return them merged with that run. None if time runs out first."""
         with suppress(TimedOut):
             if not is_past(context.deadline):
-                refit = self.refit(splits, run, context)
-                return None if refit.fit.timed_out else refit
+                merged = splits.merge(parts)
+                refit = self.refit(merged, run, context)
+                return None if refit.fit.timed_out else (merged, refit)
         return None
 
     def finish(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
         learned = splits
         if len(splits.learned_parts) > 1:
-            merged = splits.merge(splits.learned_parts)
-            if refit := self.try_refit(merged, run, context):
+            if refitted := self.try_refit(splits, splits.learned_parts, run, context):
+                merged, refit = refitted
                 run, learned = adopt_refit(splits, run, refit, splits.learned_parts), merged
             else:
                 message = "There was no time to refit, so the saved model learned from train alone."
@@ -119,7 +122,8 @@ class TableTask(Task[TableSplits]):
             return run
         rows = learned.train if splits.task in PREDICTIVE else learned.train.drop_targets()
         # Sorted, they say nothing of the order of the rows.
-        hashes = np.sort(hash_encoded_rows(rows))
+        with pause_cutoff():
+            hashes = np.sort(hash_encoded_rows(rows))
         return replace(run, validation=replace(run.validation, row_hashes=hashes))
 
     def probe(self, fitted: FittedModel) -> None:

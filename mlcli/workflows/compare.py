@@ -23,6 +23,7 @@ from mlcli.workflows.candidates import (
     assign_settings,
     blend_candidates,
     create_named_learners,
+    explain_skipping,
     fit_candidate,
     list_suitable_algorithms,
 )
@@ -37,8 +38,8 @@ from mlcli.workflows.train import (
     with_ranked_scores,
 )
 
-# With fewer dev rows than this, algorithms are ranked out of fold.
-_SMALL_DEV = 200
+# With fewer dev rows than this, algorithms are ranked out of fold, if there is time.
+_SMALL_DEV, _SECONDS_FOR_FOLDS = 200, 20
 
 
 def compare(config: Config, progress: Progress = ignore_progress) -> Leaderboard:
@@ -51,7 +52,7 @@ def compare(config: Config, progress: Progress = ignore_progress) -> Leaderboard
 def rank_algorithms(splits: DataSplits, config: Config, session: Session) -> Leaderboard:
     """Fit the config's algorithms, or all that suit, and their blend."""
     if isinstance(splits, TableSplits):
-        splits = splits.with_folds(_SMALL_DEV)
+        splits = splits.with_folds(_SMALL_DEV if session.seconds_left > _SECONDS_FOR_FOLDS else 0)
     session = reserve_refit_time(splits, session, 0.3)
     if splits.task in PREDICTIVE and not (splits.rows["dev"] or splits.spec.cv):
         raise UserError("Algorithms are compared on dev rows, and there are none.", "Add --cv 5.")
@@ -113,11 +114,7 @@ def _fit_candidates(
             if place and (
                 left <= 0 or not (fits_in and (is_wanted or forecast < PATIENCE_SECONDS))
             ):
-                reason = (
-                    "The time limit was reached."
-                    if left <= 0
-                    else f"It would take about {forecast:,.0f} s."
-                )
+                reason = explain_skipping(forecast, left)
                 outcomes[name] = LeaderboardEntry(algorithm=name, status="skipped", reason=reason)
             else:
                 work = partial(fit_candidate, name, settings[name])

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mlcli.core import registry
+from mlcli.core.deadline import run_with_cutoff
 from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.model_selection.session import Session
@@ -43,7 +44,7 @@ def load_splits(config: Config, learners: Sequence[Learner[Any]], session: Sessi
     spec = config.to_run_spec()
     if not isinstance(task, TableTask):
         spec = replace(spec, group=spec.group_column, order_by=spec.time_column)
-    splits: DataSplits = task.load(spec, learners, name)
+    splits: DataSplits = run_with_cutoff(lambda: task.load(spec, learners, name))
     check_metric(splits)
     return splits
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlcli.core.errors import UserError
+from mlcli.core.errors import TimedOut, UserError
 from mlcli.core.findings import Suggestion, suggest_training
 from mlcli.core.learner import SUPERVISED
 from mlcli.inspection.model_summary import ModelSummary
@@ -77,6 +77,8 @@ def _report_run(model: TrainedModel, request: Config, session: Session) -> RunRe
         return replace(found, left_out=refusal.problem)
     if not parts:
         return found
-    return replace(
-        found, importance=compute_importance(loaded, parts[-1]), summary=summarize(loaded, parts)
-    )
+    try:
+        found = replace(found, summary=summarize(loaded, parts))
+        return replace(found, importance=compute_importance(loaded, parts[-1]))
+    except TimedOut as error:
+        return replace(found, left_out=error.problem)

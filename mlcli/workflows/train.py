@@ -6,6 +6,7 @@ from typing import Any
 
 from mlcli.core import registry
 from mlcli.core.deadline import split_time
+from mlcli.core.errors import TimedOut
 from mlcli.core.findings import Diagnosis, Finding, suggest_training
 from mlcli.core.fitting import Diverged, FitContext, History
 from mlcli.core.learner import Learner
@@ -102,7 +103,11 @@ def diagnose_and_time(
 ) -> Diagnosis:
     session.progress("Diagnosing", 0, 0)
     with measure_time(run.seconds, "diagnose"):
-        return get_task(splits.task).diagnose(splits, run, rivals)
+        try:
+            return get_task(splits.task).diagnose(splits, run, rivals)
+        except TimedOut:
+            longer = suggest_training(run.algorithm, time_limit=None)
+            return Diagnosis(None, "The time limit left no time to judge the fit.", (longer,))
 
 
 def make_result(

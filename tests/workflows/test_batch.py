@@ -242,7 +242,7 @@ def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process
     assert process(*arguments, "--json").json["trials"] == trials
 
 
-def test_tune_keeps_to_the_users_ranges_and_chooses_among_algorithms(process):
+def test_tune_keeps_to_the_users_ranges_and_chooses_among_algorithms(mlcli, process):
     data = (write_mixed("pair"), "-t", "pair", "--json")
     tuned = process("tune", *data, "-a", "knn", "--range", "k=1,20", "-s", "weights=distance").json
     assert sorted(trial["params"].get("k", 0) for trial in tuned["trials"]) == [0, 1, 20]
@@ -252,7 +252,7 @@ def test_tune_keeps_to_the_users_ranges_and_chooses_among_algorithms(process):
     assert (
         process("train", "-c", chosen["config_file"], "--json").json["algorithm"] == chosen["best"]
     )
-    assert process("tune", *data, "--time-limit", 0.01).json["model"]
+    assert mlcli("tune", *data, "--time-limit", 0.01).json["model"]
 
 
 def test_the_example_script_runs():

@@ -86,7 +86,7 @@ def _suggest(
         return [suggest_training(run.algorithm, None, **cure)]
     if verdict == "not_converged" and evidence.timed_out:
         return [suggest_training(run.algorithm, time_limit=None)]
-    if verdict == "inconclusive" and was_compared and spec.cv:
+    if verdict == "inconclusive" and was_compared and spec.n_folds > 1:
         return [suggest_evaluation(has_test)]
     if verdict in ("no_signal", "inconclusive"):
         has_folds = splits.rows["train"] > 20 and splits.train.groups is None

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from mlcli.core.composition import PipelineModel
 from mlcli.core.dataset import Dataset, TargetInfo, split_outputs
-from mlcli.core.errors import UserError
+from mlcli.core.errors import TimedOut, UserError
 from mlcli.core.findings import Diagnosis
 from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import Learner
@@ -109,8 +110,9 @@ class Supervised(TableTask):
         )
         if splits.dev is None or not wants_ablation:
             return run
-        with measure_time(run.seconds, "contrast"):
-            return _add_ablations(splits, splits.dev, run, context.deadline)
+        with measure_time(run.seconds, "contrast"), suppress(TimedOut):
+            run = _add_ablations(splits, splits.dev, run, context.deadline)
+        return run
 
     def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
         return diagnose_run(splits, run, rivals)
@@ -132,10 +134,10 @@ class Supervised(TableTask):
         if finished.validation.learned_parts != PARTS:
             return finished
         # The test score should come from the newest fit that has not learned the test rows.
-        earlier = self.try_refit(splits.merge(PARTS[:2]), run, context)
+        earlier = self.try_refit(splits, PARTS[:2], run, context)
         if earlier is None:
             return finished
-        before_test = make_validated_fit(earlier, earlier.schema)
+        before_test = make_validated_fit(earlier[1], earlier[0].schema)
         return replace(finished, validation=replace(finished.validation, before_test=before_test))
 
     def evaluate(self, model: LoadedModel, on: str | None) -> Scores:
