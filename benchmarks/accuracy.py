@@ -63,6 +63,9 @@ def shared_rows(table, seed):
         target=(table.target,),
         header=table.header,
         drop=drop,
+        group="none",
+        order_by="none",
+        refit=False,
         seed=seed,
         cv=2,
     )
@@ -78,7 +81,9 @@ def shared_rows(table, seed):
         y=target.encode(rows.targets[target.column]), part=splits.split_ids
     )
     frame[frame["part"] < 3].to_csv("rows.csv", index=False)
-    return [*table.arguments, "--seed", seed, *(word for name in drop for word in ("--drop", name))]
+    # Every tool learns from the same randomly drawn train rows.
+    same = ["--group", "none", "--order-by", "none", "--no-refit", "--seed", seed]
+    return [*table.arguments, *same, *(word for name in drop for word in ("--drop", name))]
 
 
 def test_cost():

@@ -44,6 +44,8 @@ def own_command(case, path):
     split = f"--split={100 - 2 * held:g}/{held:g}/{held:g}"
     options = ["-t", "y", "-a", case.algorithm, split, "-o", "model.mlcli", "--json"]
     options += ["--task=classification"] if case.metric in ("log_loss", "accuracy") else []
+    # On a large table the peer's work, one fit, is matched. A small one gets the default.
+    options += [] if case in cases.SMALL else ["--no-refit"]
     return [*MLCLI, "train", path, *options, *settings]
 
 

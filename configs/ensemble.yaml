@@ -4,4 +4,3 @@ target: vote
 algorithm: ensemble
 params:
   members: [logistic-regression, random-forest, gradient-boosting]
-refit: true

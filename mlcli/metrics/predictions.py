@@ -96,7 +96,9 @@ class Predictions:
         if not self.target.classes:
             return np.asarray(np.clip((self.predicted - self.y) / self._size, -1e100, 1e100) ** 2)
         squares = np.einsum("ij,ij->i", self.outputs, self.outputs)
-        return np.asarray(np.maximum(squares - 2 * self._chance_of_truth + 1, 0))
+        errors = np.maximum(squares - 2 * self._chance_of_truth + 1, 0)
+        # With two classes, the usual Brier score counts only one of them.
+        return np.asarray(errors / 2 if len(self.target.classes) == 2 else errors)
 
     def in_units(self, squared_error: float) -> float:
         """A mean of `compute_squared_errors` as people read it: the Brier score, or the RMSE."""

@@ -32,21 +32,6 @@ def pair_with_targets(outputs: Array, data: Dataset) -> list[Predictions]:
     return paired
 
 
-def compute_priors(train: Dataset) -> tuple[Array, ...]:
-    """Compute each target's best constant prediction."""
-    return tuple(single.drop_unlabelled().prior for single in train.split_by_target())
-
-
-def make_baselines(
-    predictions: Sequence[Predictions], priors: Sequence[Array]
-) -> list[Predictions]:
-    """Predict the same rows with a constant for each target."""
-    return [
-        replace(own, outputs=np.broadcast_to(prior, own.outputs.shape), threshold=None)
-        for own, prior in zip(predictions, priors, strict=True)
-    ]
-
-
 def compute_metrics(
     predictions: Sequence[Predictions], baselines: Sequence[Predictions]
 ) -> dict[str, Any]:

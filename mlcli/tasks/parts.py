@@ -30,6 +30,8 @@ class Part:
     findings: list[Finding]
     # Whether they are the dev rows of the run.
     is_dev: bool = False
+    # Whether they are a new table that still has rows which the model learned from.
+    has_learned_rows: bool = False
 
 
 def report_training_rows(table: Table, fingerprint: str, model: LoadedModel) -> None:
@@ -90,7 +92,9 @@ def load_part(model: LoadedModel, on: str | None) -> Part:
     record = model.record
     if record.validation.row_hashes is None:
         report_training_rows(table, fingerprint.result(), model)
-        return part
+        return replace(
+            part, has_learned_rows=fingerprint.result() == record.fingerprints.get("data")
+        )
     if fingerprint.result() == record.fingerprints.get("data") and record.split_ids is not None:
         parts = [PARTS.index(name) for name in record.validation.learned_parts]
         return _drop_learned(part, np.isin(record.split_ids, parts))
@@ -106,7 +110,8 @@ def _drop_learned(part: Part, is_learned: Array) -> Part:
             f"The model learned from every row of {part.table.source}, so these are training "
             "scores. For new rows, evaluate --on test or another file."
         )
-        return replace(part, findings=[*part.findings, Finding("training_rows", message)])
+        findings = [*part.findings, Finding("training_rows", message)]
+        return replace(part, findings=findings, has_learned_rows=True)
     rows = np.flatnonzero(~is_learned)
     message = f"Left out {pluralize(int(is_learned.sum()), 'row')} that the model learned from."
     findings = [*part.findings, Finding("training_rows", message)]

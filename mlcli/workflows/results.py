@@ -200,7 +200,7 @@ class Evaluation(Scores, Result):
     model_path: str | None
     # The table or environment that the model was trained with.
     trained_on: str
-    # The diagnosis at training.
+    # The verdict on a new table, or else that of training.
     diagnosis: Diagnosis
 
     def __repr__(self) -> str:

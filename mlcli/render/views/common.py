@@ -191,8 +191,10 @@ def describe_scored(evaluation: Evaluation, unit: str = "row", about_model: str 
 
 
 def recall_diagnosis(evaluation: Evaluation) -> list[Block]:
-    """Show the verdict of training, if there was one, with its cures."""
+    """Show the verdict on a new table, or else that of training with its cures."""
     diagnosis = evaluation.diagnosis
+    if diagnosis.table is not None:
+        return [DiagnosisBlock(diagnosis, evaluation.model_path)] if diagnosis.verdict else []
     cures = () if diagnosis.verdict == "good_fit" else diagnosis.next
     recalled = replace(diagnosis, evidence=f"At training: {diagnosis.evidence}", next=cures)
     return [DiagnosisBlock(recalled, evaluation.model_path)] if diagnosis.verdict else []

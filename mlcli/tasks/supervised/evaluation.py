@@ -26,6 +26,7 @@ class TargetScores:
 @dataclass(frozen=True)
 class PredictionReport(TaskReport):
     targets: list[TargetScores]
+    has_learned_rows: bool = False
 
 
 def predict_part(model: LoadedModel, part: Part) -> list[Predictions]:
@@ -78,7 +79,7 @@ def evaluate_supervised(model: LoadedModel, on: str | None) -> Scores:
         rows=rows,
         metrics=compute_metrics(each, baselines),
         baseline=compute_metrics(baselines, baselines),
-        report=PredictionReport(targets),
+        report=PredictionReport(targets, part.has_learned_rows),
         intervals=targets[0].intervals if len(targets) == 1 else by_target,
         findings=findings,
     )

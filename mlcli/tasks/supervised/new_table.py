@@ -32,7 +32,7 @@ _HIDDEN_FAULTS = ("too_good", "not_converged", "overfitting", "underfitting")
 
 def diagnose_new_table(scores: Scores, report: PredictionReport, record: RunRecord) -> Diagnosis:
     """Judge a model by a new table. With several targets, the gravest verdict is given."""
-    if any(finding.code == "training_rows" for finding in scores.findings):
+    if report.has_learned_rows:
         sentence = "This table has rows that the model learned from, so it is not judged as new."
         return Diagnosis("inconclusive", sentence, table=scores.on)
     each, has_several = [], len(report.targets) > 1
