@@ -63,6 +63,7 @@ CASES = {
     "several-apart": ("new.csv", f"{SEVERAL} -s trees=3"),
     "clustered-components": ("new.csv", f"{NO_TARGET} -a kmeans --pca 2"),
     "autoencoder-codes": ("new.csv", f"{NO_TARGET} -a autoencoder --task reduction -s hidden=4"),
+    "blank-floor": ("new.csv", f"{NO_TARGET} -a isolation-forest -s trees=3"),
     "labelled-anomalies": ("new.csv", f"{PAIR} -a isolation-forest -s trees=3"),
     "table-rules": ("new.csv", "train.csv -a association-rules --drop mass -s min_support=0.1"),
     "semicolons": ("new-semicolons.csv", "semicolons.csv -t c5 --no-header -a linear-regression"),

@@ -15,6 +15,7 @@ from mlcli.core.model import (
     Model,
     ModelT,
     Predictor,
+    ScoreFloor,
     Transformer,
 )
 from mlcli.core.stored import InvalidModel
@@ -63,7 +64,10 @@ class PipelineModel(Predictor):
         return require_role(self.final, ClusterAssigner).assign(self.preprocess(x))
 
     def score_samples(self, x: Array) -> Array:
-        return require_role(self.final, AnomalyScorer).score_samples(self.preprocess(x))
+        scores = require_role(self.final, AnomalyScorer).score_samples(self.preprocess(x))
+        if isinstance(first := self.steps[0], ScoreFloor):
+            return np.asarray(np.maximum(scores, first.compute_floors(x)))
+        return scores
 
 
 def _transform(steps: Sequence[Model], x: Array) -> Array:

@@ -49,4 +49,14 @@ class AnomalyScorer(Model, ABC):
         """Give each row a score, which is higher the more anomalous the row is."""
 
 
+class ScoreFloor(Transformer, ABC):
+    """The first step of a detector. It passes rows on, and sets the lowest score of each."""
+
+    def transform(self, x: Array) -> Array:
+        return x
+
+    @abstractmethod
+    def compute_floors(self, x: Array) -> Array: ...
+
+
 ModelT = TypeVar("ModelT", bound=Model, covariant=True)

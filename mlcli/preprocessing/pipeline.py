@@ -14,7 +14,8 @@ from mlcli.core.findings import Finding
 from mlcli.core.fitting import FitContext, FitResult
 from mlcli.core.learner import SUPERVISED, BaseLearner, Learner, fit_with_validation
 from mlcli.core.matrix import Array, LazyMatrix, is_sparse, to_dense
-from mlcli.core.model import Model, Predictor, Transformer
+from mlcli.core.model import AnomalyScorer, Model, Predictor, Transformer
+from mlcli.preprocessing.blank_rows import fit_blank_score_floor
 from mlcli.preprocessing.numeric import fit_numeric_preprocessor
 from mlcli.preprocessing.smearing import estimate_smearing_factor
 from mlcli.preprocessing.sparse_scaler import fit_sparse_scaler
@@ -74,6 +75,9 @@ class Pipeline(BaseLearner[PipelineModel]):
             fitted.append(step.fit(train, context))
             train, valid = fitted[-1].train, valid and fitted[-1].apply(valid)
         result = fit_with_validation(self.final, _detrend_and_fit, train, valid, context)
+        if isinstance(result.model.final, AnomalyScorer):
+            floor = fit_blank_score_floor(result.model, train)
+            result = replace(result, model=chain_models(floor, result.model))
         transformers = [step.transformer for step in fitted if step.transformer]
         inverses = [step.inverse for step in reversed(fitted) if step.inverse]
         if inverses and isinstance(inverses[0], InverseLogTarget):

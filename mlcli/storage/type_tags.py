@@ -76,6 +76,7 @@ STORED_TYPES = {
     "cluster.k_search": "algorithms.cluster.base.ClusterCountSearch",
     "pca": "algorithms.pca.PCAModel",
     "autoencoder": "algorithms.neural.autoencoder.AutoencoderModel",
+    "anomaly.blank_floor": "preprocessing.blank_rows.BlankScoreFloor",
     "anomaly.gaussian": "algorithms.anomaly.gaussian.GaussianAnomalyModel",
     "anomaly.isolation_forest": "algorithms.anomaly.isolation_forest.IsolationForestModel",
     "feature_statistics": "engines.feature_statistics.FeatureStatistics",

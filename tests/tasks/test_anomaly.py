@@ -104,6 +104,14 @@ def test_the_forest_takes_blanks_and_categories_as_they_are(mlcli):
     assert predicted(mlcli, data=rows).anomaly.tolist() == [0, 0, 1, 1]
 
 
+@pytest.mark.parametrize("algorithm", ["gaussian-anomaly", "isolation-forest", "autoencoder"])
+def test_an_empty_row_is_anomalous_and_one_blank_is_not(mlcli, algorithm):
+    write(pd.DataFrame(np.random.default_rng(0).normal(size=(300, 4)), columns=list("abcd")))
+    train(mlcli, algorithm)
+    rows = write("a,b,c,d\n,,,\n,0,0,0\n0,0,0,0\n", "new.csv")
+    assert predicted(mlcli, data=rows).anomaly.tolist() == [1, 0, 0]
+
+
 def test_tied_scores_are_flagged_together_or_not_at_all():
     scores = np.array([1.0] * 90 + [2.0] * 8 + [3.0] * 2)
     counts = [
