@@ -219,7 +219,8 @@ def _copies(columns: dict[str, Column], pool: Array, table: Table) -> Array | No
     if groups is None:
         return None
     if (copies := len(pool) - int(groups.max()) - 1) > _FEW_COPIES * len(pool):
-        message = f"Kept {pluralize(copies, 'duplicate row')} in the same part as the original, "
+        kept = pluralize(copies, "duplicate or near-duplicate row")
+        message = f"Kept {kept} in the same part as the original, "
         table.findings.append(
             Finding("duplicate_rows", f"{message}so that dev and test stay unseen.")
         )

@@ -56,11 +56,15 @@ def test_the_life_of_a_model(mlcli, name, target):
     # A row's prediction doesn't depend on its batch.
     pd.testing.assert_frame_equal(predictions(rows=slice(7, 8)), first[7:8], rtol=1e-4, atol=1e-5)
 
-    # The seed fixes the result, and test rows and threads have no part in it.
+    # The seed fixes the result, and test rows have no part in it.
     frame = pd.read_csv("data.csv")
     frame.loc[read_split_ids("model.mlcli") == 2, ["a", "c"]] += 1000.5
-    train(mlcli, name, target, "--threads", 1, "--no-final", data=write(frame, "changed.csv"))
-    pd.testing.assert_frame_equal(predictions(), first, rtol=1e-4, atol=1e-5)
+    train(mlcli, name, target, "--no-final", data=write(frame, "changed.csv"))
+    pd.testing.assert_frame_equal(predictions(), first, rtol=1e-6, atol=1e-8)
+
+    # Threads change only the rounding, which a solver carries as far as its tolerance.
+    train(mlcli, name, target, "--no-final", "--threads", 1)
+    pd.testing.assert_frame_equal(predictions(), first, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(("name", "target"), [case for case in SUPERVISED if case[1] != "grade"])
