@@ -91,7 +91,7 @@ def in_turn(commands, folder, repeats, warm=True):
     return list(zip(*rounds[warm:], strict=True))
 
 
-def estimate_fit_time(runs):
+def seconds(runs):
     return median(run.seconds for run in runs)
 
 

@@ -120,7 +120,7 @@ def time(folder):
 def optimism(folder, rows=150):
     """The mean reported cost over the mean cost of the saved model on fresh rows."""
     print_header(f"{rows} rows", "runs", "reported / fresh", "standard error")
-    for command, runs in (("train", 200), ("compare", 30)):
+    for command, runs in (("train", 200), ("compare", 60)):
         pairs = []
         for seed in range(runs):
             rng, task = np.random.default_rng(seed), ("classification", "regression")[seed % 2]

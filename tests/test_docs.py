@@ -7,6 +7,7 @@ import pytest
 from tables import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BENCHMARKS = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
 
 
 def commands_of(page):
@@ -42,3 +43,9 @@ def test_a_pages_python_runs(name):
     names = {}
     exec("\n".join(blocks), names)
     assert names["result"].metrics["dev"]["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize("name", sorted(set(re.findall(r"benchmarks/(\w+)\.py", BENCHMARKS))))
+def test_a_documented_benchmark_can_be_imported(name, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    assert runpy.run_path(str(ROOT / "benchmarks" / f"{name}.py"))["__doc__"]

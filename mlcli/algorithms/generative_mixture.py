@@ -36,7 +36,7 @@ _MAX_ROWS = 20_000
 _BLOCK_CELLS = 1 << 21
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MixtureComponents(Model):
     """The components of a mixture model.
 
@@ -59,7 +59,7 @@ class MixtureComponents(Model):
         return total + self.numbers.log_density(self.design.transform(x)) if self.numbers else total
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MixtureEnsemble(Predictor):
     """An average of mixture classifiers.
 
@@ -82,7 +82,7 @@ def _posteriors(log_joint: Array, bounds: Sequence[int]) -> Array:
     return np.hstack([gaussians.posterior(by_column[:, a:b])[0] for a, b in pairwise(bounds)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Member:
     """One mixture of the committee."""
 

@@ -25,7 +25,7 @@ from mlcli.engines.losses import safe_log, softmax
 _FARTHEST = 1e12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NaiveBayesModel(Predictor):
     """A fitted naive Bayes classifier.
 

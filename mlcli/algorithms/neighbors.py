@@ -21,7 +21,7 @@ _TIE_BREAK = 1e-9
 _BLOCK_CELLS = 1 << 22
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NeighborsModel(Predictor):
     """The training rows of k-nearest neighbors, with their targets."""
 

@@ -32,7 +32,7 @@ _MAX_OF_SQUARE = 0.99
 _CELLS_A_SECOND, _LEAST_SECONDS = 5e6, 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PCAModel(Reducer):
     """A fitted PCA, which projects rows onto the orthonormal columns of `axes`."""
 

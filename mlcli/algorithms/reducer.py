@@ -16,7 +16,7 @@ from mlcli.core.parallel import map_blocks
 _BLOCK_CELLS = 1 << 17
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reducer(Transformer):
     """A transformer to a few components, from which a row can nearly be reconstructed."""
 

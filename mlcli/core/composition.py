@@ -21,7 +21,7 @@ from mlcli.core.model import (
 from mlcli.core.stored import InvalidModel
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PipelineModel(Predictor):
     """A fitted pipeline: feature transformers, one final model, then transformers of its outputs.
 
@@ -94,7 +94,7 @@ def find_step(model: Model, kind: type[ModelT]) -> ModelT | None:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ColumnSelector(Transformer):
     """Selects columns by index."""
 
@@ -104,7 +104,7 @@ class ColumnSelector(Transformer):
         return x[:, self.kept]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FeatureUnion(Transformer):
     """Concatenates the columns that several transformers make of the same rows."""
 
@@ -114,7 +114,7 @@ class FeatureUnion(Transformer):
         return np.hstack([model.transform(x) for model in self.models])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PredictorUnion(Predictor):
     """Concatenates the predictions of several models: one per target, or the members of a blend."""
 

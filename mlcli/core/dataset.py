@@ -68,7 +68,7 @@ def split_outputs(outputs: Array, targets: Sequence[TargetInfo]) -> list[Array]:
     return np.split(outputs, np.cumsum([target.n_outputs for target in targets])[:-1], axis=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """A feature matrix with its targets.
 

@@ -56,7 +56,7 @@ class History(Stored):
     converged: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FitResult(Generic[ModelT]):
     """A fitted model, and everything that its fit found out."""
 

@@ -13,7 +13,7 @@ from mlcli.core.limits import require_memory
 Array: TypeAlias = NDArray[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FeatureMatrix:
     """A dense block of columns, followed by a sparse block (a SciPy CSR array).
 
@@ -50,7 +50,7 @@ class FeatureMatrix:
         return np.concatenate([self.dense.T, self.sparse.T.toarray(order="C")]).T
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LazyMatrix:
     """A transformed matrix whose rows are computed from `source` when they are selected."""
 

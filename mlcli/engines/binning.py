@@ -14,7 +14,7 @@ _FEW_LEVELS = 60
 _COMMON = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bins:
     """The bin edges of each feature."""
 

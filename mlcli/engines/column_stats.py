@@ -32,7 +32,7 @@ def unbuffered(**errors: Any) -> Iterator[None]:
         yield
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ColumnStatistics:
     """Statistics of each column's present values. They are 0 for a column without any."""
 

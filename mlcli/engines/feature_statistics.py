@@ -11,7 +11,7 @@ from mlcli.core.stored import Stored
 _TYPICAL_ROWS = 2001
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FeatureStatistics(Stored):
     """The typical value and the range of each feature, which explain an anomaly."""
 

@@ -17,7 +17,7 @@ from mlcli.engines.column_stats import unbuffered
 _BLOCK_CELLS = 1 << 18
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gaussians(Stored):
     """One Gaussian per row of `means`.
 

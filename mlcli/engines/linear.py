@@ -53,7 +53,7 @@ def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
     return values[kept], vectors[:, kept]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LinearProblem:
     """The penalized mean loss of a linear model, and its gradient."""
 

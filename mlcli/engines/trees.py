@@ -15,7 +15,7 @@ from mlcli.kernels.tree_predict import WALKED_ROWS, add_leaf_values
 from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trees(Predictor):
     """A sum of decision trees, in flat arrays.
 

@@ -14,7 +14,7 @@ from mlcli.engines.trees import Trees
 _BLOCK_CELLS = 1 << 22
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WeightedSum(Predictor):
     """The weighted sum of several models' predictions."""
 
@@ -44,7 +44,7 @@ class TreeOutputs(Predictor):
         return self.trees.predict_each(x)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WeightedMedian(Predictor):
     """The weighted median of the members' predictions, as in AdaBoost.R2."""
 

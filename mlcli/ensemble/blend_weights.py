@@ -22,7 +22,7 @@ _MIN_WEIGHT = 0.03
 _MIN_PROBABILITY = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WeightedAverage(Transformer):
     """A weighted average of the members' numbers, or of their log probabilities."""
 

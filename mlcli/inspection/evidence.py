@@ -21,7 +21,7 @@ _MIN_RECALL = 0.05
 _MIN_CLASS_ROWS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """The scores and the training history that a verdict rests on."""
 

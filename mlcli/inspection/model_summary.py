@@ -26,7 +26,7 @@ _MAX_ERROR_CELLS = 50_000_000
 _TOP_WORDS = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LinearSummary:
     """The coefficients of a linear model, in the table's own units."""
 

@@ -22,7 +22,7 @@ _PROBES = 200
 _CODE_NAME = re.compile(r"(?i:(^|[ _.-])(code|id|no|sku)\.?$)|[a-z](Code|Id|ID|No)$")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TypedColumn:
     """A column with its type. Numbers and dates (in seconds) are floats."""
 
@@ -33,7 +33,7 @@ class TypedColumn:
     signs: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ParsedColumn:
     """A column read as numbers or dates, and which rows held something else."""
 

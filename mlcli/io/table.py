@@ -17,7 +17,7 @@ from mlcli.io.csv.dialect import normalize_text
 BLANK = -1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StringColumn:
     """A column of text: each row's index into the distinct `values`, or BLANK."""
 
@@ -77,7 +77,7 @@ def fold_name(name: str) -> str:
     return " ".join(normalize_text(name).casefold().split())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """Named columns, and the findings made while reading them."""
 

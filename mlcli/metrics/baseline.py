@@ -18,7 +18,7 @@ _RECENT_NUMBERS, _RECENT_CLASSES = 0.1, 0.25
 _MIN_RECENT_ROWS, _MAX_PHASES = 20, 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Baseline(Stored):
     """Predicts a constant for each target, or one number by the same season before."""
 

@@ -30,7 +30,7 @@ def predict_classes(
     return np.where(is_positive, target.positive, 1 - target.positive)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Predictions:
     """A model's outputs for labelled rows. A label one past the last class is always missed."""
 

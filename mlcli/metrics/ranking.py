@@ -7,7 +7,7 @@ import numpy as np
 from mlcli.core.matrix import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranking:
     """Rows by falling score, for ROC and precision-recall curves."""
 

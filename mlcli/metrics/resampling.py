@@ -20,7 +20,7 @@ _MAX_PSEUDO_CLASSES = 100
 _TAIL_MARGIN = 0.4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bootstrap:
     """Random weights for some `rows`, which are alike within a unit: a row, or a cluster."""
 

@@ -20,7 +20,7 @@ from mlcli.metrics.scoring import compute_metrics, pair_with_targets, pool_predi
 from mlcli.preprocessing.pipeline import predict_validation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fold:
     """The training and validation rows of one fold."""
 
@@ -31,7 +31,7 @@ class Fold:
     may_tune: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CVResult:
     """The fit of each fold, and their pooled predictions."""
 

@@ -13,7 +13,7 @@ from mlcli.core.stored import InvalidModel
 _MAX_ROWS = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BlankScoreFloor(ScoreFloor):
     """The lowest anomaly score for each number of blanks.
 

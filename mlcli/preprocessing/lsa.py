@@ -15,7 +15,7 @@ _SPARE, _ROUNDS = 20, 5
 _LENGTH = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LatentSemanticAnalysis(Transformer):
     """Latent semantic analysis: replaces the word columns by their direction along `axes`."""
 

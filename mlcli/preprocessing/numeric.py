@@ -24,7 +24,7 @@ _FLAG_CELLS = 50_000_000
 _FARTHEST = 1e12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NumericPreprocessor(Transformer):
     """Imputes, scales and one-hot encodes. Its columns are numbers, indicators, then words.
 

@@ -21,7 +21,7 @@ _WIDE = 200
 _PIXEL_RANGE = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PiecewiseLinearEncoder(Transformer):
     """Soft clipping, followed by piecewise-linear encoding.
 

@@ -26,7 +26,7 @@ from mlcli.preprocessing.trend import fit_detrended
 _LONG, _WIDEST_LAZY = 150_000, 500
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FittedStep:
     """What a preprocessing step makes of the training rows, and what it adds to the model."""
 

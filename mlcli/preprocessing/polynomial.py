@@ -13,7 +13,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PolynomialFeatures(Transformer):
     """The features, followed by standardised products of the numeric ones.
 

@@ -26,7 +26,7 @@ _FOLDS = 5
 _PENALTIES = (0.3, 1, 3, 10, 30, 100, 300, 1000)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RidgeFeature(Transformer):
     """The prediction of a ridge regression, as a feature."""
 

@@ -12,7 +12,7 @@ from mlcli.core.model import Transformer
 from mlcli.preprocessing.numeric import NumericPreprocessor, fit_numeric_preprocessor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SparseScaler(Transformer):
     """Encodes the dense block as usual, and divides each sparse column by its scale."""
 

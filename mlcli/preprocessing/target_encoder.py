@@ -32,7 +32,7 @@ def center_targets(data: Dataset) -> Array:
     return np.asarray((data.y[:, None] == classes) - data.prior[classes])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TargetEncoder(Transformer):
     """Target encoding: each level's shrunken mean target. Row 0 of `means` is for blanks."""
 

@@ -17,7 +17,7 @@ _BLOCKS, _MIN_T_STATISTIC = 10, 2.0
 _RECENT_SHARE = 1 / 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrendModel(Predictor):
     """A linear trend in one feature, plus a model of what the trend leaves."""
 

@@ -25,7 +25,7 @@ class Facts:
     lines: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TableBlock:
     title: str
     header: Sequence[str]
@@ -43,7 +43,7 @@ class Series:
     y: Sequence[float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chart:
     title: str
     x_label: str
@@ -79,13 +79,13 @@ class Verbatim:
 Block: TypeAlias = Facts | TableBlock | Chart | DiagnosisBlock | Verbatim
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Section:
     title: str
     blocks: Sequence[Block]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     document: Any
     blocks: Sequence[Block] = ()

@@ -19,7 +19,7 @@ from mlcli.tasks import TASK_NAMES
 from mlcli.tasks.validation import Validation
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class FittedModel(Stored):
     """Everything that prediction needs."""
 
@@ -55,7 +55,7 @@ class FittedModel(Stored):
         return replace(spec, header=header, sep=spec.sep or (None if is_usual else self.sep))
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class RunRecord(Stored):
     """The record of a training run, which `evaluate`, `explain`, `diagnose` and `report` read."""
 
@@ -92,7 +92,7 @@ class RunRecord(Stored):
     extra: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LoadedModel:
     """A fitted model with its record, and the options of the call that is using it."""
 

@@ -18,7 +18,7 @@ from mlcli.tasks.learned_rows import find_learned_rows
 from mlcli.tasks.reading import NewDataReader
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """The rows that a fitted model is asked about."""
 

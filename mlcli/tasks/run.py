@@ -30,7 +30,7 @@ class TaskReport:
     """The results that only one task has. Each task has its subclasses."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class DataSplits:
     """Data that is read, split and encoded, ready for any number of fits. It can be pickled."""
 
@@ -49,7 +49,7 @@ class DataSplits:
     structure: Structure = field(default_factory=Structure)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Run:
     """One algorithm, fitted and scored."""
 

@@ -40,7 +40,7 @@ class TableSummary(DataSummary):
     is_task_inferred: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class TableSplits(DataSplits):
     train: Dataset
     dev: Dataset | None

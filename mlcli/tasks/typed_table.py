@@ -29,7 +29,7 @@ _FEW_COPIES = 0.02
 _RARE_DEV_ROWS, _MIN_JUDGED_CLASS, _MAX_JUDGED_CLASSES = 50, 10, 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TypedTable:
     """A file's typed columns, before anything is fitted to them."""
 

@@ -22,7 +22,7 @@ class Structure(Stored):
     score: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ValidatedFit(Stored):
     """A fit from before the refit, which is scored on rows that the saved model has learned."""
 
@@ -33,7 +33,7 @@ class ValidatedFit(Stored):
     baseline: Baseline | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Validation(Stored):
     """How the scores of a run were made, and what its saved model learned from."""
 

@@ -66,7 +66,7 @@ class Remedy:
     suggestion: Suggestion
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Diagnostics(Result):
     algorithm: str
     model_path: str | None

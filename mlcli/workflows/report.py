@@ -25,7 +25,7 @@ from mlcli.workflows.suggestions import complete_suggestion
 from mlcli.workflows.trained_model import TrainedModel
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RunReport:
     model_path: str | None
     record: RunRecord

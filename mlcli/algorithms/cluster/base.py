@@ -34,7 +34,7 @@ _MAX_DEV_ROWS = 3000
 _SCORING_PASSES = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClusterCountSearch(Stored):
     """The search for k: the cost and criterion of each, and the candidates, best first."""
 

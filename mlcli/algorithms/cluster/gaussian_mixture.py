@@ -24,7 +24,7 @@ _LARGE = 100_000
 _DEFAULT_FLOOR = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GaussianMixtureModel(ClusterModel):
     """A fitted Gaussian mixture.
 

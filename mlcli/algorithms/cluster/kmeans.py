@@ -26,7 +26,7 @@ _SILHOUETTE_ROWS = 1500
 _CENTERS_AT_ONCE = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class KMeansModel(ClusterModel):
     """The centers of a k-means clustering. A row belongs to the nearest."""
 

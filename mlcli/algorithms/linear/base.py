@@ -24,7 +24,7 @@ _MAX_POINTS = 200
 _LONG, _SAMPLE = 150_000, 30_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LinearModel(Predictor, DecisionFunction):
     """A fitted linear model. The first row of `parameters` holds the intercepts."""
 

@@ -19,7 +19,7 @@ def _softplus(x: Array) -> Array:
     return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ProportionalOdds(Loss):
     """The proportional odds loss: P(y ≤ k) = σ(cuts[k] − score)."""
 

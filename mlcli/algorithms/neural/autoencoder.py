@@ -22,7 +22,7 @@ _PATIENCE = 10
 _ROWS_SEEN = 1_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class AutoencoderModel(Reducer, AnomalyScorer):
     """A fitted autoencoder: it transforms rows to codes, and scores their reconstruction error."""
 

@@ -25,7 +25,7 @@ _STEPS_PER_AVERAGE = 4
 _CURVE_SHARE, _TIMED_ROWS = 0.05, 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Examples:
     """Inputs in float32, stored by row, and the cost of a network's outputs for them."""
 

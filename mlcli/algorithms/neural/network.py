@@ -25,7 +25,7 @@ _NEGLIGIBLE = 1e-20
 _STEPS_PER_FLUSH = 128
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DenseLayer(Transformer):
     """A dense layer: x·weights + bias, followed by ReLU if it is rectified."""
 

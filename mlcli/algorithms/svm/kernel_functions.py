@@ -95,7 +95,7 @@ class KernelFunction(Stored):
         return np.float64 if self.name == "rbf" and reach > _LARGEST_SINGLE else np.float32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gram:
     """The Gram matrix of some rows. It is cached where that fits and pays."""
 

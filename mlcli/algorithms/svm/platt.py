@@ -22,7 +22,7 @@ _MIXING_PRECISION = 0.1
 _MIN_SLOPE = 0.01
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PlattScaling(Transformer):
     """Platt scaling: softmax(slope × decisions + offsets)."""
 
@@ -85,7 +85,7 @@ def fit_platt(
     return PlattScaling(float(point[0]), point[1:]), cost / len(data)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MatrixScaling(Transformer):
     """Matrix scaling: a linear map of all decision values, which a middle grade needs."""
 

@@ -43,7 +43,7 @@ ROUGH, EXACT = SolverLimits(0.05, 20), SolverLimits(1e-3, 500)
 _PAUSES, _MAX_PAUSED = (1.9, 1.0, 0.3, 0.1), 5000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SVMDecisionFunction(DecisionFunction):
     """An SVM's decision function: Σ coefficient × kernel(x, support vector) + bias."""
 
@@ -59,7 +59,7 @@ class SVMDecisionFunction(DecisionFunction):
         return np.asarray(self.kernel.sums(left, right, self.coefficients) + self.bias)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Solution:
     machines: SVMDecisionFunction
     support: int
@@ -115,7 +115,7 @@ def make_solution(duals: Sequence[Dual], data: Dataset, center: Array, converged
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SVMProblem:
     data: Dataset
     kernel: KernelFunction

@@ -15,7 +15,7 @@ from mlcli.preprocessing.ridge_feature import fit_ridge_feature
 from mlcli.preprocessing.target_encoder import center_targets, fit_target_encoder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DerivedFeatures:
     """The transformer that adds these features, and their out-of-fold training values."""
 

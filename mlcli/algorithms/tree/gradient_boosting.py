@@ -29,7 +29,7 @@ _TREES_PER_DRAW = 4
 _TREES_PER_RESERVE = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BoostedModel(Predictor, DecisionFunction):
     """A fitted boosting model: a sum of trees, and the loss whose link it goes through."""
 

@@ -32,7 +32,7 @@ _NOTHING, _BLANKS, _MARKERS = range(3)
 _DEFAULT_MARKERS = ("", "NA", "NaN", "nan", "?", "N/A", "null", "NULL")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ParsedRows:
     """By place in the row. A column that was to be numbers is absent if it held anything else."""
 
@@ -69,7 +69,7 @@ def _bounds(content: Content, layout: Dialect) -> Iterator[int]:
     yield len(content)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Piece:
     # Numbers, or each row's index into the piece's own distinct texts.
     values: dict[int, Array]

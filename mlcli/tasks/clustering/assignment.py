@@ -21,7 +21,7 @@ _CHANCE_ROWS = 500
 _TOP_WORDS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClusterAssignment:
     """Rows as the file has them, the same rows as the model measures them, and their clusters."""
 

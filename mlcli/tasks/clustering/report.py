@@ -23,7 +23,7 @@ class ClusterProfile:
     words: list[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Projection:
     """A sample of the rows in two dimensions, with their clusters."""
 
@@ -32,7 +32,7 @@ class Projection:
     clusters: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClusteringReport(TaskReport):
     profiles: list[ClusterProfile]
     # Whether the profiles are of a sample of the rows.

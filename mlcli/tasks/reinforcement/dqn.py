@@ -28,7 +28,7 @@ _LARGEST_ERROR, _BLOWN_UP = 10.0, 1e6
 _FARTHEST = 1e3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StateEncoder(Transformer):
     """Standardised numbers, and then a flag for each level of each category."""
 

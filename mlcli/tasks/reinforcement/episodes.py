@@ -80,7 +80,7 @@ def total_reward(steps: list[Transition]) -> float:
     return sum(step.reward for step in steps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Returns:
     """Each episode's undiscounted return, and whether it reached a terminal state."""
 

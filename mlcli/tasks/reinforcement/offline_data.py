@@ -37,7 +37,7 @@ def is_action(name: str) -> bool:
     return _plain(name) == "action"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TransitionTable:
     table: Table
     # The column of each state column's next value.

@@ -26,7 +26,7 @@ _REMEMBERED_STATES = 1 << 16
 _SETTLED = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StateDiscretizer(Transformer):
     """Numbers the cell that each state lies in, or gives −1 for a state with a blank."""
 
@@ -60,7 +60,7 @@ class StateDiscretizer(Transformer):
         return np.where(blank, -1, cells)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class QTable(ActionValues):
     """A row of action values for each visited cell, and a last one for every other."""
 

@@ -22,7 +22,7 @@ _MAX_REGIONS = 256
 _RESAMPLES = 20
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Transitions(Dataset):
     """Transitions: a state, an action, a reward and the next state.
 
@@ -80,7 +80,7 @@ class Transitions(Dataset):
         return found.reshape(2, -1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OffPolicyEvaluator:
     """A policy, as the weight that it gives to each logged row among those of its region."""
 

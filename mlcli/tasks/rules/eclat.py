@@ -25,7 +25,7 @@ class TooManyItemsets(Exception):
     """The thresholds let through more than the caller would accept."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Itemsets:
     """A row of items for each set, and how many baskets hold it."""
 

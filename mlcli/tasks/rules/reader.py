@@ -41,7 +41,7 @@ class TransactionLayout:
     item: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class TransactionTable(Table):
     """Baskets whose items are listed. Any columns are those of each basket's first row."""
 

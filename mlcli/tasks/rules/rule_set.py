@@ -21,7 +21,7 @@ _SIGNIFICANT_LIFT = 1.2
 _MAX_POPULAR = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RuleCounts:
     """For each rule, the baskets with its antecedent, with its consequent, and with both."""
 
@@ -64,7 +64,7 @@ def _ratio(above: Array, below: Array) -> Array:
     return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RuleSet(Model):
     """Association rules, each with a row of `antecedents` and one of the `consequents`."""
 

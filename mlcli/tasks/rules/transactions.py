@@ -55,7 +55,7 @@ class ItemVocabulary(Stored):
         return np.repeat(np.arange(len(sizes)), sizes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Transactions:
     """A sparse 0/1 matrix: an entry per item in a basket, by basket and then by item."""
 

@@ -15,7 +15,7 @@ from mlcli.tasks.run import Scores, TaskReport
 from mlcli.tasks.threshold import cross_fit_threshold, parse_threshold
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TargetScores:
     predictions: Predictions
     metrics: dict[str, float]
