@@ -82,7 +82,7 @@ def shared_rows(table, seed):
     )
     frame[frame["part"] < 3].to_csv("rows.csv", index=False)
     # Every tool learns from the same randomly drawn train rows.
-    same = ["--group", "none", "--order-by", "none", "--no-refit", "--seed", seed]
+    same = ["--group", "none", "--order-by", "none", "--no-refit", "--cv", "none", "--seed", seed]
     return [*table.arguments, *same, *(word for name in drop for word in ("--drop", name))]
 
 

@@ -28,14 +28,14 @@ _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 40, 4000, 200_000
 _MAX_CANDIDATES, _MAX_WORDS = 3, 50
 _FOLDS, _LATE_SHARE = 3, 0.25
 # The share by which the error must rise, for a column whose name is a hint and for any other.
-_MIN_RISE_NAMED, _MIN_RISE = 0.04, 0.2
+_MIN_RISE_NAMED, _MIN_RISE = 0.1, 0.2
 _MIN_RISE_IN_TIME = 0.15
 # A rise under this share of the target's variance is of no consequence.
 _NEGLIGIBLE = 0.002
-_QUICK_FIT = {"trees": 25, "learning_rate": 0.4, "leaves": 24, "min_leaf": 3, "bins": 256}
+_QUICK_FIT = {"trees": 40, "learning_rate": 0.3, "leaves": 24, "min_leaf": 3, "bins": 256}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _Comparison:
     """Predictions of the same rows under a random split, and under a split by one column."""
 
@@ -108,11 +108,9 @@ def _try_groups(typed: TypedTable, rows: Array, column: str) -> tuple[float, Str
     count = _count_sample_rows(typed)
     sample = np.sort(order[places < count // min(len(starts), 50)][:count])
     data, groups = _encode_sample(typed, sample), np.unique(groups[sample], return_inverse=True)[1]
-    # A column whose name is no hint must show a large rise, which fewer folds can see.
-    splitter = KFold(_FOLDS if is_subject_name(column) else 2)
     comparison = _Comparison(
-        _predict_out_of_fold(data, splitter.assign(data, rng)),
-        _predict_out_of_fold(data, splitter.assign(replace(data, groups=groups), rng)),
+        _predict_out_of_fold(data, KFold(_FOLDS).assign(data, rng)),
+        _predict_out_of_fold(data, KFold(_FOLDS).assign(replace(data, groups=groups), rng)),
     )
     least, errors = (_MIN_RISE_NAMED, 1.65) if is_subject_name(column) else (_MIN_RISE, 3.0)
     rise = comparison.measure_rise(groups, errors)
