@@ -40,7 +40,7 @@ joblib.Parallel(n_jobs=-1)(joblib.delayed(run)(a, seed) for a in {ALGORITHMS} fo
 def grid(folder):
     lists = {"algorithm": ALGORITHMS, "seed": list(range(40))}
     (folder / "grid.yaml").write_text(
-        json.dumps({"data": str(DATA), "target": "vote", "grid": lists})
+        json.dumps({"data": str(DATA), "target": "vote", "refit": False, "grid": lists})
     )
     mine, theirs = [], []
     for _ in range(3):

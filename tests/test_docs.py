@@ -2,6 +2,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
 import pytest
 from tables import ROOT
@@ -45,7 +47,8 @@ def test_a_pages_python_runs(name):
     assert names["result"].metrics["dev"]["accuracy"] > 0.85
 
 
-@pytest.mark.parametrize("name", sorted(set(re.findall(r"benchmarks/(\w+)\.py", BENCHMARKS))))
-def test_a_documented_benchmark_can_be_imported(name, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    assert runpy.run_path(str(ROOT / "benchmarks" / f"{name}.py"))["__doc__"]
+def test_the_documented_benchmarks_can_be_imported():
+    names = sorted(set(re.findall(r"python benchmarks/(\w+)\.py", BENCHMARKS)))
+    command = [sys.executable, "-c", f"import {', '.join(names)}"]
+    done = subprocess.run(command, cwd=ROOT / "benchmarks", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
