@@ -193,6 +193,8 @@ def commands(options):
     names = ("train", "evaluate", "inspect", "explain", "diagnose", "report", "compare")
     print_header("table", *names)
     for rows, columns in ((1000, 28), (100_000, 28), (1_000_000, 28), (5000, 200), (5000, 2000)):
+        if not re.search(options.only, f"{rows:,} × {columns:,}"):
+            continue
         table = cases.two_classes(rows, columns=columns)
         path = table.written(options.folder, rows, 0)
         given = {"train": [path, "-o", "model.mlcli"], "inspect": [path], "compare": [path]}

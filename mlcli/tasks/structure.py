@@ -74,10 +74,13 @@ def detect_structure(typed: TypedTable, spec: RunSpec) -> Structure:
     labels = values.codes if isinstance(values, StringColumn) else values
     # A column whose type the user gave is meant as a feature.
     forced = {typed.table.require(column) for column in spec.types}
+    places = {column: place for place, column in enumerate(typed.table.columns)}
     subjects = [
         column
         for column, own in typed.features.items()
-        if spec.group != NONE and column not in forced and may_be_subject(column, own, labels)
+        if spec.group != NONE
+        and column not in forced
+        and may_be_subject(column, own, labels, places[column])
     ]
     subjects.sort(key=lambda column: not is_subject_name(column))
     times = [

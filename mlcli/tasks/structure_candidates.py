@@ -34,7 +34,7 @@ _ATTRIBUTE_DATES = re.compile(
 )
 _MIN_NAMED_GROUPS, _MIN_UNNAMED_GROUPS, _MAX_UNNAMED_SIZE = 8, 20, 200
 _MIN_TIMES, _MAX_BLANK_TIMES = 5, 0.05
-_HEAD_ROWS = 50_000
+_HEAD_ROWS, _LEADING_COLUMNS = 50_000, 3
 # Years, and then the spellings yyyymm and yyyymmdd, and Unix seconds and milliseconds.
 _CALENDAR_RANGES = ((1800, 2200), (190001, 220012), (19000101, 22001231), (5e8, 3e9), (5e11, 3e12))
 
@@ -57,8 +57,8 @@ def is_subject_name(name: str) -> bool:
     return not _SUBJECTS.isdisjoint(words) and set(words) <= _SUBJECTS | _IDENTIFIERS
 
 
-def may_be_subject(name: str, column: TypedColumn, target: Array) -> bool:
-    """Say whether a column has the name or the shape of a repeated subject."""
+def may_be_subject(name: str, column: TypedColumn, target: Array, place: int) -> bool:
+    """Say whether a column, at this place in its table, has the name or shape of a subject."""
     if column.kind == "date" or not (_CATEGORIES | _TIMES).isdisjoint(_split_words(name)):
         return False
     is_named, values = is_subject_name(name), column.values[:_HEAD_ROWS]
@@ -86,10 +86,10 @@ def may_be_subject(name: str, column: TypedColumn, target: Array) -> bool:
     is_balanced = np.mean(sizes == np.median(sizes)) > 0.8
     if isinstance(values, StringColumn):
         return bool(is_constant or is_contiguous or is_balanced)
-    # A measurement that the file is sorted by is contiguous too, but is no counter from 0 or 1.
+    # A measurement that the file is sorted by is contiguous too, but is no leading counter.
     is_counter = distinct[0] in (0, 1) and distinct[-1] < 1.5 * len(distinct)
     if is_counter:
-        return bool(is_constant or is_contiguous or is_balanced)
+        return bool(is_constant or is_balanced or (is_contiguous and place < _LEADING_COLUMNS))
     return bool(is_contiguous and (is_constant or is_balanced))
 
 

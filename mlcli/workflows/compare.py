@@ -39,7 +39,7 @@ from mlcli.workflows.train import (
 )
 
 # With fewer dev rows than this, algorithms are ranked out of fold, if there is time.
-_SMALL_DEV, _SECONDS_FOR_FOLDS = 200, 20
+_SMALL_DEV, _SECONDS_FOR_FOLDS = 100, 20
 
 
 def compare(config: Config, progress: Progress = ignore_progress) -> Leaderboard:
