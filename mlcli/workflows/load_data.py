@@ -1,7 +1,6 @@
 """From a config to its task and its split data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from mlcli.core import registry
@@ -10,7 +9,6 @@ from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.model_selection.session import Session
 from mlcli.tasks import get_task
-from mlcli.tasks.base import TableTask
 from mlcli.tasks.run import DataSplits
 from mlcli.workflows.config import Config
 
@@ -42,8 +40,6 @@ def load_splits(config: Config, learners: Sequence[Learner[Any]], session: Sessi
     config.refuse_for_task(name or SUPERVISED[0], task.title)
     session.progress("Reading", 0, 0)
     spec = config.to_run_spec()
-    if not isinstance(task, TableTask):
-        spec = replace(spec, group=spec.group_column, order_by=spec.time_column)
     splits: DataSplits = run_with_cutoff(lambda: task.load(spec, learners, name))
     check_metric(splits)
     return splits

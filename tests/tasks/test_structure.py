@@ -103,3 +103,12 @@ def test_an_automatic_split_keeps_enough_of_a_rare_class():
     parts = library.train(frame, "y", **options).split_ids
     assert np.count_nonzero(parts[frame["y"]] == 1) >= 19
     assert library.train(frame, "y", split="98/1/1", **options).rows["dev"] == 2000
+
+
+@pytest.mark.parametrize("algorithm", ["association-rules", "kmeans", "knn"])
+@pytest.mark.parametrize("word", ["none", "auto"])
+def test_every_task_takes_none_and_auto(mlcli, algorithm, word):
+    flags = ["-a", algorithm, "--group", word, "--order-by", word, "--split", "60/20/20"]
+    table = write(mixed_frame()[["a", "colour", "pair"]].rename(columns={"pair": "y"}))
+    assert mlcli("train", table, *flags).status == 0
+    assert mlcli("evaluate", "--on", "test").status == 0

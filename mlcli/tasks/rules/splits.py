@@ -100,7 +100,7 @@ def read_training_baskets(spec: RunSpec, learner: AssociationRules) -> tuple[Tab
     """A row per basket, and the file's digest."""
     shape = TransactionLayout(learner.layout, learner.transaction, learner.item)
     if shape.layout in ("auto", "transactions"):
-        shape = replace(shape, transaction=shape.transaction or spec.group)
+        shape = replace(shape, transaction=shape.transaction or spec.group_column)
     elif shape.transaction or shape.item:
         raise UserError(f"The layout {shape.layout} has no transaction or item column.")
     spelled = [name for name, kind in spec.types.items() if kind != "number"]
@@ -114,7 +114,7 @@ def _shape_of(vocabulary: ItemVocabulary) -> TransactionLayout:
 
 def _splitting(spec: RunSpec) -> RunSpec:
     """Everything is train, unless a split is asked for."""
-    is_asked = spec.split != "auto" or spec.dev or spec.order_by
+    is_asked = spec.split != "auto" or spec.dev or spec.time_column
     return spec if is_asked else replace(spec, split="100")
 
 
@@ -126,7 +126,7 @@ def _divide_listed(
             "Listed items have no target to score against.",
             "To keep the rules that lead to one item, add -s then=ITEM.",
         )
-    if not file.columns and (spec.drop or spec.types or spec.group or spec.order_by):
+    if not file.columns and (spec.drop or spec.types or spec.group_column or spec.time_column):
         raise UserError(
             f"{file.source} has a basket a line, and so no columns to name.",
             "-s ignore=ITEM leaves an item out; -s layout=table reads the file as a table.",
@@ -136,7 +136,7 @@ def _divide_listed(
             f"{quote(used.pop() or '')} makes the baskets, so it cannot be dropped.",
             "Choose other columns with -s transaction=COL -s item=COL.",
         )
-    names = [file.require(name) for name in (spec.group, spec.order_by) if name]
+    names = [file.require(name) for name in (spec.group_column, spec.time_column) if name]
     keys = replace(file, columns={name: file.columns[name] for name in names}, findings=[])
     parts = split_rows(keys, {}, replace(_splitting(spec), drop=(), types={}), False, True)[1]
     # A line of bare separators is an empty row of a spreadsheet, not a basket.
