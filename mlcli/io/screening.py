@@ -18,7 +18,7 @@ _ID_NAME = re.compile(
     r"|(?i:^(row|customer|user|order|record|passenger|patient)[ _.]?(id|no|num|number)$)"
 )
 _TIME_NAME = re.compile(
-    r"(^|[^a-z])(x|t|time|year|month|week|day|hour|minute|second|age|period)s?($|[^a-z])",
+    r"(^|[^a-z])(x|t|time|date|year|month|week|day|hour|minute|second|age|period)s?($|[^a-z])",
     re.IGNORECASE,
 )
 _MIN_ROWS = 10

@@ -112,3 +112,8 @@ def test_every_task_takes_none_and_auto(mlcli, algorithm, word):
     table = write(mixed_frame()[["a", "colour", "pair"]].rename(columns={"pair": "y"}))
     assert mlcli("train", table, *flags).status == 0
     assert mlcli("evaluate", "--on", "test").status == 0
+
+
+def test_a_spreadsheets_serial_dates_are_a_time_and_no_row_number(mlcli):
+    frame = make_sales().assign(date=44_562 + np.arange(700))
+    assert train(mlcli, frame)["validation"]["order_by"] == "date"
