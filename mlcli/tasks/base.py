@@ -95,8 +95,7 @@ class TableTask(Task[TableSplits]):
 
     def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
         """Repeat a run on splits without dev rows, with the choices that it made."""
-        learner = run.resolved_learner.with_params(run.fit.best_params)
-        return replace(self.fit(splits, learner, context), schema=splits.schema)
+        return replace(self.fit(splits, run.tuned_learner, context), schema=splits.schema)
 
     def try_refit(
         self, splits: TableSplits, parts: Sequence[str], run: Run, context: FitContext

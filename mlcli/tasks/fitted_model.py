@@ -15,6 +15,7 @@ from mlcli.core.stored import InvalidModel, Stored
 from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.io.content import STANDARD_INPUT
 from mlcli.io.schema import Schema
+from mlcli.metrics.baseline import Baseline
 from mlcli.tasks import TASK_NAMES
 from mlcli.tasks.validation import Validation
 
@@ -90,6 +91,10 @@ class RunRecord(Stored):
     validation: Validation = field(default_factory=Validation)
     # Further results that a migrated file held.
     extra: dict[str, Any] = field(default_factory=dict)
+
+    def get_baseline(self) -> Baseline:
+        """Get the baseline for new rows. A record of format 1 has only its priors."""
+        return self.validation.baseline or Baseline(self.priors)
 
 
 @dataclass(frozen=True, eq=False)

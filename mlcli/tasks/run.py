@@ -63,7 +63,6 @@ class Run:
     seconds: dict[str, float]
     # By part, and then by target. Only supervised runs have them.
     predictions: dict[str, list[Predictions]] = field(default_factory=dict)
-    priors: tuple[Array, ...] = ()
     # The baseline's predictions of the same rows.
     baselines: dict[str, list[Predictions]] = field(default_factory=dict)
     # A weight for each output, if classes are weighted in the decision.
@@ -83,6 +82,11 @@ class Run:
     @property
     def resolved_learner(self) -> Learner[Any]:
         return self.learner.with_params(self.fit.params)
+
+    @property
+    def tuned_learner(self) -> Learner[Any]:
+        """The learner that repeats this fit without validation rows."""
+        return self.resolved_learner.with_params(self.fit.best_params)
 
     @property
     def validation_metrics(self) -> dict[str, Any]:

@@ -115,6 +115,8 @@ def make_result(
 ) -> TrainResult:
     """Make the final model of a run, and its result. `config` names the run's algorithm."""
     context = session.make_context(config.seed, "Refitting", session.refit_deadline)
+    # The refit has a baseline of its own, and the record keeps the one that dev was scored against.
+    baseline = run.validation.baseline
     with measure_time(run.seconds, "refit"):
         run = get_task(splits.task).finish(splits, run, context)
     fit = run.fit
@@ -128,7 +130,7 @@ def make_result(
         best_params=fit.best_params,
         findings=(*splits.findings, *fit.findings),
         seconds=splits.seconds | run.seconds,
-        priors=tuple(tuple(prior.tolist()) for prior in run.priors),
+        priors=baseline.priors if baseline else (),
         oof_predictions=fit.oof_predictions,
         validation=replace(run.validation, structure=splits.structure),
         report=run.report,

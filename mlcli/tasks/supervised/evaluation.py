@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
 from mlcli.io.target import with_positive
-from mlcli.metrics.baseline import Baseline
 from mlcli.metrics.predictions import Predictions, split_class_weights
 from mlcli.metrics.scoring import compute_metrics, pair_with_targets
 from mlcli.metrics.uncertainty import compute_intervals
@@ -63,7 +62,7 @@ def evaluate_supervised(model: LoadedModel, on: str | None) -> Scores:
             threshold = 1 - threshold
         each[0] = replace(each[0], target=target, threshold=threshold)
     baselines, rows = (
-        (validation.baseline or Baseline(model.record.priors)).predict_like(each),
+        model.record.get_baseline().predict_like(each),
         max(map(len, each)),
     )
     if len(each) == 1 and rows < len(part.rows):

@@ -13,7 +13,6 @@ from mlcli.inspection.evidence import (
     estimate_excess,
     get_cost_metric,
 )
-from mlcli.metrics.baseline import Baseline
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.uncertainty import Z95, Estimate
 from mlcli.tasks.fitted_model import RunRecord
@@ -36,9 +35,7 @@ def diagnose_new_table(scores: Scores, report: PredictionReport, record: RunReco
         sentence = "This table has rows that the model learned from, so it is not judged as new."
         return Diagnosis("inconclusive", sentence, table=scores.on)
     each, has_several = [], len(report.targets) > 1
-    baselines = (record.validation.baseline or Baseline(record.priors)).predict_like(
-        [own.predictions for own in report.targets]
-    )
+    baselines = record.get_baseline().predict_like([own.predictions for own in report.targets])
     for own, baseline in zip(report.targets, baselines, strict=True):
         target, dev_metrics = own.predictions.target, record.metrics.get("dev", {})
         metric = get_cost_metric(target)

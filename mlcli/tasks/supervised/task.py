@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from mlcli.core.composition import PipelineModel
 from mlcli.core.dataset import Dataset, TargetInfo, split_outputs
 from mlcli.core.errors import TimedOut, UserError
@@ -124,8 +122,7 @@ class Supervised(TableTask):
         return sorted(names, key=lambda name: name != choose_default_metric(names))
 
     def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
-        learner = run.resolved_learner.with_params(run.fit.best_params)
-        fit = _build_unweighted(learner, splits.spec).fit(splits.train, None, context)
+        fit = _build_unweighted(run.tuned_learner, splits.spec).fit(splits.train, None, context)
         validation = Validation(baseline=fit_baseline(splits.train))
         return replace(run, fit=fit, schema=splits.schema, validation=validation)
 
@@ -191,7 +188,6 @@ def make_run(splits: TableSplits, learner: Learner[Any], result: CVResult) -> Ru
         report=SupervisedReport(train.targets, scored, scored < labelled, uses_order),
         seconds=result.seconds,
         predictions=result.predictions,
-        priors=tuple(map(np.array, fitted_baseline.priors)),
         baselines=result.baselines,
         threshold=threshold,
         class_weights=class_weights,
