@@ -16,28 +16,45 @@ Keep = Annotated[
 Exact = Annotated[
     bool, typer.Option("--exact", help="Leave out the guard against spreadsheet formulas.")
 ]
+Submission = Annotated[
+    bool,
+    typer.Option("--submission", help="Write only an ID and the prediction, named as the target."),
+]
+Probability = Annotated[
+    bool, typer.Option("--probability", help="As --submission, but with probabilities.")
+]
 
 
 @configured(
     *("data", "out", "threshold", *READING_KEYS, "threads", "runs_dir"),
-    out="Where the CSV goes. Default: standard output.",
+    out="A .csv, .tsv, .jsonl, .parquet or .xlsx file. Default: CSV on standard output.",
     threshold="Probability or anomaly score from which a row is flagged.",
 )
 def command(
-    model: Model, config: Config, keep: Keep = None, exact: Exact = False, as_json: Json = False
+    model: Model,
+    config: Config,
+    keep: Keep = None,
+    exact: Exact = False,
+    submission: Submission = False,
+    probability: Probability = False,
+    as_json: Json = False,
 ) -> None:
-    """One output row per input row, in order, as CSV.
+    """One output row per input row, in order.
 
     \b
     Examples:
       mlcli predict model.mlcli new.csv --keep id -o predictions.csv
+      mlcli predict model.mlcli test.csv --submission -o submission.csv
       cat new.csv | mlcli predict model.mlcli -
     """
     from mlcli.workflows.predict import predict
+    from mlcli.workflows.submission import choose_submission
     from mlcli.workflows.trained_model import open_model
 
-    write = sys.stdout.buffer.write
+    write, form = sys.stdout.buffer.write, choose_submission(submission, probability)
     present(
-        lambda _: predict(open_model(model, config), config, keep or [], as_json, write, exact),
+        lambda _: predict(
+            open_model(model, config), config, keep or [], as_json, write, exact, form
+        ),
         as_json,
     )

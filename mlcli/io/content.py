@@ -1,4 +1,4 @@
-"""A file or standard input as UTF-8 bytes."""
+"""A file or standard input as bytes, and text as UTF-8 bytes."""
 
 import codecs
 import errno
@@ -6,12 +6,13 @@ import gzip
 import hashlib
 import io
 import mmap
+import os
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from mlcli.core.errors import UserError, missing_file_error
 from mlcli.core.formatting import quote
@@ -23,7 +24,9 @@ STANDARD_INPUT = "-"
 
 _MAPPED_FROM = 5 << 20
 _BLOCK_BYTES = 8 << 20
-_NOT_TABLES = {
+_START_BYTES = 4096
+_GZIP = b"\x1f\x8b"
+_NOT_TEXT = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"PAR1": "a Parquet file",
@@ -44,14 +47,15 @@ def display_name(source: str) -> str:
 
 
 def raw_bytes(source: str) -> bytes:
-    with _opened(source) as stream:
+    with _open_bytes(source) as stream:
         return stream.read()
 
 
 def read_content(source: str, encoding: str | None, preloaded: bytes | None = None) -> Content:
     """All of the text. A large file that needs no conversion is mapped, not copied."""
-    with _opened(source) if preloaded is None else io.BytesIO(preloaded) as stream:
-        plain = source != STANDARD_INPUT and isinstance(stream, io.BufferedReader) and not encoding
+    with _open_text(source, preloaded) as stream:
+        is_file = source != STANDARD_INPUT and preloaded is None
+        plain = is_file and isinstance(stream, io.BufferedReader) and not encoding
         if plain and Path(source).is_file() and Path(source).stat().st_size >= _MAPPED_FROM:
             return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         content = io.BytesIO()
@@ -61,9 +65,31 @@ def read_content(source: str, encoding: str | None, preloaded: bytes | None = No
         return content.getvalue()
 
 
-def read_blocks(source: str, encoding: str | None, size: int) -> Iterator[bytes]:
-    with _opened(source) as stream:
+def read_blocks(
+    source: str, encoding: str | None, size: int, preloaded: bytes | None = None
+) -> Iterator[bytes]:
+    with _open_text(source, preloaded) as stream:
         yield from _as_utf8(stream, source, encoding, size)
+
+
+def read_start(source: str) -> bytes:
+    """Read the first bytes, unpacked and without using them up. A named pipe gives none."""
+    if source != STANDARD_INPUT and not os.path.isfile(source):  # noqa: PTH113  (it never raises)
+        return b""
+    with suppress(UserError, zlib.error), _open_bytes(source) as file:
+        start = file.peek(_START_BYTES)
+        if start.startswith(_GZIP):
+            start = zlib.decompressobj(wbits=31).decompress(start, _START_BYTES)
+        return start
+    return b""
+
+
+@contextmanager
+def open_seekable(source: str, preloaded: bytes | None) -> Iterator[io.BufferedIOBase]:
+    """Open a binary file. One that is piped or gzipped is first read into memory."""
+    with _open_unpacked(source, preloaded) as file:
+        is_plain = source != STANDARD_INPUT and isinstance(file, io.BufferedReader)
+        yield file if is_plain and file.seekable() else io.BytesIO(file.read())
 
 
 @contextmanager
@@ -114,28 +140,46 @@ def _as_utf8(
 
 
 @contextmanager
-def _opened(source: str) -> Iterator[io.BufferedIOBase]:
-    name = display_name(source)
+def _open_text(source: str, preloaded: bytes | None) -> Iterator[io.BufferedIOBase]:
+    with _open_unpacked(source, preloaded) as file:
+        start = file.peek(16)
+        for signature, kind in _NOT_TEXT.items():
+            if start.startswith(signature):
+                hint = "Save it as a CSV, Parquet, xlsx, JSON Lines or SQLite file first."
+                raise UserError(f"{display_name(source)} is {kind}, not a CSV file.", hint)
+        yield file
+
+
+@contextmanager
+def _open_unpacked(
+    source: str, preloaded: bytes | None
+) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    with ExitStack() as stack:
+        if preloaded is None:
+            file = stack.enter_context(_open_bytes(source))
+        else:
+            file = cast(io.BufferedReader, io.BufferedReader(io.BytesIO(preloaded)))
+        try:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            name = display_name(source)
+            raise UserError(f"{name} is a damaged or incomplete gzip file.") from None
+
+
+@contextmanager
+def _open_bytes(source: str) -> Iterator[io.BufferedReader]:
     try:
-        with ExitStack() as stack:
-            if source == STANDARD_INPUT and sys.stdin.isatty():
-                raise UserError("Nothing is piped to standard input.", "Name a file instead of -.")
-            file = (
-                sys.stdin.buffer
-                if source == STANDARD_INPUT
-                else stack.enter_context(Path(source).open("rb"))
-            )
-            assert isinstance(file, io.BufferedReader)
-            start = file.peek(16)
-            for signature, kind in _NOT_TABLES.items():
-                if start.startswith(signature):
-                    raise UserError(f"{name} is {kind}, not a CSV file.", "Save it as CSV first.")
-            yield gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+        if source != STANDARD_INPUT:
+            with Path(source).open("rb") as file:
+                yield file
+        elif sys.stdin.isatty():
+            raise UserError("Nothing is piped to standard input.", "Name a file instead of -.")
+        else:
+            assert isinstance(sys.stdin.buffer, io.BufferedReader)
+            yield sys.stdin.buffer
     except FileNotFoundError:
         raise missing_file_error(source) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise UserError(f"{name} is a damaged or incomplete gzip file.") from None
     except OSError as error:
         if error.errno == errno.ENOMEM:
             raise MemoryError from None
-        raise UserError(f"Cannot read {name}: {error.strerror}.") from None
+        raise UserError(f"Cannot read {display_name(source)}: {error.strerror}.") from None

@@ -18,6 +18,7 @@ from mlcli.io.labels import LabelColumn, LabelType
 from mlcli.io.numbers import is_plain
 from mlcli.io.table import Column, StringColumn, Table, to_strings
 from mlcli.io.target import Target
+from mlcli.io.verbatim import CopiedColumn, SeriesColumn
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -125,6 +126,8 @@ def attach_label_type(target: Target, table: Table) -> Target:
     """Remember the original value of each class, if the table came from a DataFrame."""
     if target.levels is None or table.get_series is None or not table.find(target.column):
         return target
+    if not isinstance(series := table.get_series(target.column), pd.Series):
+        return target
     column = to_strings(table.columns[target.column])
     codes, rows = np.unique(column.codes, return_index=True)
     first_rows = {
@@ -132,7 +135,7 @@ def attach_label_type(target: Target, table: Table) -> Target:
     }
     if not first_rows.keys() >= set(target.classes):
         return target
-    labels = table.get_series(target.column).iloc[[first_rows[name] for name in target.classes]]
+    labels = series.iloc[[first_rows[name] for name in target.classes]]
     return replace(target, label_type=LabelType.from_labels(labels))
 
 
@@ -150,6 +153,10 @@ def _to_values(column: Column) -> Any:
         return column
     if isinstance(column, LabelColumn) and column.label_type is not None:
         return column.label_type.restore(column.codes)
+    if isinstance(column, SeriesColumn):
+        return column.series.reset_index(drop=True)
+    if isinstance(column, CopiedColumn) and column.is_text:
+        return column.texts()
     # Labels from a file that pandas would read as integers or booleans come back as those.
     if column.codes.min() >= 0 and all(_INTEGER.fullmatch(text) for text in column.values):
         return np.array(column.values, np.int64)[column.codes]

@@ -9,7 +9,9 @@ from typing import Any
 
 from mlcli.core.errors import UserError
 from mlcli.core.specs import FRAME_NAMES
-from mlcli.io.content import STANDARD_INPUT, compute_digest, read_content
+from mlcli.io.content import STANDARD_INPUT
+from mlcli.io.csv.dialect import ReadOptions
+from mlcli.io.source import open_file
 from mlcli.storage.atomic import make_relative, shorten_path
 from mlcli.tasks.fitted_model import RunRecord
 
@@ -86,9 +88,11 @@ def _choose_file(places: Iterable[Path], record: RunRecord, key: str) -> Path | 
     for place in filter(os.path.isfile, places):
         files.setdefault(os.path.realpath(place), place)
     if len(files) > 1:
+        selection: dict[str, Any] = {k: record.config.get(k) for k in ("sheet", "query", "decimal")}
+        options = ReadOptions(encoding=record.config.get("encoding"))
         for file in files.values():
             with suppress(UserError):
-                content = read_content(str(file), record.config.get("encoding"))
-                if compute_digest(content) == record.fingerprints.get(key):
+                source = replace(open_file(str(file)), **selection, is_alone=False)
+                if source.compute_fingerprint(options) == record.fingerprints.get(key):
                     return file
     return next(iter(files.values()), None)

@@ -11,7 +11,7 @@ from mlcli.core.formatting import pluralize
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.core.splitters import PARTS
-from mlcli.io.content import STANDARD_INPUT
+from mlcli.io.source import open_source
 from mlcli.io.table import Table
 from mlcli.tasks.fitted_model import LoadedModel
 from mlcli.tasks.learned_rows import find_learned_rows
@@ -45,8 +45,15 @@ def select_fit(model: LoadedModel, on: str | None) -> tuple[LoadedModel, str | N
 
     A part that the saved model learned from is scored by a fit from before that.
     """
-    if on is None and model.request.data and not _is_dev_file(model):
-        return model, None
+    if on is None and (name := model.request.data):
+        if "dev" not in model.record.fingerprints:
+            return model, None
+        # The table is read once to recognise it, and again to score it.
+        sources = {name: open_source(model.request, name).make_rereadable()}
+        model = replace(model, request=replace(model.request, sources=sources))
+        found = NewDataReader(model.schema, model.new_data_spec).compute_fingerprint(name)
+        if found != model.record.fingerprints["dev"]:
+            return model, None
     on = on or "dev"
     earlier = model.record.validation.get_fit_for(on)
     if earlier is None:
@@ -60,13 +67,6 @@ def select_fit(model: LoadedModel, on: str | None) -> tuple[LoadedModel, str | N
     )
     validation = replace(model.record.validation, baseline=earlier.baseline)
     return replace(model, fitted=fitted, record=replace(model.record, validation=validation)), on
-
-
-def _is_dev_file(model: LoadedModel) -> bool:
-    name, expected = model.request.data, model.record.fingerprints.get("dev")
-    if expected is None or name is None or name == STANDARD_INPUT:
-        return False
-    return NewDataReader(model.schema, model.new_data_spec).read(name)[1].result() == expected
 
 
 def _with_structure(spec: RunSpec, model: LoadedModel) -> RunSpec:

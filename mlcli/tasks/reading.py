@@ -1,6 +1,6 @@
 """Reading the tables that a spec names: for training, or as a fitted model expects them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ import numpy as np
 
 from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
+from mlcli.core.findings import Finding
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
-from mlcli.core.specs import RunSpec
+from mlcli.core.specs import FRAME_NAMES, RunSpec
 from mlcli.io import infer
 from mlcli.io.categories import fit_levels
 from mlcli.io.csv.dialect import ReadOptions
@@ -23,8 +24,9 @@ from mlcli.io.table import StringColumn, Table, fold_name, to_strings
 from mlcli.io.target import DEFAULT_NAMES, MAX_NUMBERED_CLASSES
 
 
-def make_read_options(spec: RunSpec) -> ReadOptions:
-    return ReadOptions(spec.header, spec.sep, spec.encoding, spec.decimal, spec.dates, spec.target)
+def make_read_options(spec: RunSpec, kept: Sequence[str] = ()) -> ReadOptions:
+    layout = (spec.header, spec.sep, spec.encoding, spec.decimal, spec.dates)
+    return ReadOptions(*layout, expected=spec.target, kept=tuple(kept))
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,21 @@ def read_training_table(spec: RunSpec) -> tuple[Table, Future[str]]:
     # A DataFrame has no second header, whatever its first row holds.
     if table.get_series is None:
         refuse_units_row(table)
+    if spec.data not in FRAME_NAMES.values():
+        _report_declared_codes(table, {*map(fold_name, (*spec.types, *spec.target, *spec.drop))})
     return table, fingerprint
+
+
+def _report_declared_codes(table: Table, settled: Collection[str]) -> None:
+    """Name the columns that would be numbers in a CSV file, where the user has not typed them."""
+    for name in table.kinds:
+        texts = to_strings(table.columns[name]).values
+        if fold_name(name) not in settled and texts and all(map(is_plain, texts)):
+            message = (
+                f"{quote(name)} is read as categories, as {table.source} does not store it as "
+                f"numbers. --type {quote(f'{name}=number', 200)} reads numbers."
+            )
+            table.findings.append(Finding("declared_category", message, name))
 
 
 class NewDataReader:
@@ -78,7 +94,7 @@ class NewDataReader:
         needed = tuple(encoder.column for encoder in schema.encoder.encoders)
         lone = needed if len(needed) == 1 else ()
         self._options = replace(
-            make_read_options(spec), expected=schema.columns, positions=positions, lone=lone
+            make_read_options(spec, kept), expected=schema.columns, positions=positions, lone=lone
         )
         if lone and spec.header is False:
             # One column without a header gives nothing to judge a separator by.
@@ -89,6 +105,9 @@ class NewDataReader:
             self._options, self._keeps_text, fingerprint
         )
         return self._adopt_conventions(table), found
+
+    def compute_fingerprint(self, name: str) -> str:
+        return open_source(self._spec, name).compute_fingerprint(self._options)
 
     def read_batches(self, name: str | None) -> Iterator[Table]:
         batches = open_source(self._spec, name).read_batches(self._options, self._keeps_text)

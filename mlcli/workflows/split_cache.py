@@ -1,24 +1,27 @@
 """The cache by which the runs of a batch share a table and its splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mlcli.core.errors import RunFailed, UserError
 from mlcli.core.learner import SUPERVISED, Learner
-from mlcli.io.content import Content, compute_digest
 from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.csv.reader import KeepsText
-from mlcli.io.source import CsvSource
+from mlcli.io.source import FileSource, Source, open_source
 from mlcli.io.table import Table
 from mlcli.model_selection.session import Session
+from mlcli.tasks import get_task
+from mlcli.tasks.base import TableTask
+from mlcli.tasks.reading import make_read_options
 from mlcli.tasks.run import DataSplits
 from mlcli.workflows.config import TABLE_KEYS, Config
 from mlcli.workflows.load_data import choose_task, load_splits
 
-# By file name and encoding.
-_Digests = dict[tuple[str, str | None], str]
+# By file name, and the options that decide which cells it gives.
+_Digests = dict[tuple[str | None, ...], str]
 
 
 class DataChanged(RunFailed):
@@ -33,27 +36,18 @@ def _make_change_error(name: str) -> DataChanged:
 
 
 @dataclass
-class _PinnedSource(CsvSource):
-    """Refuses any content but that which the batch was planned for."""
-
-    digest: str = field(kw_only=True)
-
-    def read_content(self, encoding: str | None) -> Content:
-        try:
-            content = super().read_content(encoding)
-        except UserError:
-            # It could be read when the batch was planned.
-            raise _make_change_error(self.name) from None
-        if compute_digest(content) != self.digest:
-            raise _make_change_error(self.name)
-        return content
-
-
-@dataclass
-class _CachedSource(_PinnedSource):
+class _CachedSource(Source):
     """Remembers the last table that it read."""
 
+    name: str
+    source: Source
     latest: tuple[object, Table, Future[str]] | None = None
+
+    def read_batches(self, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
+        return self.source.read_batches(options, keeps_text)
+
+    def compute_fingerprint(self, options: ReadOptions) -> str:
+        return self.source.compute_fingerprint(options)
 
     def read(
         self, options: ReadOptions, keeps_text: KeepsText, fingerprint: str | None = None
@@ -61,7 +55,7 @@ class _CachedSource(_PinnedSource):
         key, latest = (options, keeps_text, fingerprint), self.latest
         if latest is None or latest[0] != key:
             latest = self.latest = None
-            latest = self.latest = (key, *super().read(options, keeps_text, fingerprint))
+            latest = self.latest = (key, *self.source.read(options, keeps_text, fingerprint))
         _, table, found = latest
         return replace(table, columns=dict(table.columns), findings=list(table.findings)), found
 
@@ -69,10 +63,12 @@ class _CachedSource(_PinnedSource):
 class SplitCache:
     """Keeps only the latest table and splits, since runs on the same rows come together."""
 
-    def __init__(self, preloaded: Mapping[str, CsvSource], digests: _Digests | None = None) -> None:
+    def __init__(
+        self, preloaded: Mapping[str, FileSource], digests: _Digests | None = None
+    ) -> None:
         """`preloaded` holds the files that workers cannot read for themselves."""
         self._preloaded, self._digests = preloaded, digests or {}
-        self._source: _CachedSource | None = None
+        self._source: tuple[object, _CachedSource] | None = None
         self._splits: tuple[object, DataSplits] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,13 +78,13 @@ class SplitCache:
         """Return the SHA-256 of each table by its option, as it was when first asked for."""
         names = {key: name for key in TABLE_KEYS if (name := getattr(config, key))}
         for name in names.values():
-            if (name, config.encoding) not in self._digests:
-                content = self._get_source(name).read_content(config.encoding)
-                self._digests[name, config.encoding] = compute_digest(content)
-        return {key: self._digests[name, config.encoding] for key, name in names.items()}
+            if (table := _identify_table(config, name)) not in self._digests:
+                self._digests[table] = self._compute_fingerprint(config, name)
+        return {key: self._digests[_identify_table(config, name)] for key, name in names.items()}
 
-    def _get_source(self, name: str) -> CsvSource:
-        return self._preloaded.get(name) or CsvSource(name)
+    def _compute_fingerprint(self, config: Config, name: str) -> str:
+        source = open_source(replace(config, sources=self._preloaded), name)
+        return source.compute_fingerprint(make_read_options(config))
 
     def load(
         self, config: Config, learners: Sequence[Learner[Any]], session: Session
@@ -109,20 +105,37 @@ class SplitCache:
     def _load_pinned(
         self, config: Config, learners: Sequence[Learner[Any]], session: Session
     ) -> DataSplits:
-        digests, sources = self.pin_tables(config), dict[str, CsvSource]()
+        """Load the splits, and refuse any content but that which the batch was planned for."""
+        digests, sources = self.pin_tables(config), dict[str, Source](self._preloaded)
+        task = get_task(choose_task(config, learners) or SUPERVISED[0])
+        if config.data and isinstance(task, TableTask):
+            table = _identify_table(config, config.data)
+            if self._source is None or self._source[0] != table:
+                source = open_source(replace(config, sources=self._preloaded), config.data)
+                self._source = table, _CachedSource(config.data, source)
+            sources[config.data] = self._source[1]
+        try:
+            splits = load_splits(replace(config, sources=sources), learners, session)
+        except RunFailed:
+            raise
+        except UserError:
+            self._require_pinned(config, digests, {})
+            raise
+        self._require_pinned(config, digests, splits.fingerprints)
+        return splits
+
+    def _require_pinned(
+        self, config: Config, digests: Mapping[str, str], found: Mapping[str, str]
+    ) -> None:
         for key, digest in digests.items():
             name = getattr(config, key)
-            preloaded = self._get_source(name).preloaded
-            if key != "data":
-                sources.setdefault(name, _PinnedSource(name, preloaded, digest=digest))
-                continue
-            source = self._source
-            if source is None or (source.name, source.digest) != (name, digest):
-                source = self._source = _CachedSource(name, preloaded, digest=digest)
-            sources[name] = source
-        splits = load_splits(replace(config, sources=sources), learners, session)
-        # A large file is mapped, and so may change even while it is parsed.
-        for key, digest in digests.items():
-            if splits.fingerprints.get(key, digest) != digest:
-                raise _make_change_error(getattr(config, key))
-        return splits
+            # It could be read when the batch was planned.
+            with suppress(UserError):
+                if digest == (found.get(key) or self._compute_fingerprint(config, name)):
+                    continue
+            self._source = None
+            raise _make_change_error(name)
+
+
+def _identify_table(config: Config, name: str) -> tuple[str | None, ...]:
+    return name, config.encoding, config.sheet, config.query, config.decimal

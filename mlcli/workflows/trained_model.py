@@ -12,7 +12,8 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import quote
 from mlcli.core.parallel import limit_threads
 from mlcli.io.frame import join_frames, make_frame
-from mlcli.io.table import Column, to_strings
+from mlcli.io.table import Column
+from mlcli.io.verbatim import copy_column
 from mlcli.storage.atomic import check_output
 from mlcli.storage.model_file import is_replaceable, read_model_file, write_model_file
 from mlcli.storage.run_store import RunStore
@@ -21,6 +22,7 @@ from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel, RunRecord
 from mlcli.workflows.config import DEFAULT_RUNS_FOLDER, Config
 from mlcli.workflows.keywords import PREDICT_KEYS, make_config
+from mlcli.workflows.submission import choose_submission, find_id_column, make_submission
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,17 +62,29 @@ class TrainedModel:
         return self.require_record().config
 
     def predict(
-        self, data: "pd.DataFrame | str | os.PathLike[str]", **options: Any
+        self,
+        data: "pd.DataFrame | str | os.PathLike[str]",
+        *,
+        keep: str | Sequence[str] = (),
+        submission: bool = False,
+        probability: bool = False,
+        **options: Any,
     ) -> "pd.DataFrame":
-        """Predict every row of a DataFrame or a CSV file.
+        """Predict every row of a DataFrame or a file.
 
         Parameters
         ----------
         data : DataFrame or path
             The rows. Columns are matched by name, and further ones are ignored.
+        keep : str or list of str, optional
+            Input columns to copy.
+        submission : bool, default=False
+            Give only an ID column, or those of `keep`, and the prediction under the target's name.
+        probability : bool, default=False
+            As `submission`, but with probabilities in place of classes.
         **options
-            `threshold`, `threads`, and the reading options `header`, `sep`, `encoding`, `decimal`
-            and `dates`.
+            `threshold`, `threads`, and the reading options `header`, `sep`, `encoding`, `decimal`,
+            `dates`, `sheet` and `query`.
 
         Returns
         -------
@@ -82,8 +96,11 @@ class TrainedModel:
             make_config({"data": data, **options}, PREDICT_KEYS, "predict"),
             list[Finding](),
         )
+        kept = [keep] if isinstance(keep, str) else keep
+        form = choose_submission(submission, probability)
         with limit_threads(config.threads):
-            frames = [*map(make_frame, self.predict_batches(config, (), findings))]
+            batches = self.predict_batches(config, kept, findings, submission=form)
+            frames = [*map(make_frame, batches)]
         for finding in findings:
             warnings.warn(finding.message, stacklevel=2)
         return join_frames(frames, data)
@@ -99,6 +116,7 @@ class TrainedModel:
         kept: Sequence[str],
         findings: list[Finding],
         input_names: set[str] | None = None,
+        submission: str | None = None,
     ) -> Iterator[dict[str, Column]]:
         """Yield the columns `kept` and the predictions for each batch of `config.data`.
 
@@ -106,12 +124,16 @@ class TrainedModel:
         """
         task, spec, rows = get_task(self.task), self.fitted.adapt_spec(config.to_run_spec()), 0
         spec.refuse_for_task(self.task, task.title)
+        if submission and not kept:
+            kept = [find_id_column(self.fitted, self.record)]
         for table in task.read_batches(self.fitted, spec, kept):
             if input_names is not None:
                 input_names.update(table.columns)
-            copied = {name: to_strings(table.columns[name]) for name in map(table.require, kept)}
+            copied = {name: copy_column(table, name) for name in map(table.require, kept)}
             if table.rows:
                 columns = task.predict(self.fitted, table, spec)
+                if submission:
+                    columns = make_submission(self.fitted, columns, submission)
                 if clash := copied.keys() & columns.keys():
                     raise UserError(
                         f"--keep {quote(clash.pop())} has the name of an output column."
@@ -120,7 +142,7 @@ class TrainedModel:
             rows += table.rows
             _merge_findings(findings, table.findings)
         if not rows:
-            raise UserError(f"{config.data} has a header but no rows.")
+            raise UserError(f"{config.data} has no rows.")
 
     def list_input_files(self) -> list[str]:
         return list(list_table_paths(self.record).values()) if self.record else []
