@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from file_formats import save
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlxtend.frequent_patterns import association_rules, fpgrowth
@@ -109,6 +110,18 @@ def test_a_search_that_is_stopped_keeps_every_subset():
 
 HEADINGS = [f"Item {at + 1}" for at in range(WIDEST)]
 RENAMED = LONG.set_axis(["who", "what"], axis=1)
+# A credit note, a return beside purchases, an item that is scanned and voided, and a part return.
+RETURNS = pd.DataFrame(
+    [
+        ("C1", "milk", -1),
+        ("C1", "cereal", -1),
+        ("0000", "caviar", -1),
+        ("0001", "salsa", 0),
+        *((f"{at:04}", "gum", sign) for at in range(99) for sign in (1, -1)),
+        ("0002", BASKETS[2][0], -1),
+    ],
+    columns=[*LONG.columns, "Qty"],
+)
 FILES = {
     "ragged": (lines(), "lines"),
     "no header": (lines(), "lines", "--no-header"),
@@ -121,6 +134,13 @@ FILES = {
         "id,items\n" + lines([[str(at), f'"{",".join(b)}"'] for at, b in enumerate(BASKETS)]),
         "lines",
     ),
+    "title": ("Weekly shop export\n" + lines(), "lines"),
+    "titles": ("Corner shop\nPrinted:,2024-01-31\n\n" + lines([HEADINGS, *BASKETS]), "lines"),
+    "padded titles": (lines([["Corner shop"], [""], *BASKETS], width=WIDEST), "lines"),
+    "comment": ("# till 4, morning\n" + lines(), "lines", "--no-header"),
+    "title and header": ("Sales report\nall baskets\n" + lines(), "lines", "--header"),
+    "returns": (pd.concat([LONG.assign(Qty=2), RETURNS]), "transactions"),
+    "ledger": (LONG.assign(Quantity=-1), "transactions"),
     "repeats": (lines([b + b[:1] for b in BASKETS]), "lines"),
     "windows": ("\ufeff" + lines(separator="; ").replace("\n", "\r\n"), "lines"),
     "gzip": (gzip.compress(lines(separator="\t").encode()), "lines"),
@@ -165,6 +185,32 @@ def test_the_first_basket_is_never_lost(mlcli, text):
     first, second = re.split("[, \n]", text)[:2]
     assert document["rows"]["train"] == text.count("\n")
     assert (frozenset([second]), first) in figures(document)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "jsonl", "db"])
+@pytest.mark.parametrize("layout", ["transactions", "lines", "table"])
+def test_every_format_gives_the_rules_of_mlxtend(mlcli, reference, layout, suffix):
+    padded = pd.DataFrame([dict(enumerate(basket)) for basket in BASKETS])
+    frames = {"transactions": LONG, "lines": padded, "table": ONE_HOT}
+    document = mine(mlcli, save(frames[layout], f"baskets.{suffix}"), *THRESHOLDS).json
+    assert (document["params"]["layout"], figures(document)) == (layout, reference)
+    assert mlcli("evaluate", "--json").json["metrics"] == document["metrics"]["train"]
+
+
+def test_a_list_of_items_is_a_basket(mlcli, reference):
+    frame = pd.DataFrame({"id": range(len(BASKETS)), "items": BASKETS})
+    assert figures(mine(mlcli, save(frame, "baskets.jsonl"), *THRESHOLDS).json) == reference
+    new = save(pd.DataFrame({"id": [7], "items": [["cereal", "soap"]]}), "new.parquet")
+    written = read_output(mlcli("predict", "model.mlcli", new, "--keep", "id"))
+    assert written[["id", "prediction"]].to_numpy().tolist() == [[7, "milk"]]
+
+
+def test_returns_are_no_baskets_in_a_score_but_keep_their_row_in_predictions(mlcli):
+    trained = mine(mlcli, write(LONG), *THRESHOLDS).json["metrics"]["train"]
+    new = write(FILES["returns"][0], "new.csv")
+    scored = mlcli("evaluate", "model.mlcli", new, "--json").json
+    assert (scored["rows"], scored["metrics"]) == (len(BASKETS), trained)
+    assert len(read_output(mlcli("predict", "model.mlcli", new))) == len(BASKETS) + 1
 
 
 def test_standard_input(process, reference):

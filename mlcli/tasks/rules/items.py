@@ -150,6 +150,12 @@ def encode_transactions(file: Table, vocabulary: ItemVocabulary) -> Transactions
     return baskets.keeping(~np.isin(vocabulary.items, vocabulary.ignored)[baskets.items])
 
 
+def encode_purchases(file: Table, vocabulary: ItemVocabulary) -> Transactions:
+    """Encode the baskets that count in a score, which those of nothing but returns do not."""
+    returns = file.returns if isinstance(file, TransactionTable) else np.empty(0)
+    return encode_transactions(file, vocabulary).take(np.setdiff1d(np.arange(file.rows), returns))
+
+
 def _codes(column: ItemColumn, table: Table) -> Array:
     """Each row's place among the column's items, or a negative number."""
     name, cells = column.name, table.columns[column.name]

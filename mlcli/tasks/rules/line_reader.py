@@ -9,7 +9,7 @@ import numpy as np
 
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
-from mlcli.core.formatting import quote
+from mlcli.core.formatting import pluralize, quote
 from mlcli.core.matrix import Array
 from mlcli.io.content import Content, decode_text, display_name
 from mlcli.io.csv.dialect import (
@@ -26,6 +26,14 @@ _SEPARATORS = "\t;,|"
 _SAMPLE_LINES = 300
 _MANY_LABELS = 30
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*(\r\n?|\n)', re.IGNORECASE)
+# Lines of numbers between spaces, below any titles.
+_NUMBERED_ITEMS = re.compile(r"(?:(?:.*\n){1,5}?(?=(?:[0-9]+ [0-9 ]+\r?\n){3}))??[0-9 \r\n]+")
+_MAX_TITLES = 20
+_TITLE_MARKS = re.compile(r"^#|:$|: |\b\d{4}-\d\d-\d\d|\b\d\d?[/.]\d\d?[/.]\d{4}\b")
+_TITLE_WORDS = re.compile(
+    r"\b(report|export(ed)?|generated|data|sales|baskets|transactions|orders|purchases)\b",
+    re.IGNORECASE,
+)
 _HEADING = re.compile(
     r"(item|product|article)(\(s\)|[ _.#]?\d+)|(item|product|article|basket|transaction)s|basket",
     re.IGNORECASE,
@@ -35,12 +43,12 @@ _HEADING = re.compile(
 def _sample(
     content: Content, source: str, options: ReadOptions
 ) -> tuple[int, str, list[list[str]]]:
-    """Where the lines begin, their separator, and the fields of the first that hold any."""
+    """Where the lines begin, their separator, and the fields of the first ones."""
     start, head = read_head(content, source)
     if declared := _DECLARED.match(head):
         start, head = start + len(declared[0].encode()), head[declared.end() :]
     marks = parse_separator(options) or (declared and declared[1]) or _SEPARATORS
-    if marks == _SEPARATORS and re.fullmatch(r"[0-9 \r\n]+", head):
+    if marks == _SEPARATORS and _NUMBERED_ITEMS.fullmatch(head):
         marks = " "
     samples = {
         mark: [row[2] for row in islice(read_records(head, mark), _SAMPLE_LINES)] for mark in marks
@@ -50,17 +58,51 @@ def _sample(
         marks, key=lambda mark: sum(len(row) > 1 for row in samples[mark]) or (mark == ",") / 2
     )
     rows = [[normalize_text(field) for field in row] for row in samples[mark]]
-    return start, mark, [row for row in rows if any(row)]
+    return start, mark, rows
+
+
+def _count_unshared(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
+    """Count the first rows that have no item of another row, and no `known` one."""
+    counts = Counter(filter(None, chain(known, *rows)))
+    return next((i for i, row in enumerate(rows) if any(counts[x] > 1 for x in row)), len(rows))
+
+
+def _count_titles(rows: Sequence[Sequence[str]], known: Collection[str], is_careful: bool) -> int:
+    """Count the first rows that are titles: they share no item with others, and read like one.
+
+    Unless `is_careful`, it is enough to be a lone cell with more words than any item has.
+    """
+    baskets, end = [[*filter(None, row)] for row in rows], _count_unshared(rows, known)
+    if not 0 < end <= min(_MAX_TITLES, len(rows) - 1):
+        return 0
+    most_words = max(len(text.split()) for text in chain(known, *baskets[end:]))
+    has_gaps = any(after and not before for before, after in pairwise(baskets[end:]))
+    titles = 0
+    for i, cells in enumerate(baskets[:end]):
+        if name_items(cells):
+            return i
+        if not cells:
+            # An empty line ends the titles, unless such lines also part the baskets.
+            if titles == i or not (has_gaps or is_careful or max(map(len, baskets[:i])) > 2):
+                titles = i + 1
+        elif len(cells) == 1:
+            is_wordy = not is_careful and len(cells[0].split()) > most_words
+            if is_wordy or _TITLE_MARKS.search(cells[0]) or _TITLE_WORDS.search(cells[0]):
+                titles = i + 1
+        elif cells[0].startswith("#") or (len(cells) == 2 and any(map(_TITLE_MARKS.search, cells))):
+            titles = i + 1
+    return titles
 
 
 def first_names(content: Content, source: str, options: ReadOptions) -> list[str]:
     """The fields among which a header would be, allowing for titles above it."""
-    return list(chain.from_iterable(_sample(content, source, options)[2][:10]))
+    return list(chain.from_iterable(islice(filter(any, _sample(content, source, options)[2]), 10)))
 
 
 def looks_like_lines(content: Content, source: str, options: ReadOptions) -> bool:
     """Baskets vary in size, leave no gaps, repeat no item, and have one in any position."""
     rows = _sample(content, source, options)[2]
+    rows = [row for row in rows[_count_titles(rows, (), False) :] if any(row)]
     baskets = [[field for field in row if field and not is_marker(field)] for row in rows]
     sizes = Counter(map(len, baskets))
     widest = max(sizes, default=0)
@@ -68,7 +110,7 @@ def looks_like_lines(content: Content, source: str, options: ReadOptions) -> boo
         return True
     gaps = sum(row[: len(items)] != items for row, items in zip(rows, baskets, strict=True))
     repeats = sum(len(set(items)) < len(items) for items in baskets) > 0.3 * len(rows)
-    if _name_items(baskets[0]) and not repeats:
+    if name_items(baskets[0]) and not repeats:
         # Beside a heading such as "items", a first column that repeats names the transaction.
         return widest > 2 or len(sizes) > 1 or len({row[0] for row in rows}) > 0.9 * len(rows)
     counts = Counter(chain.from_iterable(baskets))
@@ -95,10 +137,19 @@ def read_lines(
     findings: list[Finding],
 ) -> tuple[list[int], Array, StringColumn]:
     """Each basket's line, and each entry's basket and item. `known` items are never a header."""
-    start, separator, _ = _sample(content, source, options)
+    start, separator, top_rows = _sample(content, source, options)
+    titles = _count_titles(top_rows, known, bool(known) or options.header is False)
+    if options.header:
+        # The header itself may read like a title.
+        filled = [i for i in range(_count_unshared(top_rows, known)) if any(top_rows[i])]
+        titles = min(titles, max(filled, default=0))
+    if count := sum(map(any, top_rows[:titles])):
+        first_title = quote(",".join(filter(None, next(filter(any, top_rows)))), 40)
+        message = f"Skipped {pluralize(count, 'line')} above the baskets, from {first_title}."
+        findings.append(Finding("title_lines", message))
     text, name = decode_text(content[start:], source), display_name(source)
     lines, rows = [], []
-    for first, last, fields in read_records(text, separator):
+    for first, last, fields in islice(read_records(text, separator), titles, None):
         if last > first:
             raise UserError(
                 f"Line {first} of {name} opens a quote that would swallow the baskets after it.",
@@ -119,7 +170,7 @@ def read_lines(
     if skipped > last:
         raise UserError(f"{name} has a header but no baskets.")
     body = owners >= skipped
-    owners, entries = _without_labels(owners[body] - skipped, entries[body], known, findings)
+    owners, entries = drop_labels(owners[body] - skipped, entries[body], known, findings)
     return lines[skipped : last + 1], *split_item_lists(owners, entries, known)
 
 
@@ -150,7 +201,7 @@ def _is_header(
     return is_header
 
 
-def _name_items(names: Sequence[str]) -> bool:
+def name_items(names: Sequence[str]) -> bool:
     """Whether these read like "Item 1, Item 2" or "ID, Items"."""
     return bool(names) and all(map(_HEADING.fullmatch, names[1:] or names))
 
@@ -161,14 +212,14 @@ def _are_headings(names: Sequence[str], entries: StringColumn) -> bool:
     if numbers[-1] >= 0 and _are_numbered([text for text in entries.values if text not in names]):
         return False
     counts_up = len(names) > 1 and all(b == a + 1 for a, b in pairwise(numbers))
-    return counts_up or _name_items(names)
+    return counts_up or name_items(names)
 
 
 def _are_numbered(texts: Iterable[str]) -> bool:
     return all(text[-1].isdigit() for text in texts)
 
 
-def _without_labels(
+def drop_labels(
     owners: Array, entries: StringColumn, known: Collection[str], findings: list[Finding]
 ) -> tuple[Array, StringColumn]:
     """Without first fields, such as 17 or T17, that only number the baskets."""

@@ -14,11 +14,16 @@ from mlcli.io.categories import fit_levels
 from mlcli.io.content import Content, compute_digest, display_name
 from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.csv.reader import read_table
+from mlcli.io.csv.writer import format_line, format_rows
+from mlcli.io.infer import parse_numbers
 from mlcli.io.source import CsvSource, Source
 from mlcli.io.table import BLANK, StringColumn, Table, fold_name, renumber_by_appearance, to_strings
+from mlcli.io.verbatim import VerbatimColumn, copy_column
 from mlcli.tasks.rules.line_reader import (
+    drop_labels,
     first_names,
     looks_like_lines,
+    name_items,
     read_lines,
     split_item_lists,
 )
@@ -28,6 +33,9 @@ _ID = "(id|no|nr|num|number|code)"
 _GOODS = "(item|product|article|sku|stock)"
 _TRANSACTION = f"(transaction|trans|txn|invoice|order|basket|receipt|cart|bill|session){_ID}?|tid"
 _BUYER = f"(customer|member|user|client){_ID}?"
+_QUANTITY = "(item|order|line)?(quantity|qty|units)(sold|ordered|purchased)?"
+_SAMPLE_ROWS = 300
+_LEDGER_ROWS = 100
 # Names are better items than codes.
 _ITEMS = (f"{_GOODS}(name|title|desc|description)?", "description", f"{_GOODS}({_ID}|s)")
 
@@ -52,6 +60,8 @@ class TransactionTable(Table):
     item: str | None = None
     # What `predict` writes before its suggestions.
     labels: dict[str, StringColumn] = field(default_factory=dict)
+    # The baskets that hold nothing but returns.
+    returns: Array = field(default_factory=lambda: np.empty(0, int))
 
 
 def read_baskets(
@@ -63,7 +73,7 @@ def read_baskets(
     """
     is_open = shape == TransactionLayout()
     if isinstance(source, CsvSource):
-        content = source.read_content(options.encoding)
+        content, options = source.read_content(options.encoding), source.adapt_options(options)
         if shape.layout == "lines" or (is_open and looks_like_lines(content, source.name, options)):
             return _lines(content, source.name, options, ()), compute_digest(content)
         try:
@@ -77,9 +87,16 @@ def read_baskets(
     else:
         table, digest = source.read(options, lambda name, sample: True)
         fingerprint = digest.result()
-        if shape.layout == "lines":
+        if shape.layout == "lines" or (is_open and _lists_items(table)):
             return regroup_table(table, ItemVocabulary(())), fingerprint
     return _apply_layout(table, shape), fingerprint
+
+
+def _lists_items(table: Table) -> bool:
+    """Whether a table that has column names would have a basket a line as a CSV file."""
+    top = {name: to_strings(column[:_SAMPLE_ROWS]) for name, column in table.columns.items()}
+    text = format_line(top, exact=True) + format_rows(top, {}, exact=True)
+    return looks_like_lines(text.encode(), table.source, ReadOptions(sep=","))
 
 
 def _apply_layout(table: Table, shape: TransactionLayout) -> Table:
@@ -102,7 +119,7 @@ def read_new_baskets(
 ) -> tuple[Table, str]:
     """Read a table for a model with this vocabulary, and its fingerprint."""
     if isinstance(source, CsvSource):
-        content = source.read_content(options.encoding)
+        content, options = source.read_content(options.encoding), source.adapt_options(options)
         return _read_new_file(content, source.name, options, vocabulary, kept), compute_digest(
             content
         )
@@ -148,13 +165,22 @@ def regroup_table(table: Table, vocabulary: ItemVocabulary) -> TransactionTable:
     transaction, item = _named(table.columns, _TRANSACTION), _named(table.columns, *_ITEMS[:2])
     if transaction and item:
         return group_by_transaction(table, transaction, item)
-    texts = np.column_stack([to_strings(column).texts() for column in table.columns.values()])
+    names = list(table.columns)
+    if name_items(names) and not name_items(names[:1]):
+        # As in "ID, Items", the first column only names the basket.
+        names = names[1:]
+    texts = np.column_stack([to_strings(table.columns[name]).texts() for name in names])
     owners, places = np.nonzero(texts != "")
     entries = StringColumn.from_texts(texts[owners, places])
+    owners, entries = drop_labels(owners, entries, vocabulary.items, table.findings)
     owners, entries = split_item_lists(owners, entries, vocabulary.items)
     return TransactionTable(
         table.source,
-        {},
+        {
+            name: column
+            for name, column in table.columns.items()
+            if isinstance(column, VerbatimColumn)
+        },
         table.rows,
         table.locate,
         findings=table.findings,
@@ -175,11 +201,11 @@ def group_by_transaction(table: Table, transaction: str, item: str) -> Transacti
     if lost := table.rows - len(rows):
         message = f"Left out {pluralize(lost, 'row')} without a value for {quote(transaction)}."
         table.findings.append(Finding("missing_transaction", message, transaction))
-    _note_returns(table)
     owners = np.full(table.rows, BLANK)
     owners[rows] = renumber_by_appearance(codes[rows])
     first = rows[np.unique(owners[rows], return_index=True)[1]]
     entries = to_strings(table.columns[item])
+    is_held = (owners != BLANK) & ~_find_returns(table, owners, entries)
     return TransactionTable(
         table.source,
         {name: column[first] for name, column in table.columns.items()},
@@ -187,10 +213,11 @@ def group_by_transaction(table: Table, transaction: str, item: str) -> Transacti
         lambda row: table.locate(first[row]),
         *(table.separator, table.has_header, table.decimal, table.dates, table.findings),
         owners=owners,
-        entries=StringColumn(np.where(owners == BLANK, BLANK, entries.codes), entries.values),
+        entries=StringColumn(np.where(is_held, entries.codes, BLANK), entries.values),
         transaction=transaction,
         item=item,
-        labels={transaction: names[first]},
+        labels={transaction: copy_column(table, transaction)[first]},
+        returns=np.setdiff1d(owners[rows], owners[is_held]),
     )
 
 
@@ -261,12 +288,20 @@ def _are_runs(table: Table, transaction: str, item: str) -> bool:
     return 2 < runs == len(groups.values) and pairs > max(0.8 * table.rows, 1.5 * len(items.values))
 
 
-def _note_returns(table: Table) -> None:
-    name = _named(table.columns, "quantity|qty")
-    amounts = table.columns[name] if name else None
-    if name and isinstance(amounts, np.ndarray) and (count := int(np.sum(amounts < 0))):
+def _find_returns(table: Table, owners: Array, entries: StringColumn) -> Array:
+    """Find the rows of items whose quantities in their basket sum to nothing or less."""
+    name = _named(table.columns, _QUANTITY)
+    amounts = parse_numbers(table, name).values if name else np.empty(0)
+    if not name or not np.any(amounts <= 0):
+        return np.zeros(table.rows, bool)
+    # In a stock ledger it is the sales that are negative.
+    sign = -1 if np.mean(amounts < 0) > 0.5 and len(amounts) >= _LEDGER_ROWS else 1
+    items = fit_levels(entries, name, []).match(entries)
+    pairs = renumber_by_appearance(owners * (len(entries.values) + 1) + items)
+    is_return = np.bincount(pairs, np.nan_to_num(sign * amounts, nan=1))[pairs] <= 0
+    if count := int(is_return.sum()):
         message = (
-            f"{quote(name)} is negative in {pluralize(count, 'row')}. Such returns count as items; "
-            "remove those rows if they should not."
+            f"Left out {pluralize(count, 'row')} that {quote(name)} shows to be returned or void."
         )
         table.findings.append(Finding("returns", message, name))
+    return np.asarray(is_return)

@@ -16,7 +16,7 @@ from mlcli.io.source import open_source
 from mlcli.io.table import Table
 from mlcli.tasks.reading import make_read_options
 from mlcli.tasks.rules import items
-from mlcli.tasks.rules.items import encode_transactions
+from mlcli.tasks.rules.items import encode_purchases, encode_transactions
 from mlcli.tasks.rules.learner import AssociationRules
 from mlcli.tasks.rules.reader import (
     TransactionLayout,
@@ -70,7 +70,7 @@ def load_transactions(spec: RunSpec, learner: AssociationRules) -> TransactionSp
                 ready, fingerprints[part] = read_new_baskets(
                     open_source(spec, name), make_read_options(spec), vocabulary
                 )
-                some = encode_transactions(ready, vocabulary)
+                some = encode_purchases(ready, vocabulary)
                 file.findings.extend(ready.findings)
             rows[part] = len(some)
             if some and number != TEST:
@@ -142,6 +142,7 @@ def _divide_listed(
     # A line of bare separators is an empty row of a spreadsheet, not a basket.
     if not file.columns:
         parts[np.bincount(file.owners, minlength=file.rows) == 0] = splitters.UNUSED
+    parts[file.returns] = splitters.UNUSED
     return parts, items.fit_listed_vocabulary(
         file, np.flatnonzero(parts == splitters.TRAIN), learner.ignore
     )

@@ -21,7 +21,7 @@ from mlcli.tasks.fitted_model import FittedModel, LoadedModel
 from mlcli.tasks.parts import report_training_rows
 from mlcli.tasks.reading import make_read_options
 from mlcli.tasks.rules.diagnosis import diagnose_rules
-from mlcli.tasks.rules.items import encode_transactions
+from mlcli.tasks.rules.items import encode_purchases, encode_transactions
 from mlcli.tasks.rules.learner import AssociationRules
 from mlcli.tasks.rules.metrics import RULE_METRICS, RuleScores, score_rules
 from mlcli.tasks.rules.reader import TransactionTable, read_new_baskets
@@ -105,9 +105,9 @@ class RuleMining(Task[TransactionSplits]):
     ) -> Iterator[Table]:
         """Read one batch, as the rows of a transaction may be anywhere in the table."""
         vocabulary = require_role(fitted.model, RuleSet).vocabulary
-        file = read_new_baskets(
-            open_source(spec, spec.data), make_read_options(spec), vocabulary, kept
-        )[0]
+        # The transaction column is copied whether or not it is asked for.
+        options = make_read_options(spec, [*kept, *filter(None, [vocabulary.transaction])])
+        file = read_new_baskets(open_source(spec, spec.data), options, vocabulary, kept)[0]
         if isinstance(file, TransactionTable) and file.transaction in [*map(file.require, kept)]:
             file = replace(file, labels={})
         yield file
@@ -137,7 +137,7 @@ def _load_part(
             open_source(spec, given), make_read_options(spec), vocabulary
         )
         report_training_rows(file, fingerprint, model)
-        return given, encode_transactions(file, vocabulary), file.findings
+        return given, encode_purchases(file, vocabulary), file.findings
     if on is None and not record.rows["dev"]:
         message = "There is no dev part, so these are the baskets that the rules were mined from."
         on, findings = "train", [Finding("training_rows", message)]
@@ -149,10 +149,11 @@ def _load_part(
     else:
         file, fingerprint = read_new_baskets(source, make_read_options(spec), vocabulary)
     source.require_unchanged(fingerprint, record.fingerprints[key])
-    baskets = encode_transactions(replace(file, lossy_columns=frozenset()), vocabulary)
-    if key == "data":
-        baskets = baskets.take(np.flatnonzero(record.split_ids == PARTS.index(on)))
-    return on, baskets, findings
+    file = replace(file, lossy_columns=frozenset())
+    if key != "data":
+        return on, encode_purchases(file, vocabulary), findings
+    rows = np.flatnonzero(record.split_ids == PARTS.index(on))
+    return on, encode_transactions(file, vocabulary).take(rows), findings
 
 
 def _suggestions(rules: RuleSet, file: Table) -> dict[str, Column]:
