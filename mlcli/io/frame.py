@@ -1,6 +1,5 @@
 """Converting between DataFrames and tables."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from mlcli.core.formatting import quote
 from mlcli.core.limits import MAX_COLUMNS
 from mlcli.core.matrix import Array
 from mlcli.io.categories import PANDAS_NA_VALUES
+from mlcli.io.cell_types import find_types, is_int64, to_python
 from mlcli.io.csv.dialect import normalize_text
 from mlcli.io.labels import LabelColumn, LabelType
 from mlcli.io.numbers import is_plain
@@ -20,10 +20,9 @@ from mlcli.io.table import Column, StringColumn, Table, to_strings
 from mlcli.io.target import Target
 from mlcli.io.verbatim import CopiedColumn, SeriesColumn
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 # Larger integers, which are IDs, would collide as floats.
-_MAX_EXACT = 2**53
+MAX_EXACT = 2**53
 
 
 def read_frame(frame: pd.DataFrame, source: str) -> Table:
@@ -77,7 +76,7 @@ def _to_numbers(series: "pd.Series[Any]") -> Any:
     ):
         return None
     numbers = series.to_numpy(float, na_value=np.nan)
-    return None if kind in "iu" and np.fmax.reduce(np.abs(numbers)) >= _MAX_EXACT else numbers
+    return None if kind in "iu" and np.fmax.reduce(np.abs(numbers)) >= MAX_EXACT else numbers
 
 
 def _factorize(series: "pd.Series[Any]") -> tuple[Array, list[str]]:
@@ -155,10 +154,15 @@ def _to_values(column: Column) -> Any:
         return column.label_type.restore(column.codes)
     if isinstance(column, SeriesColumn):
         return column.series.reset_index(drop=True)
-    if isinstance(column, CopiedColumn) and column.is_text:
-        return column.texts()
+    if isinstance(column, CopiedColumn):
+        kind = find_types(column)[0]
+        # Beside a blank, pandas would round a long integer to a float.
+        return pd.Series(
+            to_python(column, kind),
+            dtype="Int64" if kind is int and column.codes.min() < 0 else None,
+        )
     # Labels from a file that pandas would read as integers or booleans come back as those.
-    if column.codes.min() >= 0 and all(_INTEGER.fullmatch(text) for text in column.values):
+    if column.codes.min() >= 0 and all(map(is_int64, column.values)):
         return np.array(column.values, np.int64)[column.codes]
     if column.codes.min() >= 0 and set(column.values) == {"True", "False"}:
         return column.texts() == "True"

@@ -201,6 +201,14 @@ def test_json_lines_may_be_nested_sparse_and_mixed():
     }
 
 
+def test_a_null_object_is_blank_in_each_of_its_columns(mlcli):
+    nested = FRAME.drop(columns="colour").assign(paint=[{"colour": c} for c in FRAME["colour"]])
+    assert train(mlcli, save(nested, "data.jsonl")).status == 0
+    new = (nested[:2].assign(paint=None), nested[:2].assign(paint=[{"colour": None}] * 2))
+    null, blank = (read_output(mlcli("predict", "m.mlcli", save(one, "new.jsonl"))) for one in new)
+    pd.testing.assert_frame_equal(null, blank)
+
+
 def test_a_sheet_is_read_as_people_see_it():
     rows = [
         ["Sales by region"],
@@ -219,6 +227,12 @@ def test_a_sheet_is_read_as_people_see_it():
     assert cells["region"] == ["north", "north", "south"]
     assert cells["day"] == ["2024-01-31", "2024-02-01 09:00:00", "2024-02-02"]
     assert (cells["took"][0], cells["amount"]) == ("26:30:00", ["1.5", "", "3"])
+
+
+def test_empty_rows_that_get_no_prediction_are_counted(mlcli, expected):
+    name = save(FRAME.reindex([0, -1, -2, 1]), "new.xlsx")
+    outcome = mlcli("predict", "m.mlcli", name)
+    assert (len(read_output(outcome)), "2 empty rows" in outcome.err) == (2, True)
 
 
 def test_numbers_are_not_misread_beside_text_with_decimal_commas():

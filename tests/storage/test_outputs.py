@@ -132,6 +132,8 @@ def test_kept_columns_keep_their_types_in_parquet(mlcli, monkeypatch):
     flags = [word for name in kept for word in ("--keep", name)]
     assert mlcli("predict", "m.mlcli", new, *flags, "-o", "out.parquet").status == 0
     pd.testing.assert_frame_equal(load("out.parquet")[[*kept]], kept)
+    found = library.load("m.mlcli").predict(new, keep=["id", "flag", "share"])
+    pd.testing.assert_frame_equal(found.iloc[:, :3], kept[["id", "flag", "share"]])
 
 
 def test_a_type_is_chosen_over_all_batches(mlcli, monkeypatch):

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
@@ -38,13 +39,12 @@ class JsonLinesSource(TypedSource):
         for block in self._read_blocks(options):
             digest.update(block)
             text = decode_text(block.removeprefix(codecs.BOM_UTF8), self.name, first)
-            for number, line in enumerate(text.split("\n"), first):
-                if line.strip():
-                    objects.append(self._parse(line, number))
-                    lines.append(number)
+            filled = {i: line for i, line in enumerate(text.split("\n"), first) if line.strip()}
+            objects += self._parse_lines(filled)
+            lines += filled
             first += block.count(b"\n")
             if is_whole:
-                require_room(cells := cells + 2 * block.count(b":"), self.name)
+                require_room(cells := cells + block.count(b":"), self.name)
             elif objects:
                 yield self._make_batch(objects, lines, names, options)
                 objects, lines = [], []
@@ -61,6 +61,14 @@ class JsonLinesSource(TypedSource):
                 pending = pending[end:]
             pending += block
         yield pending
+
+    def _parse_lines(self, lines: dict[int, str]) -> list[dict[str, Any]]:
+        # One call is faster, and its objects share their keys. Only a fault needs its line.
+        with suppress(ValueError, RecursionError):
+            objects = json.loads(f"[{','.join(lines.values())}]")
+            if len(objects) == len(lines) and all(type(one) is dict for one in objects):
+                return list(objects)
+        return [self._parse(line, number) for number, line in lines.items()]
 
     def _parse(self, line: str, number: int) -> dict[str, Any]:
         try:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, BinaryIO
@@ -18,13 +18,13 @@ from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.formats.spool import Spool
 from mlcli.io.formats.typed import (
     BATCH_CELLS,
-    MAX_EXACT,
     Batch,
     TypedSource,
     convert_values,
     is_kept,
     spell_value,
 )
+from mlcli.io.frame import MAX_EXACT
 from mlcli.io.table import BLANK, Column, StringColumn
 from mlcli.io.verbatim import CopiedColumn
 
@@ -183,12 +183,11 @@ def write_parquet(spool: Spool, file: BinaryIO) -> None:
 
 
 def _choose_type(column: Column, kind: type) -> Any:
-    """A column that is copied from Parquet keeps its type, if that can be read from its text."""
+    """A column that is copied from Parquet keeps its type, where its text gives that back."""
     own = column.arrow_type if isinstance(column, CopiedColumn) else None
-    if own is not None and not pa.types.is_binary(own):
-        with suppress(pa.ArrowException):
-            _to_arrow(column, own)
-            return own
+    checks = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_date, pa.types.is_timestamp)
+    if own is not None and any(check(own) for check in checks):
+        return own
     return _ARROW_TYPES[kind]
 
 

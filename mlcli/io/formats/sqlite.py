@@ -1,6 +1,7 @@
 """A table of an SQLite database, or the result of a query. The database is never changed."""
 
 import hashlib
+import marshal
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -46,14 +47,14 @@ class SqliteSource(TypedSource):
     def compute_fingerprint(self, options: ReadOptions) -> str:
         digest = hashlib.sha256()
         for names, rows in self._fetch():
-            digest.update(repr((names, rows)).encode())
+            digest.update(_to_bytes(names, rows))
         return digest.hexdigest()
 
     def read_cells(self, options: ReadOptions, is_whole: bool) -> Iterator[Batch]:
         digest, start, held = hashlib.sha256(), 0, _Rows()
         for names, rows in self._fetch():
             if is_whole:
-                digest.update(repr((names, rows)).encode())
+                digest.update(_to_bytes(names, rows))
                 held += rows
                 require_room(len(held) * len(names), self.name)
             else:
@@ -138,8 +139,13 @@ class SqliteSource(TypedSource):
                     content[_JOURNAL_BYTES] = b"\1\1"
                     connection.deserialize(content)
                 yield connection
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise UserError(f"Cannot read {display_name(self.name)}: {error}.") from None
+
+
+def _to_bytes(names: list[str], rows: _Rows) -> bytes:
+    # Later versions of the format also record which objects are shared, which may vary.
+    return marshal.dumps((names, rows), 2)
 
 
 def _list_tables(connection: sqlite3.Connection) -> dict[str, str]:

@@ -19,12 +19,11 @@ from mlcli.core.parallel import get_pool
 from mlcli.io.content import display_name
 from mlcli.io.csv.dialect import ReadOptions, match_names_by_position, normalize_text
 from mlcli.io.csv.reader import KeepsText
+from mlcli.io.frame import MAX_EXACT
 from mlcli.io.source import FileSource
 from mlcli.io.table import Column, StringColumn, Table, find_blanks, fold_name
 from mlcli.io.verbatim import CopiedColumn, VerbatimColumn
 
-# Larger integers, which are IDs, would collide as floats.
-MAX_EXACT = 2**53
 BATCH_CELLS = 1_000_000
 # About what a cell takes as a Python object, with its share of the row.
 _OBJECT_BYTES = 50
@@ -90,6 +89,13 @@ class TypedSource(FileSource):
                 codes.append(name)
             if own_name in batch.ordered:
                 ordered[name] = batch.ordered[own_name]
+        for name in options.expected:
+            # An object that is null in every row shows none of its keys.
+            parents = (name[:i] for i, mark in enumerate(name) if mark == ".")
+            if name not in columns and any(
+                p in columns and find_blanks(columns[p]).all() for p in parents
+            ):
+                columns[name] = np.full(batch.rows, np.nan)
         # Without one true number, the file is a dump of text, whose types say nothing.
         if any(
             isinstance(column, np.ndarray) and not np.isnan(column).all()

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import zipfile
 import zlib
@@ -25,12 +24,14 @@ from python_calamine import (
 )
 
 from mlcli.core.errors import UserError, unknown_name_error
-from mlcli.core.formatting import join_limited, quote
+from mlcli.core.findings import Finding
+from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.limits import FEWER_ROWS, require_memory
 from mlcli.io.content import Content, display_name, open_seekable
 from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.csv.reader import KeepsText, read_table
-from mlcli.io.formats.typed import MAX_EXACT, require_room
+from mlcli.io.formats.typed import require_room
+from mlcli.io.frame import MAX_EXACT
 from mlcli.io.numbers import detect_decimal_mark
 from mlcli.io.source import CsvSource
 from mlcli.io.table import Table, fold_name
@@ -46,6 +47,15 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*><[vfi]')
 _MANY_CELLS = 20_000_000
 
 
+@dataclass(frozen=True)
+class _SheetText:
+    """A sheet as CSV with a line for each row, and the decimal mark of its numbers."""
+
+    content: bytes
+    decimal: str
+    filled_rows: list[int]
+
+
 @dataclass
 class WorkbookSource(CsvSource):
     """An Excel or OpenDocument workbook. Its fingerprint is that of the sheet's values."""
@@ -53,21 +63,25 @@ class WorkbookSource(CsvSource):
     option = "sheet"
 
     def read_content(self, encoding: str | None) -> Content:
-        return self._text[0]
+        return self._text.content
 
     def adapt_options(self, options: ReadOptions) -> ReadOptions:
-        decimal = self._text[1]
+        decimal = self._text.decimal
         return replace(options, sep=_choose_separator(decimal), decimal=decimal)
 
     def read_batches(self, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
-        yield read_table(self._text[0], self.name, self.adapt_options(options), keeps_text)
+        table = read_table(self._text.content, self.name, self.adapt_options(options), keeps_text)
+        places = self._text.filled_rows[-table.rows :]
+        if table.rows and (gaps := places[-1] - places[0] + 1 - len(places)):
+            message = f"Left out {pluralize(gaps, 'empty row')} inside the table of {table.source}."
+            table.findings.append(Finding("empty_rows", message))
+        yield table
 
     def holds_other_tables(self) -> bool:
         return len(self._open(self._read_bytes()).sheet_names) > 1
 
     @cached_property
-    def _text(self) -> tuple[bytes, str]:
-        """The sheet as CSV with a line for each row, and the decimal mark of its numbers."""
+    def _text(self) -> _SheetText:
         sheet = self._load_sheet()
         rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
         top, left = sheet.start or (0, 0)
@@ -83,7 +97,8 @@ class WorkbookSource(CsvSource):
         text.write("\n" * top)
         writer = csv.writer(text, delimiter=_choose_separator(decimal), lineterminator="\n")
         writer.writerows([_spell_cell(cell, decimal) for cell in row] for row in rows)
-        return text.getvalue().encode(), decimal
+        filled_rows = [i for i, row in enumerate(rows) if row.count("") < len(row)]
+        return _SheetText(text.getvalue().encode(), decimal, filled_rows)
 
     def _list_merged(self, sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
         try:
@@ -138,7 +153,7 @@ class WorkbookSource(CsvSource):
                     f"Cell {cell[1].decode()} of {self._label} has a formula without its value.",
                     "Open the file in a spreadsheet program and save it, which calculates them.",
                 )
-        except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError):
+        except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, LookupError):
             raise self._make_damage_error() from None
         return sheets[0]
 
@@ -187,7 +202,7 @@ def _spell_cell(cell: Any, decimal: str) -> str:
         # A lone carriage return would make the reader take each one for the end of a line.
         return cell.replace("\r", "\n") if "\r" in cell and "\n" not in cell else cell
     if isinstance(cell, float):
-        is_whole = cell.is_integer() and math.fabs(cell) < MAX_EXACT
+        is_whole = cell.is_integer() and abs(cell) < MAX_EXACT
         return str(int(cell)) if is_whole else repr(cell).replace(".", decimal)
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(abs(cell).total_seconds(), 60)
