@@ -49,7 +49,7 @@ def _root(
         False, "--version", callback=_print_version, is_eager=True, help="Show the version."
     ),
 ) -> None:
-    """Train, judge and use machine-learning models on CSV files.
+    """Train, judge and use machine-learning models on tables.
 
     \b
     Start with:

@@ -24,7 +24,7 @@ _TASKS = tuple(task for task in (*_TABULAR, "rules", "reinforcement") if task !=
 
 @dataclass(frozen=True)
 class ReadingSpec:
-    """How to read a CSV file."""
+    """How to read a file."""
 
     header: bool | None = setting(None, "Without a header, columns are c1, c2, ...")
     sep: str | None = setting(None, "The separator. Default: detected.", metavar="CHAR")
@@ -38,13 +38,21 @@ class ReadingSpec:
         choices=("day-first", "month-first", "year-first"),
         tasks=(*_TABULAR, "rules"),
     )
+    sheet: str | None = setting(None, "The sheet of a workbook that has several.", metavar="NAME")
+    query: str | None = setting(
+        None, "A SELECT, or a table's name, for an SQLite file.", metavar="SQL"
+    )
 
 
 @dataclass(frozen=True)
 class SourceSpec:
     """Where the rows come from."""
 
-    data: str | None = setting(None, "The CSV file, or - for standard input.", metavar="DATA")
+    data: str | None = setting(
+        None,
+        "A CSV, Parquet, xlsx, JSON Lines or SQLite file, or - for standard input.",
+        metavar="DATA",
+    )
     dev: str | None = setting(
         None,
         "A ready dev part; all of DATA is then train.",

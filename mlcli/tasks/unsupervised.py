@@ -91,7 +91,8 @@ def suggest_other_params(splits: TableSplits, run: Run, verdict: str | None) -> 
 
 
 def suggest_prediction(spec: RunSpec, out: str | None) -> Suggestion:
-    return Suggestion("predict", {"data": spec.data, "encoding": spec.encoding, "out": out})
+    reading = {"encoding": spec.encoding, "sheet": spec.sheet, "query": spec.query}
+    return Suggestion("predict", {"data": spec.data, **reading, "out": out})
 
 
 def load_features(model: LoadedModel, on: str | None) -> Part:

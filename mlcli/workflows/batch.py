@@ -18,7 +18,7 @@ from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.core.params import validate_settings
 from mlcli.core.splitters import parse_shares
 from mlcli.io.content import STANDARD_INPUT
-from mlcli.io.source import CsvSource
+from mlcli.io.source import open_file
 from mlcli.model_selection.executors import Job, count_workers, open_executor
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.storage.atomic import check_output
@@ -63,7 +63,7 @@ def batch(
     # Standard input can be read only once, and a cluster's workers cannot read our disk.
     names = {name for config in configs for key in TABLE_KEYS if (name := getattr(config, key))}
     cache = SplitCache(
-        {n: CsvSource(n).preload() for n in names if base.scheduler or n == STANDARD_INPUT}
+        {n: open_file(n).preload() for n in names if base.scheduler or n == STANDARD_INPUT}
     )
     with open_session(base, progress) as session:
         planned = _plan_runs(configs, cache, session)

@@ -211,3 +211,12 @@ def test_more_anomalies_in_dev_are_not_overfitting(mlcli):
     dev = write(frame[(frame.state == "bad") | (frame.index < 60)], "dev.csv")
     document = train(mlcli, "gaussian-anomaly", "-t", "state", "--dev", dev, data=write(sensors()))
     assert document["diagnosis"]["verdict"] == "good_fit"
+
+
+def test_the_forest_flags_one_value_far_beyond_its_range(mlcli):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 30))).add_prefix("x")
+    assert mlcli("train", write(frame), "-a", "isolation-forest", "-o", "m.mlcli").status == 0
+    new = (0 * frame[:4]).assign(x3=[1, 30, -1e3, 1e6])
+    found = read_output(mlcli("predict", "m.mlcli", write(new, "new.csv")))
+    assert found["anomaly"].tolist() == [0, 1, 1, 1]
+    assert (np.diff(found["anomaly_score"]) > 0).all()

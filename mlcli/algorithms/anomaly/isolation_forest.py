@@ -11,10 +11,16 @@ from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
 from mlcli.core.model import AnomalyScorer
 from mlcli.core.monitor import Monitor
+from mlcli.core.parallel import map_blocks
 from mlcli.core.params import setting
+from mlcli.engines.column_stats import block_rows
 from mlcli.engines.trees import Trees
 from mlcli.kernels.isolation import DEPTH, END, START, grow_isolation_tree
 from mlcli.kernels.trees import BINS
+
+_SCORED_ROWS = 2000
+# The rise is slow, so that values a thousand and a million widths away still differ.
+_RISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,9 +32,28 @@ class IsolationForestModel(AnomalyScorer):
     """
 
     relative_depths: Trees
+    # The middle and the width of each feature's range in training. No cut falls outside that, so
+    # a value over a width beyond it raises the score from `far_score` towards 1.
+    middles: Array | None = None
+    widths: Array | None = None
+    far_score: float = 0.0
 
     def score_samples(self, x: Array) -> Array:
-        return np.asarray(np.exp2(-self.relative_depths.predict(x)[:, 0]))
+        scores = np.asarray(np.exp2(-self.relative_depths.predict(x)[:, 0]))
+        if self.middles is None or self.widths is None:
+            return scores
+
+        def raise_far_rows(rows: slice) -> None:
+            with np.errstate(over="ignore"):
+                distances = np.abs(x[rows] - self.middles) / self.widths
+            excess = np.fmax.reduce(distances, axis=1, initial=0) - 0.5
+            far = rows.start + np.flatnonzero(excess > 1)
+            scores[far] = (
+                1 - (1 - np.maximum(scores[far], self.far_score)) / excess[excess > 1] ** _RISE
+            )
+
+        map_blocks(raise_far_rows, len(x), block_rows(x.shape[1]))
+        return scores
 
 
 @dataclass(frozen=True)
@@ -71,9 +96,10 @@ class IsolationForest(AnomalyDetector[IsolationForestModel]):
             if not monitor.advance(len(grown), self.trees):
                 break
         forest = Trees.joined(grown)
-        return IsolationForestModel(
+        model = IsolationForestModel(
             replace(forest, values=forest.values / (len(grown) * (depths[-1] or 1)))
         )
+        return _add_ranges(model, data, columns)
 
     def estimate_fit_time(self, data: Dataset) -> float:
         return self.trees * (1e-8 * len(data) + 3e-7 * min(self.sample, len(data)))
@@ -84,6 +110,22 @@ class IsolationForest(AnomalyDetector[IsolationForestModel]):
         if verdict == "overfitting":
             return [{"sample": max(2, min(self.sample, len(data)) // 4)}]
         return [{"sample": min(8 * self.sample, 100_000)}] if self.sample < len(data) else []
+
+
+def _add_ranges(model: IsolationForestModel, data: Dataset, columns: Array) -> IsolationForestModel:
+    """Score a far value as highly as it is rare for a train row to lie that far from the others."""
+    middles, widths = np.zeros(data.n_features), np.full(data.n_features, np.inf)
+    far_rows = 0
+    for i in data.find_columns("number"):
+        values = columns[i][~np.isnan(columns[i])] / 2
+        if len(values) < 4 or values.min() == values.max():
+            continue
+        low, second, last_but_one, high = np.partition(values, [0, 1, -2, -1])[[0, 1, -2, -1]]
+        middles[i], widths[i] = low + high, 2 * float(high - low)
+        far_rows += high - last_but_one > last_but_one - low or second - low > high - second
+    scores = model.score_samples(data.x[:: 1 + len(data) // _SCORED_ROWS])
+    far_score = float(np.quantile(scores, max(0, 1 - far_rows / len(data))))
+    return replace(model, middles=middles, widths=widths, far_score=far_score)
 
 
 def _samples(data: Dataset, count: int, size: int, rng: np.random.Generator) -> Array:

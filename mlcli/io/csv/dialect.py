@@ -59,6 +59,8 @@ class ReadOptions:
     lone: tuple[str, ...] = ()
     # For a file without a header, the lists of names that its columns may have.
     positions: tuple[tuple[str, ...], ...] = ()
+    # The columns that will be copied to the output, and so keep their spaces and Unicode form.
+    kept: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Dialect:
     decimal: str | None
     # The distinct values that each column starts with.
     samples: tuple[frozenset[str], ...]
+    is_verbatim: bool = False
 
 
 def normalize_text(text: str) -> str:
@@ -207,6 +210,7 @@ def detect_dialect(content: Content, source: str, options: ReadOptions) -> Diale
         width=width,
         decimal=decimal,
         samples=samples,
+        is_verbatim=bool(options.kept),
     )
 
 

@@ -22,7 +22,8 @@ from mlcli.core.warning_filter import ignore_warnings
 from mlcli.io.content import Content, view_bytes
 from mlcli.io.csv.dialect import Dialect
 from mlcli.io.numbers import is_marker
-from mlcli.io.table import BLANK, Column, StringColumn
+from mlcli.io.table import BLANK, Column
+from mlcli.io.verbatim import make_string_column, skips_spaces
 
 # A piece has a price for each column, so those of a wide table are larger.
 _PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 1 << 20, 16_000
@@ -113,7 +114,9 @@ class _Parser:
             rows, line_breaks = rows + piece.rows, line_breaks + piece.line_breaks
             is_regular &= piece.is_regular
         typed = {
-            i: StringColumn.of(column[:rows], texts[i]) if i in texts else column[:rows]
+            i: make_string_column(column[:rows], texts[i], self._layout.is_verbatim)
+            if i in texts
+            else column[:rows]
             for i, column in columns.items()
         }
         return ParsedRows(typed, rows, line_breaks, is_regular)
@@ -181,7 +184,7 @@ class _Parser:
             keep_default_na=False,
             na_filter=missing != _NOTHING,
             na_values=self._markers if missing == _MARKERS else [""],
-            skipinitialspace=b" " in data,
+            skipinitialspace=skips_spaces(data, layout),
             skip_blank_lines=layout.width > 1,
             decimal=layout.decimal if layout.decimal not in (None, layout.separator) else ".",
             quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,

@@ -133,7 +133,7 @@ class Reinforcement(Task[ReinforcementSplits]):
             return super().read_batches(fitted, spec, kept)
         spelled, source = set(map(fold_name, kept)), open_source(spec, spec.data)
         return source.read_batches(
-            make_read_options(spec), lambda name, _: fold_name(name) in spelled
+            make_read_options(spec, kept), lambda name, _: fold_name(name) in spelled
         )
 
     def predict(self, fitted: FittedModel, table: Table, spec: RunSpec) -> dict[str, Column]:
