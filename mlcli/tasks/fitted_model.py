@@ -13,8 +13,11 @@ from mlcli.core.model import Model
 from mlcli.core.specs import FRAME_NAMES, RunSpec
 from mlcli.core.stored import InvalidModel, Stored
 from mlcli.engines.feature_statistics import FeatureStatistics
+from mlcli.inspection.drift.gross_changes import find_gross_changes
+from mlcli.inspection.drift.summary import TrainingSummary
 from mlcli.io.content import STANDARD_INPUT
 from mlcli.io.schema import Schema
+from mlcli.io.table import Column, Table
 from mlcli.metrics.baseline import Baseline
 from mlcli.tasks import TASK_NAMES
 from mlcli.tasks.validation import Validation
@@ -32,6 +35,8 @@ class FittedModel(Stored):
     # A factor on each class's probability when the predicted class is chosen.
     class_weights: tuple[float, ...] = ()
     feature_statistics: FeatureStatistics | None = None
+    # What new rows are compared with. Models of earlier versions have none.
+    training_summary: TrainingSummary | None = None
     # The reading options of the training file.
     header: bool | None = None
     sep: str | None = None
@@ -39,6 +44,13 @@ class FittedModel(Stored):
     def check(self) -> None:
         if self.task not in TASK_NAMES or self.algorithm not in registry.ALGORITHMS:
             raise InvalidModel("its task or its algorithm is unknown")
+        if (summary := self.training_summary) and not (
+            0
+            <= summary.places.min()
+            <= summary.places.max()
+            < len(self.require_schema().encoder.features)
+        ):
+            raise InvalidModel("its training summary describes a feature that does not exist")
 
     @property
     def pipeline(self) -> PipelineModel:
@@ -48,6 +60,14 @@ class FittedModel(Stored):
         if self.schema is None:
             raise InvalidModel("it has no schema")
         return self.schema
+
+    def encode_and_check(self, table: Table, columns: dict[str, Column], rows: slice) -> Array:
+        """Encode rows of a table's parsed columns, and add gross changes to its findings."""
+        encoder = self.require_schema().encoder
+        x = encoder.encode(dict(columns), rows)
+        if summary := self.training_summary:
+            table.findings.extend(find_gross_changes(summary, encoder.features, x, table.findings))
+        return x
 
     def adapt_spec(self, spec: RunSpec) -> RunSpec:
         """Make the spec for a new file. No header, or an unusual separator, carries over."""

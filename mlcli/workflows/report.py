@@ -16,6 +16,7 @@ from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.parts import load_fitted_parts
 from mlcli.workflows.config import Config
 from mlcli.workflows.diagnose import LearningCurve, compute_learning_curve
+from mlcli.workflows.drift import DriftResult, measure_drift
 from mlcli.workflows.evaluate import evaluate
 from mlcli.workflows.explain import Importance, compute_importance, summarize
 from mlcli.workflows.refitter import Refitter
@@ -38,6 +39,7 @@ class RunReport:
     importance: Importance | None = None
     summary: ModelSummary | None = None
     left_out: str = ""
+    drift: DriftResult | None = None
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,27 @@ class Report(Result):
 
 
 def report(
-    models: Sequence[TrainedModel], request: Config, progress: Progress = ignore_progress
+    models: Sequence[TrainedModel],
+    request: Config,
+    progress: Progress = ignore_progress,
+    new_data: str | None = None,
 ) -> Report:
+    """Gather the report. `new_data` names a table to check for drift."""
     path = request.out or "report.html"
-    check_output(
-        path, [file for model in models for file in (model.path, *model.list_input_files())]
-    )
+    inputs = [file for model in models for file in (model.path, *model.list_input_files())]
+    check_output(path, [*inputs, new_data])
     if Path(path).suffix.lower() not in (".html", ".htm") and Path(path).is_file():
         raise UserError(f"{path} exists and is not a page.", "Name another file.")
     with open_session(request, progress) as session:
-        return Report(path, [_report_run(model, request, session) for model in models])
+        drifts = [
+            measure_drift(model, replace(request, data=new_data)) if new_data else None
+            for model in models
+        ]
+        runs = [
+            replace(_report_run(model, request, session), drift=drift)
+            for model, drift in zip(models, drifts, strict=True)
+        ]
+    return Report(path, runs)
 
 
 def _report_run(model: TrainedModel, request: Config, session: Session) -> RunReport:

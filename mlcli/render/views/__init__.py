@@ -14,6 +14,7 @@ _VIEWS = {
     "Inspection": "inspect.view_inspection",
     "Diagnostics": "diagnose.view_diagnostics",
     "Explanation": "explain.view_explanation",
+    "DriftResult": "drift.view_drift",
     "Report": "report.view_report",
     "RunListing": "runs.view_run_listing",
     "BatchResult": "runs.view_batch_result",

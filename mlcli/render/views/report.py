@@ -25,6 +25,7 @@ from mlcli.render.views.common import (
     make_metrics_table,
 )
 from mlcli.render.views.diagnose import view_learning_curve
+from mlcli.render.views.drift import view_drift
 from mlcli.render.views.explain import view_importance
 from mlcli.render.views.model_summary import view_model_summary
 from mlcli.render.views.train import view_evaluation_result
@@ -91,6 +92,8 @@ def _make_blocks(run: RunReport) -> list[Block]:
     if run.left_out:
         blocks.append(Facts([("Left out", run.left_out)]))
     blocks += sorted(_make_measured_blocks(run), key=lambda block: not isinstance(block, Chart))
+    if run.drift:
+        blocks += view_drift(run.drift).blocks
     if messages := dict.fromkeys(finding.message for finding in record.findings):
         blocks.append(Facts([("" if i else "Findings", text) for i, text in enumerate(messages)]))
     return [*blocks, Verbatim(format_command(run.repeat), "To repeat this run")]
