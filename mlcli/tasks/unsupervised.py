@@ -1,6 +1,6 @@
 """What clustering, reduction and anomaly detection share: fits that never see a label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from mlcli.core.specs import RunSpec
 from mlcli.core.timing import measure_time
 from mlcli.io.table import Column
 from mlcli.io.target import Target
+from mlcli.preprocessing.pipeline import Step
 from mlcli.preprocessing.steps import build_pipeline
 from mlcli.tasks.fitted_model import LoadedModel
 from mlcli.tasks.parts import Part, load_part
@@ -30,12 +31,17 @@ _STILL_FALLING = 0.15
 
 
 def fit_without_labels(
-    splits: TableSplits, learner: Learner[Any], context: FitContext, seconds: dict[str, float]
+    splits: TableSplits,
+    learner: Learner[Any],
+    context: FitContext,
+    seconds: dict[str, float],
+    first_steps: Sequence[Step] = (),
 ) -> FitResult[PipelineModel]:
     train, dev = splits.train.drop_targets(), splits.dev and splits.dev.drop_targets()
     learner.preload(train)
     with measure_time(seconds, "fit"):
-        fit = build_pipeline(learner.for_task(splits.task), splits.spec).fit(train, dev, context)
+        pipeline = build_pipeline(learner.for_task(splits.task), splits.spec)
+        fit = replace(pipeline, steps=(*first_steps, *pipeline.steps)).fit(train, dev, context)
     if reducer := find_reducer(fit.model):
         return replace(fit, details=fit.details | {"components": reducer.components})
     return fit

@@ -1,10 +1,11 @@
+import re
 import shlex
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import cluster, metrics, mixture
-from tables import PENGUINS, dataset, fitted, read_output, write
+from tables import PENGUINS, codes_of, dataset, fitted, read_output, write
 
 from mlcli.algorithms.cluster import lloyd
 from mlcli.engines import gaussians
@@ -181,3 +182,51 @@ def test_few_distinct_rows(mlcli, name):
     assert mlcli(*flags, "-s", "k=1", "--json").json["metrics"]["train"]["silhouette"] is None
     mlcli(*flags, "-s", "k=4").refused("3 distinct train rows", "k=3")
     mlcli(*flags, "--select", 1).refused("no use for --select")
+
+
+def make_spending(rows=600):
+    """Three segments that spend in different proportions, with amounts that vary by factors."""
+    rng = np.random.default_rng(0)
+    segment = rng.integers(3, size=rows)
+    amounts = np.exp(5 + 4 * np.eye(3)[segment] + rng.normal(size=(rows, 3)))
+    return pd.DataFrame(amounts.round(), columns=["food", "fuel", "toys"]).assign(
+        segment=np.array(list("abc"))[segment]
+    )
+
+
+@BOTH
+def test_heavy_tails_make_no_giant_cluster(mlcli, name):
+    trained = mlcli("train", write(make_spending()), "-a", name, "-t", "segment", "--json").json
+    assert trained["metrics"]["dev"]["adjusted_rand"] > 0.9
+    assert "heavy_tails" in codes_of(trained)
+    written = read_output(mlcli("predict", trained["model"], "data.csv"))
+    means = make_spending().groupby(written.cluster).food.mean()
+    assert [own["centre"]["food"] for own in trained["clusters"]] == pytest.approx(means.tolist())
+
+
+def test_a_chosen_scale_and_light_tails_are_left_alone(mlcli):
+    flags = ("-a", "kmeans", "-s", "k=3", "--json")
+    plain = mlcli("train", write(make_spending()), "-t", "segment", "--scale", "standard", *flags)
+    assert plain.json["clusters"][0]["rows"] > 0.7 * 600
+    assert "heavy_tails" not in codes_of(mlcli("train", write_blobs(), *flags).json)
+
+
+def test_each_cluster_shows_what_sets_it_apart(mlcli):
+    rng = np.random.default_rng(0)
+    segment = np.arange(400) % 4
+    frame = pd.DataFrame(rng.normal(size=(400, 16))).add_prefix("x")
+    frame.iloc[:, 12:] += 12 * np.eye(4)[segment] * [1, 1, 1, -1]
+    frame["plan"] = np.where(segment == 0, "gold", rng.choice(["basic", "free"], 400))
+    frame["joined"] = np.where(segment == 1, "2020-03-02", "2024-03-02")
+    flags = ("train", write(frame.assign(segment=segment)), "-t", "segment", "-a", "kmeans")
+    clusters = mlcli(*flags, "-s", "k=4", "--json").json["clusters"]
+    for found in clusters:
+        own = int(max(found["labels"], key=found["labels"].get))
+        name, traits = f"x{12 + own}", {t["column"]: t for t in found["traits"][:3]}
+        assert traits[name]["value"] == pytest.approx(frame[name][segment == own].mean())
+        assert traits[name]["overall"] == pytest.approx(frame[name].mean())
+    shown = mlcli(*flags, "-s", "k=4").out
+    for line in ("plan: gold +100% +25%", "low x15", "earlier joined +2020-03-02 +2023-03-03"):
+        assert re.search(line, shown)
+    table = mlcli(*flags, "-s", "k=8").out.partition("set apart by")[2].partition("\n\n")[0]
+    assert len(table.splitlines()) <= 27

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlcli.algorithms.cluster.base import ClusterCountSearch
 from mlcli.core.dataset import TargetInfo
-from mlcli.core.formatting import format_number, pluralize
+from mlcli.core.formatting import format_number, pluralize, shorten
 from mlcli.core.matrix import Array
 from mlcli.render.blocks import Block, Cell, Chart, Series, TableBlock, View
 from mlcli.render.views.common import (
@@ -17,14 +17,17 @@ from mlcli.render.views.common import (
     recall_diagnosis,
 )
 from mlcli.tasks.clustering.report import ClusteringReport, ClusterProfile, Projection
+from mlcli.tasks.clustering.traits import Trait
 from mlcli.workflows.results import Evaluation, TrainResult
 
 _MAX_CLUSTERS = 20
 _MAX_LABELS = 10
 _SEARCH_ROWS = 7
 _DRAWN_CLUSTERS = 10
-# The characters of an 80-column line that are left for features.
-_ROOM = 64
+# The clusters share this many lines, so that their table fits on one screen.
+_SCREEN_LINES = 24
+_MAX_TRAITS = 6
+_MAX_NAME_WIDTH, _MAX_LABEL_WIDTH = 28, 36
 
 
 def describe_data(result: TrainResult) -> list[tuple[str, str]]:
@@ -32,7 +35,9 @@ def describe_data(result: TrainResult) -> list[tuple[str, str]]:
 
 
 def view_training(result: TrainResult, report: ClusteringReport) -> View:
-    part = f"{sum(p.rows for p in report.profiles):,} train rows" if report.is_sample else "train"
+    part = "+".join(result.validation.learned_parts)
+    if report.is_sample:
+        part = f"{sum(profile.rows for profile in report.profiles):,} rows of {part}"
     scores = make_metrics_table(
         {"one cluster": result.baseline} | result.metrics, list(result.metrics["train"])
     )
@@ -54,7 +59,12 @@ def _view_clusters(report: ClusteringReport, part: str) -> View:
     clusters: list[dict[str, Any]] = []
     for profile in report.profiles:
         clusters.append(
-            {"cluster": profile.cluster, "rows": profile.rows, "centre": profile.center}
+            {
+                "cluster": profile.cluster,
+                "rows": profile.rows,
+                "centre": profile.center,
+                "traits": [vars(trait) for trait in profile.traits],
+            }
         )
         if profile.words is not None:
             clusters[-1]["words"] = profile.words
@@ -71,28 +81,33 @@ def _view_clusters(report: ClusteringReport, part: str) -> View:
 
 
 def _make_profile_table(profiles: list[ClusterProfile], part: str) -> TableBlock:
-    shown, has_words = profiles[:_MAX_CLUSTERS], profiles[0].words is not None
-    names, room = list[str](), _ROOM // 2 if has_words else _ROOM
-    for name in shown[0].center:
-        cells = [profile.center[name] for profile in shown]
-        texts = [format_number(cell) if isinstance(cell, float) else cell or "" for cell in cells]
-        room -= 2 + max(map(len, [*name.split(), *texts]))
-        if names and room < 0:
-            break
-        names.append(name)
-    header = ["cluster", "rows", *names]
-    rows: list[list[Cell]] = [[p.cluster, p.rows, *map(p.center.get, names)] for p in shown]
-    if has_words:
-        header.append("top words")
-        rows = [[*row, " ".join(p.words or ())] for row, p in zip(rows, shown, strict=True)]
-    hidden = {"cluster": len(profiles) - len(shown), "column": len(shown[0].center) - len(names)}
-    more = " and ".join(pluralize(count, f"more {noun}") for noun, count in hidden.items() if count)
-    title = (
-        f"Clusters in {part}: means, the most separating column first"
-        if names
-        else f"Clusters in {part}"
-    )
-    return TableBlock(title, header, rows, more and f"--json has {more}.")
+    shown, total = profiles[:_MAX_CLUSTERS], sum(profile.rows for profile in profiles)
+    lines = min(_MAX_TRAITS, max(_SCREEN_LINES // len(shown), 2))
+    rows: list[list[Cell]] = []
+    for profile in shown:
+        own = [_describe_trait(trait) for trait in profile.traits]
+        if profile.words:
+            own.insert(0, [f"words: {' '.join(profile.words)}", "", ""])
+        lead: list[Cell] = [profile.cluster, f"{profile.rows:,} ({profile.rows / total:.0%})"]
+        for cells in own[:lines] or [["(like all rows)" if profile.rows else "", "", ""]]:
+            rows.append([*lead, *cells])
+            lead = ["", ""]
+    note = "Numbers are means. --json has every column"
+    if hidden := len(profiles) - len(shown):
+        note += f", and {pluralize(hidden, 'more cluster')}"
+    header = ["cluster", "rows", "set apart by", "here", "overall"]
+    return TableBlock(f"Clusters in {part}", header, rows, f"{note}.")
+
+
+def _describe_trait(trait: Trait) -> list[str]:
+    name = shorten(trait.column, _MAX_NAME_WIDTH)
+    if trait.level is not None:
+        label = f"{name}: {shorten(trait.level, _MAX_LABEL_WIDTH - len(name))}"
+        return [label, f"{trait.value:.0%}", f"{trait.overall:.0%}"]
+    values = (v if isinstance(v, str) else format_number(v) for v in (trait.value, trait.overall))
+    if isinstance(trait.value, str):
+        return [f"{'later' if trait.difference > 0 else 'earlier'} {name}", *values]
+    return [f"{'high' if trait.difference > 0 else 'low'} {name}", *values]
 
 
 def _make_target_table(by_cluster: Array, target: TargetInfo, part: str) -> TableBlock:

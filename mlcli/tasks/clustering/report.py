@@ -9,6 +9,7 @@ from mlcli.core.dataset import TargetInfo
 from mlcli.core.matrix import Array
 from mlcli.preprocessing.lsa import find_leading_axes
 from mlcli.tasks.clustering.assignment import ClusterAssignment
+from mlcli.tasks.clustering.traits import Trait, find_traits
 from mlcli.tasks.run import TaskReport
 
 _MAX_DRAWN_ROWS = 400
@@ -21,6 +22,8 @@ class ClusterProfile:
     # Each number's mean and each category's most frequent level, the most separating first.
     center: dict[str, float | str | None]
     words: list[str] | None
+    # The columns that most set it apart from all rows, the strongest first.
+    traits: list[Trait]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +78,14 @@ def _make_profiles(assignment: ClusterAssignment) -> list[ClusterProfile]:
         else:
             columns[feature.name] = assignment.means(rows.x[:, i]).tolist()
     words = assignment.top_words() if len(rows.find_columns("word")) else None
+    traits = find_traits(assignment)
     return [
         ClusterProfile(
             i,
             int(size),
             {name: values[i] for name, values in columns.items()},
             words[i] if words else None,
+            traits[i],
         )
         for i, size in enumerate(assignment.sizes)
     ]

@@ -16,6 +16,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.core.timing import measure_time
 from mlcli.io.table import Column, Table
+from mlcli.preprocessing.heavy_tails import TailCompression
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.clustering.assignment import ClusterAssignment
 from mlcli.tasks.clustering.diagnosis import diagnose_clustering
@@ -40,7 +41,9 @@ class Clustering(TableTask):
 
     def fit(self, splits: TableSplits, learner: Learner[Any], context: FitContext) -> Run:
         seconds: dict[str, float] = {}
-        fit = fit_without_labels(splits, learner, context, seconds)
+        # Standardized as it is, a heavy tail leaves nearly all rows close together.
+        steps = [] if splits.spec.scale else [TailCompression()]
+        fit = fit_without_labels(splits, learner, context, seconds, steps)
         with measure_time(seconds, "score"):
             assignments = _assign_parts(splits, learner, fit.model)
             train, details = assignments["train"], dict(fit.details)
