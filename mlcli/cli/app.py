@@ -15,6 +15,7 @@ from mlcli.cli import (
     batch,
     compare,
     diagnose,
+    drift,
     evaluate,
     examples,
     explain,
@@ -23,18 +24,25 @@ from mlcli.cli import (
     predict,
     report,
     runs,
+    serve,
     train,
     tune,
 )
+from mlcli.cli.help import GroupedCommand, GroupedCommands
 from mlcli.core.errors import DEBUG_VARIABLE, RunFailed, UserError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MODULES = {
+    "Prepare": (examples, inspect, init, algorithms),
+    "Train": (train, compare, tune, batch, runs),
+    "Judge": (evaluate, diagnose, explain, report),
+    "Put to use": (predict, drift, serve),
+}
+# By name: the function, and its heading in the help.
 COMMANDS = {
-    module.__name__.rpartition(".")[2]: module.command
-    for module in (
-        *(train, evaluate, compare, predict, inspect, init, algorithms),
-        *(diagnose, explain, report, tune, batch, runs, examples),
-    )
+    module.__name__.rpartition(".")[2]: (module.command, heading)
+    for heading, modules in _MODULES.items()
+    for module in modules
 }
 
 
@@ -60,6 +68,7 @@ def _root(
 
 def build(arguments: Sequence[str] = ()) -> typer.Typer:
     app = typer.Typer(
+        cls=GroupedCommands,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -69,7 +78,8 @@ def build(arguments: Sequence[str] = ()) -> typer.Typer:
     # Building every command's options takes longer than some fits.
     asked = [name for name in arguments[:1] if name in COMMANDS]
     for name in asked or COMMANDS:
-        app.command(name)(COMMANDS[name])
+        command, heading = COMMANDS[name]
+        app.command(name, cls=GroupedCommand, rich_help_panel=heading)(command)
     return app
 
 

@@ -16,12 +16,29 @@ from mlcli.render.views import make_view
 from mlcli.workflows.config import Config, get_options
 from mlcli.workflows.result import Result
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of tables.")]
+
+def _find_heading(key: str) -> str:
+    """Find an option's heading in the help: the docstring of the spec that declares it."""
+    spec = next(kind for kind in Config.__mro__ if key in inspect.get_annotations(kind))
+    return (spec.__doc__ or "").partition("\n")[0].removesuffix(".")
+
+
+_OUTPUT = _find_heading("out")
+Json = Annotated[
+    bool,
+    typer.Option(
+        "--json", help="Print one JSON document instead of tables.", rich_help_panel=_OUTPUT
+    ),
+]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .mlcli file or a run's id.")]
 ModelName = Annotated[
     str | None,
     typer.Argument(metavar="[MODEL]", help="A .mlcli file or a run's id. Default: the newest run."),
 ]
-Plot = Annotated[str | None, typer.Option(metavar="FILE", help="Save the charts as .png or .svg.")]
+Plot = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Save the charts as .png or .svg.", rich_help_panel=_OUTPUT),
+]
 _ConfigFile = Annotated[
     str | None,
     typer.Option("-c", "--config", metavar="FILE", help="A YAML config; flags override it."),
@@ -79,11 +96,12 @@ def _annotation(key: str, own_help: str | None) -> Any:
     text = own_help or rule.setting.help
     if key == "data":
         return Annotated[str | None, typer.Argument(metavar="[DATA]", help=text)]
-    flags = rule.get_flags(key)
+    flags, heading = rule.get_flags(key), _find_heading(key)
     if rule.kind is bool:
-        return Annotated[bool | None, typer.Option(f"{flags[0]}/--no-{flags[0][2:]}", help=text)]
+        switch = f"{flags[0]}/--no-{flags[0][2:]}"
+        return Annotated[bool | None, typer.Option(switch, help=text, rich_help_panel=heading)]
     metavar = rule.setting.metavar or "|".join(rule.setting.choices) or "NAME"
-    option = typer.Option(*flags, metavar=metavar, help=text)
+    option = typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=heading)
     return (
         Annotated[list[str] | None, option]
         if get_origin(rule.kind)
