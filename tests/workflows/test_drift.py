@@ -54,7 +54,7 @@ def test_the_command_ranks_columns_and_fails_when_asked(mlcli, model):
     [
         ("a", lambda v: v * 30, "scale_changed"),
         ("a", lambda v: v / 100, "scale_changed"),
-        ("c", lambda v: v.mask(v.index % 20 == 0, -9999), "out_of_range"),
+        ("c", lambda v: v.mask(v.index % 20 == 0, -5432), "out_of_range"),
         ("b", lambda v: v.mask(v.index % 2 == 0), "gone_blank"),
         ("colour", lambda v: "", "gone_blank"),
         ("c", lambda v: v * 1.7, None),

@@ -153,8 +153,9 @@ def _find_lost_words(
     lost = [i for i, feature in enumerate(features) if feature.column not in held]
     if len(values) < _FEW or not lost:
         return
-    # The second cut lies between no occurrence and one.
-    surprise = _measure_surprise(summary, 1, np.ones(len(features)), len(values))
+    # The first cut is just under the lowest count in training, and the second just over it.
+    under, over = (_measure_surprise(summary, cut, np.ones(1), len(values)) for cut in (0, 1))
+    surprise = np.where(summary.quantiles[:, 0] > 0, under, over)
     for i in lost:
         if surprise[i] > 2 * _MIN_SURPRISE:
             column = features[i].column
