@@ -11,14 +11,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mlcli.api import compare, evaluate, inspect, load, train, tune
+    from mlcli.api import compare, drift, evaluate, inspect, load, make_app, serve, train, tune
     from mlcli.core.errors import RunFailed, UserError
+    from mlcli.workflows.drift import DriftResult
     from mlcli.workflows.inspect import Inspection
     from mlcli.workflows.results import Evaluation, Leaderboard, TrainResult, TuneResult
     from mlcli.workflows.trained_model import TrainedModel
 
 __version__ = "0.2.0.dev0"
 __all__ = [
+    "DriftResult",
     "Evaluation",
     "Inspection",
     "Leaderboard",
@@ -29,9 +31,12 @@ __all__ = [
     "UserError",
     "__version__",
     "compare",
+    "drift",
     "evaluate",
     "inspect",
     "load",
+    "make_app",
+    "serve",
     "train",
     "tune",
 ]
@@ -39,10 +44,12 @@ __all__ = [
 # Each is imported on first use, so that `mlcli --help` loads neither NumPy nor pandas.
 _MODULES = {
     **dict.fromkeys(("compare", "evaluate", "inspect", "load", "train", "tune"), "api"),
+    **dict.fromkeys(("drift", "make_app", "serve"), "api"),
     **dict.fromkeys(("RunFailed", "UserError"), "core.errors"),
     **dict.fromkeys(
         ("Evaluation", "Leaderboard", "TrainResult", "TuneResult"), "workflows.results"
     ),
+    "DriftResult": "workflows.drift",
     "Inspection": "workflows.inspect",
     "TrainedModel": "workflows.trained_model",
 }

@@ -13,12 +13,15 @@ from mlcli.workflows import train as train_workflow
 from mlcli.workflows import tune as tune_workflow
 from mlcli.workflows.config import (
     COMPARE_KEYS,
+    DRIFT_KEYS,
     EVALUATE_KEYS,
     INSPECT_KEYS,
+    SERVE_KEYS,
     TRAIN_KEYS,
     TUNE_KEYS,
     Config,
 )
+from mlcli.workflows.drift import DriftResult, measure_drift
 from mlcli.workflows.inspect import Inspection
 from mlcli.workflows.keywords import make_config
 from mlcli.workflows.results import Evaluation, Leaderboard, TrainResult, TuneResult
@@ -27,9 +30,11 @@ from mlcli.workflows.trained_model import TrainedModel, open_model
 
 if TYPE_CHECKING:
     import pandas as pd
+    from fastapi import FastAPI
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = "pd.DataFrame | FilePath"
+AnyModel: TypeAlias = TrainedModel | TrainResult | Leaderboard | FilePath
 Columns: TypeAlias = str | Sequence[str]
 
 
@@ -121,7 +126,7 @@ def tune(
 
 
 def evaluate(
-    model: TrainedModel | TrainResult | Leaderboard | FilePath,
+    model: AnyModel,
     data: "Data | None" = None,
     *,
     on: str | None = None,
@@ -144,15 +149,47 @@ def evaluate(
     Evaluation
     """
     request = make_config({"data": data, **options}, EVALUATE_KEYS, "evaluate")
-    if isinstance(model, TrainResult | Leaderboard):
-        model = model.model
-    elif isinstance(model, str | os.PathLike):
-        model = open_model(os.fspath(model), request)
-    elif not isinstance(model, TrainedModel):
-        raise UserError(
-            f"The first argument must be a model or its path, not {type(model).__name__}."
-        )
-    return evaluate_workflow.evaluate(model, request, on)
+    return evaluate_workflow.evaluate(_resolve_model(model, request), request, on)
+
+
+def drift(model: AnyModel, data: Data, **options: Any) -> DriftResult:
+    """Compare a table, which needs no labels, with the rows that a model learned from.
+
+    `options` are `group`, `threads`, `runs_dir` and the reading options.
+
+    Returns
+    -------
+    DriftResult
+    """
+    request = make_config({"data": data, **options}, DRIFT_KEYS, "drift")
+    return measure_drift(_resolve_model(model, request), request)
+
+
+def serve(
+    model: AnyModel,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    max_body: float = 10,
+    **options: Any,
+) -> None:
+    """Answer requests for predictions over HTTP, until interrupted. Needs the extra `serve`.
+
+    `max_body` is the size of the largest request, in megabytes. `options` are `threshold`,
+    `threads`, `runs_dir` and the reading options.
+    """
+    from mlcli.workflows import serve as serve_workflow
+
+    request = make_config(options, SERVE_KEYS, "serve")
+    serve_workflow.serve(_resolve_model(model, request), request, host, port, max_body)
+
+
+def make_app(model: AnyModel, *, max_body: float = 10, **options: Any) -> "FastAPI":
+    """Make the application that `serve` runs, for another server or a larger application."""
+    from mlcli.workflows import serve as serve_workflow
+
+    request = make_config(options, SERVE_KEYS, "make_app")
+    return serve_workflow.make_app(_resolve_model(model, request), request, max_body)
 
 
 def inspect(
@@ -178,6 +215,18 @@ def inspect(
 def load(path: FilePath) -> TrainedModel:
     """Open a `.mlcli` file, or a run's model by its id. Raises `UserError` if that fails."""
     return open_model(os.fspath(path), Config())
+
+
+def _resolve_model(model: AnyModel, request: Config) -> TrainedModel:
+    if isinstance(model, TrainResult | Leaderboard):
+        return model.model
+    if isinstance(model, str | os.PathLike):
+        return open_model(os.fspath(model), request)
+    if not isinstance(model, TrainedModel):
+        raise UserError(
+            f"The first argument must be a model or its path, not {type(model).__name__}."
+        )
+    return model
 
 
 DestinationT = TypeVar("DestinationT", bound=RunDestination)

@@ -62,6 +62,7 @@ CASES = {
     "several-in-one": ("new.csv", f"{SEVERAL} -a neural-network -s hidden=4 -s bins=3"),
     "several-apart": ("new.csv", f"{SEVERAL} -s trees=3"),
     "clustered-components": ("new.csv", f"{NO_TARGET} -a kmeans --pca 2"),
+    "heavy-tails": ("amounts.csv", "amounts.csv -a kmeans -s k=2"),
     "autoencoder-codes": ("new.csv", f"{NO_TARGET} -a autoencoder --task reduction -s hidden=4"),
     "blank-floor": ("new.csv", f"{NO_TARGET} -a isolation-forest -s trees=3"),
     "labelled-anomalies": ("new.csv", f"{PAIR} -a isolation-forest -s trees=3"),
@@ -96,6 +97,8 @@ def write_inputs():
         write(text, "semicolons.csv" if name == "train" else "new-semicolons.csv")
     years = (f"{1990 + at},{3 * at + at % 5}.5\n" for at in range(60))
     write("year,sales\n" + "".join(years), "years.csv")
+    amounts = (f"{1000 / (at * 7 % 60 + 1) ** 1.5:.2f},{at % 7}\n" for at in range(60))
+    write("amount,visits\n" + "".join(amounts), "amounts.csv")
     write("S,.,.,.\n.,H,.,.\n.,.,#,.\n.,.,.,G\n", "maze.csv")
     write("state\n.........\nX...O....\n", "boards.csv")
     steps = (f"{at % 7},{at % 2},{at % 3},{(at % 7 + at % 2) % 7}\n" for at in range(120))

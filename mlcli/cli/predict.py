@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.options import Json, configured, present
+from mlcli.cli.options import Json, Model, configured, present
 from mlcli.workflows.config import READING_KEYS, Config
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .mlcli file or a run's id.")]
 Keep = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="Copy an input column; repeat it.")
 ]

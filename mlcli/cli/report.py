@@ -14,12 +14,17 @@ Models = Annotated[
         metavar="[MODEL]...", help=".mlcli files or runs' ids. Default: the newest run."
     ),
 ]
+Drift = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Also compare these new rows with training.")
+]
 
 
 @configured(
     "out", "threads", "time_limit", "runs_dir", out="Where the page goes. Default: report.html."
 )
-def command(models: Models = None, *, config: Config, as_json: Json = False) -> None:
+def command(
+    models: Models = None, *, config: Config, drift: Drift = None, as_json: Json = False
+) -> None:
     """One HTML file on a run, or on several side by side.
 
     \b
@@ -33,7 +38,7 @@ def command(models: Models = None, *, config: Config, as_json: Json = False) -> 
 
     def write(progress: Callable[[str, int, int], None]) -> Report:
         opened = [open_model(name, config) for name in models or ()] or [open_model(None, config)]
-        write_report(made := report(opened, config, progress))
+        write_report(made := report(opened, config, progress, drift))
         return made
 
     present(write, as_json)

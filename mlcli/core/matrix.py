@@ -83,6 +83,10 @@ def to_dense(x: Array | FeatureMatrix) -> Array:
     return x.to_dense() if isinstance(x, FeatureMatrix) else x
 
 
+def get_dense_block(x: Array | FeatureMatrix) -> Array:
+    return x.dense if isinstance(x, FeatureMatrix) else x
+
+
 def take_rows(x: Array, rows: Array) -> Array:
     """Select rows. An array stays column-major, which plain indexing would undo."""
     return np.take(x.T, rows, axis=1).T if isinstance(x, np.ndarray) else x[rows]

@@ -33,6 +33,8 @@ class Setting:
     tasks: tuple[str, ...] = ()
     # The value that `none` stands for, where that is not the automatic one.
     none: Any = None
+    # For a config option, whether short help describes it, and doesn't only name it.
+    is_common: bool = False
 
     @property
     def allowed(self) -> str:

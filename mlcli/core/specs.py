@@ -1,6 +1,6 @@
 """The options of a run, in groups. Each is declared once, for flags, YAML, keywords and docs.
 
-A function takes the narrowest group that it needs.
+A function takes the narrowest group that it needs. A group's docstring is its heading in --help.
 """
 
 from collections.abc import Collection, Mapping
@@ -82,6 +82,7 @@ class SchemaSpec:
         flags=("-t",),
         metavar="COL",
         tasks=(*_TABULAR, "rules"),
+        is_common=True,
     )
     task: str | None = setting(
         None,
@@ -98,7 +99,9 @@ class SchemaSpec:
     order: tuple[str, ...] = setting(
         (), "The classes from lowest to highest.", flags=("--order",), tasks=_TABULAR
     )
-    drop: tuple[str, ...] = setting((), "Leave a column out; repeat it.", metavar="COL")
+    drop: tuple[str, ...] = setting(
+        (), "Leave a column out; repeat it.", metavar="COL", is_common=True
+    )
     types: dict[str, str] = setting(
         {},
         "Read a column as number, category, date or text, and keep it.",
@@ -117,18 +120,21 @@ class ValidationSpec:
         "auto",
         "Shares of train/dev/test. auto is 60/20/20, or 98/1/1 from 200,000 rows.",
         metavar="PARTS",
+        is_common=True,
     )
     group: str | None = setting(
         None,
         "Keep each group of rows in one part. Default: auto, found in the data; or none.",
         metavar="COL",
         tasks=(*_TABULAR, "rules"),
+        is_common=True,
     )
     order_by: str | None = setting(
         None,
         "Put the latest rows in dev and test. Default: auto, found in the data; or none.",
         metavar="COL",
         tasks=(*_TABULAR, "rules"),
+        is_common=True,
     )
     cv: int | None = setting(
         None,
@@ -210,7 +216,7 @@ class ScoringSpec:
     """How a fit is scored and judged."""
 
     metric: str | None = setting(
-        None, "What to rank by. Default: log_loss or rmse.", metavar="NAME"
+        None, "What to rank by. Default: log_loss or rmse.", metavar="NAME", is_common=True
     )
     threshold: str | None = setting(
         None,
@@ -234,15 +240,24 @@ class AlgorithmSpec:
     """The algorithms and their settings."""
 
     algorithm: str | None = setting(
-        None, f"See `mlcli algorithms`. Default: {registry.DEFAULT}.", flags=("-a",), metavar="NAME"
+        None,
+        f"See `mlcli algorithms`. Default: {registry.DEFAULT}.",
+        flags=("-a",),
+        metavar="NAME",
+        is_common=True,
     )
     algorithms: tuple[str, ...] = setting(
         (),
         "An algorithm to compare; repeat it. Default: all that suit.",
         flags=("-a", "--algorithm"),
+        is_common=True,
     )
     params: dict[str, Any] = setting(
-        {}, "A setting of the algorithm; repeat it.", flags=("-s", "--set"), metavar="KEY=VALUE"
+        {},
+        "A setting of the algorithm; repeat it.",
+        flags=("-s", "--set"),
+        metavar="KEY=VALUE",
+        is_common=True,
     )
 
 
@@ -251,13 +266,18 @@ class SearchSpec:
     """What `tune` searches."""
 
     trials: int | None = setting(
-        None, "Settings to try. Default: 40, or as many as --time-limit allows.", low=1, metavar="N"
+        None,
+        "Settings to try. Default: 40, or as many as --time-limit allows.",
+        low=1,
+        metavar="N",
+        is_common=True,
     )
     ranges: dict[str, Any] = setting(
         {},
         "Values of a setting to search, as k=1,5,25 or l2=1e-5..1; repeat it.",
         flags=("--range",),
         metavar="KEY=VALUES",
+        is_common=True,
     )
 
 
@@ -270,7 +290,11 @@ class ResourceSpec:
     )
     threads: int | None = setting(None, "Default: every available processor.", low=1, metavar="N")
     time_limit: float | None = setting(
-        None, "Stop after this long, keeping the best so far.", above=0, metavar="SECONDS"
+        None,
+        "Stop after this long, keeping the best so far.",
+        above=0,
+        metavar="SECONDS",
+        is_common=True,
     )
 
 
@@ -279,7 +303,11 @@ class OutputSpec:
     """Where results are written."""
 
     out: str | None = setting(
-        None, "Where the model goes. Default: runs/ID.mlcli.", flags=("-o", "--out"), metavar="FILE"
+        None,
+        "Where the model goes. Default: runs/ID.mlcli.",
+        flags=("-o", "--out"),
+        metavar="FILE",
+        is_common=True,
     )
     runs_dir: str | None = setting(
         None, f"Where runs are kept. Default: ${RUNS_VARIABLE}, or runs.", metavar="DIR"

@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,10 +40,13 @@ class Levels(Stored):
     # Letter case tells apart short codes, such as Aa and AA, but not words.
     fold: bool
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {_key(name, self.fold): i for i, name in enumerate(self.names)}
+
     def match(self, cells: StringColumn) -> Array:
         """Each row's level, BLANK or UNSEEN."""
-        places = {_key(name, self.fold): i for i, name in enumerate(self.names)}
-        found = [places.get(_key(text, self.fold), UNSEEN) for text in cells.values]
+        found = [self._places.get(_key(text, self.fold), UNSEEN) for text in cells.values]
         if UNSEEN in found:
             # A spreadsheet or a DataFrame turns the code 007 into 7, and the code m may be typed M.
             loose: dict[object, int] = {}

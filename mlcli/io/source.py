@@ -132,7 +132,7 @@ class CsvSource(FileSource):
         return table, get_pool().submit(lambda: fingerprint or compute_digest(content))
 
     def read_batches(self, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
-        return read_batches(self.name, options, keeps_text)
+        return read_batches(self.name, options, keeps_text, self.preloaded)
 
 
 @dataclass

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ from mlcli.tasks.learned_rows import hash_encoded_rows
 from mlcli.tasks.reading import NewDataReader
 from mlcli.tasks.run import DataSplits, Run, Scores
 from mlcli.tasks.table_splits import TableSplits
+from mlcli.tasks.training_summary import summarize_training
 
 SplitsT = TypeVar("SplitsT", bound=DataSplits)
 
@@ -123,7 +125,9 @@ class TableTask(Task[TableSplits]):
         # Sorted, they say nothing of the order of the rows.
         with pause_cutoff():
             hashes = np.sort(hash_encoded_rows(rows))
-        return replace(run, validation=replace(run.validation, row_hashes=hashes))
+        summary = summarize_training(learned, partial(self.compute_outputs, run.fit.model))
+        validation = replace(run.validation, row_hashes=hashes)
+        return replace(run, validation=validation, training_summary=summary)
 
     def probe(self, fitted: FittedModel) -> None:
         schema = fitted.require_schema()
@@ -142,5 +146,8 @@ class TableTask(Task[TableSplits]):
         columns, step = encoder.parse(table), max(1, _STEP_CELLS // len(encoder.features))
         pieces = [slice(i, i + step) for i in range(0, table.rows, step)]
         return np.vstack(
-            [self.compute_outputs(model, encoder.encode(dict(columns), rows)) for rows in pieces]
+            [
+                self.compute_outputs(model, fitted.encode_and_check(table, columns, rows))
+                for rows in pieces
+            ]
         )

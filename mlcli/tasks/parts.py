@@ -64,6 +64,7 @@ def select_fit(model: LoadedModel, on: str | None) -> tuple[LoadedModel, str | N
         schema=earlier.schema,
         threshold=earlier.threshold,
         feature_statistics=earlier.feature_statistics,
+        training_summary=None,
     )
     validation = replace(model.record.validation, baseline=earlier.baseline)
     return replace(model, fitted=fitted, record=replace(model.record, validation=validation)), on

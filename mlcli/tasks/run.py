@@ -12,6 +12,7 @@ from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.engines.feature_statistics import FeatureStatistics
+from mlcli.inspection.drift.summary import TrainingSummary
 from mlcli.io.schema import Schema
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric
@@ -72,6 +73,7 @@ class Run:
     schema: Schema | None = None
     threshold: float | None = None
     feature_statistics: FeatureStatistics | None = None
+    training_summary: TrainingSummary | None = None
     # The size of each part, where only the fit decides that.
     rows: dict[str, int] | None = None
 

@@ -143,6 +143,7 @@ def make_result(
         threshold=run.threshold,
         class_weights=run.class_weights,
         feature_statistics=run.feature_statistics,
+        training_summary=run.training_summary,
         header=config.header,
         sep=config.sep,
     )

@@ -42,11 +42,11 @@ def read_table(
     return _without_rows(table, _empty_rows(table))
 
 
-def read_batches(source: str, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
+def read_batches(
+    source: str, options: ReadOptions, keeps_text: KeepsText, preloaded: bytes | None = None
+) -> Iterator[Table]:
     """A file in bounded memory. Rows of bare separators count, unless they end the file."""
-    blocks = (
-        _with_line_feeds(block) for block in read_blocks(source, options.encoding, _BATCH_BYTES)
-    )
+    blocks = map(_with_line_feeds, read_blocks(source, options.encoding, _BATCH_BYTES, preloaded))
     pending = bytes(next(blocks, b""))
     layout = detect_dialect(pending, source, options)
     for block in chain(blocks, [None]):
