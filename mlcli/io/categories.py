@@ -11,6 +11,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
+from mlcli.io.booleans import PAIRS, are_booleans, to_boolean
 from mlcli.io.numbers import is_marker, is_zero_padded, to_number
 from mlcli.io.table import BLANK, StringColumn, Table, find_blanks
 
@@ -22,8 +23,10 @@ PANDAS_NA_VALUES = frozenset(
 )
 
 
-def _key(text: str, fold: bool) -> str:
+def _key(text: str, fold: bool, is_boolean: bool) -> str:
     """Equal for spellings of one value: 1 and 1.0 but not 01, and with `fold` Yes and YES."""
+    if is_boolean and (truth := to_boolean(text)) is not None:
+        return PAIRS[0][not truth]
     if text[:1] in "+-0123456789" and len(text) < 16 and not is_zero_padded(text):
         whole, point, zeros = text.replace(",", ".").partition(".")
         if point and not zeros.strip("0") and zeros != "000":
@@ -39,14 +42,17 @@ class Levels(Stored):
     names: tuple[str, ...]
     # Letter case tells apart short codes, such as Aa and AA, but not words.
     fold: bool
+    # Whether all spellings of true are one level, and so are those of false.
+    is_boolean: bool = False
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {_key(name, self.fold): i for i, name in enumerate(self.names)}
+        return {_key(name, self.fold, self.is_boolean): i for i, name in enumerate(self.names)}
 
     def match(self, cells: StringColumn) -> Array:
         """Each row's level, BLANK or UNSEEN."""
-        found = [self._places.get(_key(text, self.fold), UNSEEN) for text in cells.values]
+        keys = (_key(text, self.fold, self.is_boolean) for text in cells.values)
+        found = [self._places.get(key, UNSEEN) for key in keys]
         if UNSEEN in found:
             # A spreadsheet or a DataFrame turns the code 007 into 7, and the code m may be typed M.
             loose: dict[object, int] = {}
@@ -99,11 +105,12 @@ def fit_levels(cells: StringColumn, column: str, findings: list[Finding]) -> Lev
     """The levels in `cells`, most frequent first."""
     counts = cells.counts.tolist()
     present = [(-count, text) for count, text in zip(counts, cells.values, strict=True) if count]
-    fold = any(len(text) > 2 for _, text in present)
+    is_boolean = are_booleans([text for _, text in present])
+    fold = is_boolean or any(len(text) > 2 for _, text in present)
     spellings: dict[str, list[str]] = {}
     totals: dict[str, int] = {}
     for count, text in sorted(present):
-        key = _key(text, fold)
+        key = _key(text, fold, is_boolean)
         spellings.setdefault(key, []).append(text)
         totals[key] = totals.get(key, 0) + count
     alike = spellings
@@ -120,4 +127,13 @@ def fit_levels(cells: StringColumn, column: str, findings: list[Finding]) -> Lev
         message = f"In {quote(column)} these differ by a full stop, and are kept apart: "
         findings.append(Finding("spellings", f"{message}{join_limited(pairs, 3)}.", column))
     order = sorted(spellings, key=lambda key: (totals[key], key))
-    return Levels(tuple(spellings[key][0] for key in order), fold)
+    names = {key: texts[0] for key, texts in spellings.items()}
+    if is_boolean:
+        names |= zip(PAIRS[0], _choose_pair(*(spellings[key] for key in PAIRS[0])), strict=True)
+    return Levels(tuple(names[key] for key in order), fold, is_boolean)
+
+
+def _choose_pair(trues: list[str], falses: list[str]) -> tuple[str, str]:
+    """Choose the commonest spellings that belong together, such as True and False."""
+    pairs = ((true, false) for true in trues for false in falses)
+    return next((p for p in pairs if (p[0].lower(), p[1].lower()) in PAIRS), (trues[0], falses[0]))

@@ -26,8 +26,8 @@ _NUMBERED = {
     "month-first": ("%m %d %Y", "%m %d %y"),
     "year-first": ("%y %m %d", "%y %b %d"),
 }
-# A year of two digits is before this one; strptime would put a birth in 1950 into 2050.
-_CENTURY_ENDS = pd.Timestamp("2045-01-01", tz="UTC")
+# The latest that a year of two digits is by default. strptime's own is 2068.
+LAST_YEAR = 2044
 _TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
 _DAY = 86_400
 
@@ -36,7 +36,11 @@ def looks_like_date(text: str) -> bool:
     return bool(_SHAPE.fullmatch(text)) and not _VERSION.fullmatch(text)
 
 
-def to_seconds(texts: Sequence[str], order: str) -> Array:
+def swap_order(order: str | None) -> str:
+    return next(other for other in ORDERS if other != order)
+
+
+def to_seconds(texts: Sequence[str], order: str, last_year: int = LAST_YEAR) -> Array:
     """Seconds since 1970, or NaN. A time with an offset is taken in UTC, and any other as it is."""
     values = np.array(texts, object)
     seconds = np.full(len(values), np.nan)
@@ -48,7 +52,8 @@ def to_seconds(texts: Sequence[str], order: str) -> Array:
         days = np.array([_SEPARATORS.sub(" ", day) or "1970 01 01" for day, _ in pairs], object)
         times = np.array([(time or "0:00").removesuffix(" UTC") for _, time in pairs], object)
         midnight = (datetime(1900, 1, 1) - datetime(1970, 1, 1)).total_seconds()
-        seconds[rest] = _parse(days, _NAMED + _NUMBERED[order]) + _parse(times, _TIMES) - midnight
+        starts = _parse(days, _NAMED + _NUMBERED[order], last_year)
+        seconds[rest] = starts + _parse(times, _TIMES) - midnight
     return seconds
 
 
@@ -57,7 +62,7 @@ def _split_off_time(text: str) -> tuple[str, str]:
     return (text[: time.start()], time[1]) if time else (text, "")
 
 
-def _parse(texts: Array, formats: Sequence[str]) -> Array:
+def _parse(texts: Array, formats: Sequence[str], last_year: int = LAST_YEAR) -> Array:
     codes, distinct = pd.factorize(texts)
     seconds = np.full(len(distinct), np.nan)
     # pandas reads these as the clock, whatever the format.
@@ -67,7 +72,9 @@ def _parse(texts: Array, formats: Sequence[str]) -> Array:
         if len(pending):
             times = pd.to_datetime(distinct[pending], format=pattern, errors="coerce", utc=True)
             if "%y" in pattern:
-                times = times.where(times < _CENTURY_ENDS, times - pd.DateOffset(years=100))
+                century = pd.DateOffset(years=100)
+                times = times.where(times.year <= last_year, times - century)
+                times = times.where(times.year > last_year - 100, times + century)
             stamps = times.tz_localize(None).to_numpy().astype("datetime64[us]")
             seconds[pending] = (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     return np.asarray(seconds[codes])

@@ -1,7 +1,7 @@
 """Typed columns as a feature matrix. Everything here is fitted on train rows and saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,12 +15,16 @@ from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 from mlcli.core.stored import InvalidModel, Stored
-from mlcli.io import dates, infer
+from mlcli.io import dates, infer, parsing, tags
 from mlcli.io.categories import UNSEEN, Levels, fit_levels
+from mlcli.io.date_format import DateFormat
+from mlcli.io.number_format import NumberFormat, unpack_bounds
 from mlcli.io.numbers import is_marker, is_number
 from mlcli.io.table import BLANK, Column, StringColumn, Table, to_strings
+from mlcli.io.units import normalize_currency
 from mlcli.io.words import choose_words, count_words
 
+_UNLIKELY = 1e-3
 # Words are columns like any other, so their number is bounded by the memory that they take.
 _WORD_CELLS = 60_000_000
 _MIN_WORDS, _MAX_WORDS = 200, 4000
@@ -43,25 +47,42 @@ class ColumnEncoder(Stored, ABC):
     def encode(self, values: Column, out: Array) -> None:
         """Fill `out`, which is zero and has a column per feature."""
 
+    @property
+    def needs_text(self) -> bool:
+        """Whether cells that look like plain numbers must keep their spelling."""
+        return True
+
 
 @dataclass(frozen=True)
 class NumberEncoder(ColumnEncoder):
-    """A numeric column as one feature."""
+    """A numeric column as one feature, and a flag for each side on which it has bounds."""
 
-    # What may follow each number, such as kg.
+    # What may follow each number, such as kg, if there is no `format`.
     unit: str
     # The currency or percent signs that they had, with "" for none.
     signs: tuple[str, ...]
+    # None reads only numbers with a currency or `unit`.
+    format: NumberFormat | None = None
+
+    @property
+    def needs_text(self) -> bool:
+        return bool(self.format and self.format.needs_text)
+
+    @property
+    def _bounds(self) -> tuple[str, ...]:
+        return self.format.bounds if self.format else ()
 
     def features(self) -> list[Feature]:
-        return [Feature(self.column, self.column)]
+        flags = (Feature(f"{self.column} ({side})", self.column, "flag") for side in self._bounds)
+        return [Feature(self.column, self.column), *flags]
 
     def parse(self, table: Table, name: str) -> Column:
-        values = infer.require_parsed(
-            infer.parse_numbers(table, name, self.unit), table, name, "number"
+        values = parsing.read_later_numbers(table, name, self.format, self.unit)
+        signs, known = (
+            parsing.find_signs(table.columns[name]),
+            {*map(normalize_currency, self.signs)},
         )
-        signs = infer.find_signs(table.columns[name])
-        changed = {*signs, *self.signs} if set(signs) - set(self.signs) else set()
+        changed = {*signs, *known} if set(signs) - known else set()
         if np.isnan(values).all():
             message = f"{quote(name)} has no values in {table.source}."
             table.findings.append(Finding("empty_column", message, name))
@@ -74,6 +95,11 @@ class NumberEncoder(ColumnEncoder):
         return values
 
     def encode(self, values: Column, out: Array) -> None:
+        assert not isinstance(values, StringColumn)
+        if self._bounds:
+            values, sides = unpack_bounds(values)
+            for i, side in enumerate(self._bounds, 1):
+                out[:, i] = sides < 0 if side == "<" else sides > 0
         out[:, 0] = values
 
 
@@ -83,6 +109,12 @@ class DateEncoder(ColumnEncoder):
 
     order: str | None
     parts: tuple[str, ...]
+    # None reads only the usual spellings, and takes a time with an offset in UTC.
+    format: DateFormat | None = None
+
+    @property
+    def needs_text(self) -> bool:
+        return not (self.format and self.format.is_count)
 
     def check(self) -> None:
         if (
@@ -95,17 +127,8 @@ class DateEncoder(ColumnEncoder):
         return [Feature(f"{self.column} ({part})", self.column) for part in self.parts]
 
     def parse(self, table: Table, name: str) -> Column:
-        parsed = infer.parse_dates(table, name, self.order)
-        if self.order and parsed.stray.any():
-            other = next(order for order in dates.ORDERS if order != parsed.date_order)
-            texts = to_strings(table.columns[name])[parsed.stray].texts()[:100]
-            if not np.isnan(dates.to_seconds(list(texts), other)).all():
-                raise UserError(
-                    f"Column {quote(name)} is read {parsed.date_order}, but has "
-                    f"{parsed.example(table, name)}.",
-                    f"If this file is {other}, add --dates {other}.",
-                )
-        return infer.require_parsed(parsed, table, name, "date")
+        parsed = parsing.parse_dates(table, name, self.order, self.format)
+        return parsing.require_parsed(parsed, table, name, "date")
 
     def encode(self, values: Column, out: Array) -> None:
         assert not isinstance(values, StringColumn)
@@ -120,6 +143,8 @@ class CategoryEncoder(ColumnEncoder):
     levels: Levels
     # The level of a blank. Where training had NA and no blanks, a blank is that NA.
     blank: int
+    # The chance that a new row has an unseen level: the share of train rows with one of their own.
+    novelty: float = 1.0
 
     def check(self) -> None:
         if self.blank not in range(BLANK, len(self.levels.names)):
@@ -143,6 +168,9 @@ class CategoryEncoder(ColumnEncoder):
                     f"Column {quote(name)} of {table.source} holds numbers: {unseen}.",
                     f"In training it held categories: {known}.",
                 )
+            is_filled = cells.mapped([not is_marker(text) for text in cells.values], 0) > 0
+            if codes[is_filled].max(initial=UNSEEN) < 0:
+                _refuse_unknown(table, name, cells[is_filled], self.levels.names, self.novelty)
             message = (
                 f"{quote(name)} has categories unseen in training, taken as missing: {unseen}."
             )
@@ -153,6 +181,67 @@ class CategoryEncoder(ColumnEncoder):
         codes = self.levels.match(to_strings(values))
         codes[codes == BLANK] = self.blank
         out[:, 0] = np.where(codes < 0, np.nan, codes)
+
+
+@dataclass(frozen=True)
+class TagEncoder(ColumnEncoder):
+    """A column of lists, such as drama|war, as a flag for each tag."""
+
+    separator: str
+    tags: tuple[str, ...]
+    # The chance that a row's tag is none of these.
+    novelty: float
+
+    def check(self) -> None:
+        if self.separator not in tuple(tags.SEPARATORS) or not self.tags:
+            raise InvalidModel("a list has no tags or no separator")
+
+    def features(self) -> list[Feature]:
+        return [Feature(f"{self.column}: {tag}", self.column, "flag") for tag in self.tags]
+
+    def split(self, text: str) -> list[str]:
+        """Split at the separator of training, and at any other that no tag holds."""
+        return tags.split_tags(text, self._separators)
+
+    @cached_property
+    def _separators(self) -> str:
+        held = "".join(self.tags)
+        return self.separator + "".join(mark for mark in tags.SEPARATORS if mark not in held)
+
+    def parse(self, table: Table, name: str) -> Column:
+        cells, known = to_strings(table.columns[name]), set(self.tags)
+        lists = [self.split(text) for text in cells.values]
+        if unseen := sorted({tag for own in lists for tag in own} - known):
+            if all(known.isdisjoint(own) for own in lists):
+                is_filled = cells.mapped([*map(bool, lists)], 0) > 0
+                _refuse_unknown(table, name, cells[is_filled], self.tags, self.novelty)
+            listed = join_limited([*map(quote, unseen)], 4)
+            message = f"{quote(name)} has tags that were rare or unseen in training: {listed}."
+            table.findings.append(Finding("unseen_category", message, name))
+        return cells
+
+    def encode(self, values: Column, out: Array) -> None:
+        cells, places = to_strings(values), {tag: i for i, tag in enumerate(self.tags)}
+        present, rows = np.unique(cells.codes, return_inverse=True)
+        flags = np.zeros((len(present), len(self.tags)), bool)
+        for i, code in enumerate(present.tolist()):
+            own = self.split(cells.values[code]) if code != BLANK else []
+            flags[i, [places[tag] for tag in own if tag in places]] = True
+        out[:] = flags[rows]
+
+
+def _refuse_unknown(
+    table: Table, name: str, cells: StringColumn, known: Sequence[str], novelty: float
+) -> None:
+    """Refuse filled cells of which none is known, unless they are so few that it may be chance."""
+    found = [quote(cells.values[i]) for i in np.flatnonzero(cells.counts)]
+    if (len(cells) >= 5 or len(found) >= 3) and min(novelty, 1.0) ** len(cells) < _UNLIKELY:
+        raise UserError(
+            f"No value of column {quote(name)} of {table.source} was seen in training: it has "
+            f"{join_limited(found, 3)}, and training had {join_limited([*map(quote, known)], 3)}.",
+            "Spell them as in training. If they are truly new, empty the column, "
+            "or train again with --drop or --group.",
+        )
 
 
 @dataclass(frozen=True)
@@ -189,9 +278,7 @@ class TableEncoder(Stored):
 
     def keeps_text(self) -> list[str]:
         return [
-            column_encoder.column
-            for column_encoder in self.encoders
-            if not isinstance(column_encoder, NumberEncoder)
+            column_encoder.column for column_encoder in self.encoders if column_encoder.needs_text
         ]
 
     def parse(self, table: Table) -> dict[str, Column]:
@@ -242,17 +329,29 @@ def fit_encoder(
     for name in infer.sort_column_names(list(columns)):
         typed = columns[name]
         if typed.kind == "number":
-            encoders.append(NumberEncoder(name, typed.unit, typed.signs))
+            encoders.append(NumberEncoder(name, "", typed.signs, typed.number_format))
             continue
         values = typed.values[train]
         if not isinstance(values, StringColumn):
             parts = tuple(part for part, of in dates.DATE_PARTS.items() if _varies(of(values)))
-            encoders.append(DateEncoder(name, typed.date_order, parts or ("days",)))
+            encoders.append(
+                DateEncoder(name, typed.date_order, parts or ("days",), typed.date_format)
+            )
         elif typed.kind == "category":
             levels = fit_levels(values, name, findings)
             markers = [i for i, level in enumerate(levels.names) if is_marker(level)]
             stands_in = len(markers) == 1 and values.codes.min() != BLANK
-            encoders.append(CategoryEncoder(name, levels, markers[0] if stands_in else BLANK))
+            novelty = float(np.count_nonzero(values.counts == 1) / max(values.counts.sum(), 1))
+            encoders.append(
+                CategoryEncoder(name, levels, markers[0] if stands_in else BLANK, novelty)
+            )
+        elif typed.kind == "tags":
+            if chosen := tags.choose_tags(values, typed.separator):
+                encoders.append(TagEncoder(name, typed.separator, *chosen))
+            else:
+                findings.append(
+                    Finding("id_column", f"Left out {quote(name)}: no tag recurs in it.", name)
+                )
         else:
             # Short text beside other columns, such as a name, adds only its common words.
             filled = [text for text in values.values[:200] if text]

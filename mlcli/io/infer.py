@@ -1,234 +1,269 @@
 """Type inference: what kind of values each column holds, decided over the whole column."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
-from mlcli.core.formatting import join_limited, pluralize, quote
+from mlcli.core.formatting import join_limited, quote
 from mlcli.core.matrix import Array
-from mlcli.io import dates, numbers
+from mlcli.io import codes, date_format, numbers, tags
+from mlcli.io.amounts import find_amount, parse_amount
+from mlcli.io.booleans import are_booleans
+from mlcli.io.date_format import DateFormat, Numbering
+from mlcli.io.lookalikes import FEW_VALUES, report_lookalike
+from mlcli.io.missing_codes import find_code_limits
+from mlcli.io.number_format import NumberFormat
+from mlcli.io.parsing import (
+    ParsedColumn,
+    drop_missing_codes,
+    find_signs,
+    fit_dates,
+    parse_numbers,
+    report_reading,
+    require_parsed,
+)
 from mlcli.io.table import Column, StringColumn, Table, find_blanks, to_strings
+from mlcli.io.units import LONG_CLOCK, SHORT_CLOCK, is_known_unit, normalize_unit
 from mlcli.io.words import tokenize
 
-# A column is numbers or dates if at least this share of its filled cells are.
-_MOSTLY = 0.9
-# A column that must be numbers or dates is refused if under this share are.
-_RETYPED = 0.7
-_PROBES = 200
-_CODE_NAME = re.compile(r"(?i:(^|[ _.-])(code|id|no|sku)\.?$)|[a-z](Code|Id|ID|No)$")
+# Bands such as 25-29 years are categories, up to this many.
+_FEW_RANGES = 30
+# Numbers with more different suffixes than this are IDs or prose.
+_MAX_UNITS = 20
+# A word in place of a date or of varied numbers is a missing one, if this share of rows has one.
+_MIN_READ, _MAX_MISSING_WORDS = 0.3, 5
+_DURATION_NAME = re.compile(
+    r"duration|elapsed|run_? ?time|length|(?<![a-z])(lap|pace|wait)|spent|taken", re.IGNORECASE
+)
+_TIME_OF_DAY = re.compile(r"(?:[01]?\d|2[0-3]):[^a-z]*|24:00(?::00)?")
 
 
 @dataclass(frozen=True, eq=False)
 class TypedColumn:
-    """A column with its type. Numbers and dates (in seconds) are floats."""
+    """A column with its type, and how it was read. Numbers and dates (in seconds) are floats."""
 
     kind: str
     values: Column
-    date_order: str | None = None
-    unit: str = ""
+    number_format: NumberFormat | None = None
     signs: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class ParsedColumn:
-    """A column read as numbers or dates, and which rows held something else."""
-
-    values: Array
-    stray: Array
+    date_format: DateFormat | None = None
     date_order: str | None = None
-
-    def example(self, table: Table, name: str) -> str:
-        row = int(self.stray.argmax())
-        cells = to_strings(table.columns[name])
-        return f"{quote(cells.values[cells.codes[row]])} on {table.locate(row)}"
-
-    @property
-    def share_read(self) -> float:
-        stray = np.count_nonzero(self.stray)
-        read = stray and np.count_nonzero(~np.isnan(self.values))
-        return float(read / (read + stray)) if stray else 1.0
-
-    @property
-    def is_mostly_read(self) -> bool:
-        return self.share_read >= _MOSTLY
-
-
-def parse_numbers(table: Table, name: str, unit: str = "") -> ParsedColumn:
-    column = table.columns[name]
-    if not isinstance(column, StringColumn):
-        return ParsedColumn(column, np.zeros(len(column), bool))
-    if unit:
-        column = StringColumn(
-            column.codes, [text.removesuffix(unit).strip() for text in column.values]
-        )
-    decimal = numbers.detect_decimal_mark(column.values) or table.decimal
-    values, stray = numbers.to_numbers(column.values, decimal or ".")
-    parsed = ParsedColumn(column.mapped(values), column.mapped(stray, 0) > 0)
-    if decimal is None and table.separator != "," and parsed.is_mostly_read:
-        commas = (text for text in column.values if "," in text and numbers.is_number(text))
-        doubtful = next(commas, None) or numbers.doubtful_point(column.values)
-        if doubtful:
-            raise UserError(
-                f"In column {quote(name)} of {table.source}, {quote(doubtful)} may hold a "
-                "decimal mark or a thousands separator.",
-                "Say which mark is the decimal one: --decimal , or --decimal .",
-            )
-    return parsed
-
-
-def parse_dates(table: Table, name: str, order: str | None = None) -> ParsedColumn:
-    cells = to_strings(table.columns[name])
-    order = table.dates or order
-    seconds = dates.to_seconds(cells.values, order or dates.ORDERS[0])
-    if order is None and any(text[4:5] != "-" for text in cells.values):
-        order, seconds = _settle_order(table, name, cells)
-    stray = np.isnan(seconds) & ~np.array([numbers.is_marker(text) for text in cells.values], bool)
-    return ParsedColumn(cells.mapped(seconds), cells.mapped(stray, 0) > 0, order)
-
-
-def _settle_order(table: Table, name: str, cells: StringColumn) -> tuple[str | None, Array]:
-    """The one order that reads the most dates, or None if the order makes no difference."""
-    readings = {order: dates.to_seconds(cells.values, order) for order in dates.ORDERS}
-    counts = {order: np.count_nonzero(~np.isnan(times)) for order, times in readings.items()}
-    first, *others = (order for order, count in counts.items() if count == max(counts.values()))
-    seconds = readings[first]
-    for other in others:
-        differing = np.flatnonzero(np.abs(seconds - readings[other]) > 0)
-        # Nearly any 25/12/23 could have its year first, which matters only where that is likelier.
-        is_idle = other == "year-first" and 3 * _span(readings[other]) >= _span(seconds)
-        if len(differing) and not is_idle:
-            where = table.locate(int(np.argmax(cells.codes == differing[0])))
-            raise UserError(
-                f"In column {quote(name)}, {quote(cells.values[differing[0]])} on {where} is "
-                f"ambiguous: {first}, or {other}?",
-                f"Add --dates {first} or --dates {other}.",
-            )
-    is_moot = others and all(np.array_equal(seconds, readings[o], equal_nan=True) for o in others)
-    return None if is_moot else first, seconds
-
-
-def _span(seconds: Array) -> float:
-    return float(np.fmax.reduce(seconds) - np.fmin.reduce(seconds))
-
-
-def require_parsed(parsed: ParsedColumn, table: Table, name: str, kind: str) -> Array:
-    """The values, with anything unreadable or infinite as missing, and said to be."""
-    if parsed.share_read < _RETYPED:
-        raise UserError(
-            f"Column {quote(name)} of {table.source} must hold {kind}s, but has "
-            f"{parsed.example(table, name)}."
-        )
-    if parsed.stray.any():
-        count = pluralize(int(parsed.stray.sum()), "cell")
-        message = f"{quote(name)} has {count} of other text among its {kind}s, taken as missing: "
-        table.findings.append(
-            Finding("stray_text", f"{message}{parsed.example(table, name)}.", name)
-        )
-    infinite = np.isinf(parsed.values)
-    if not infinite.any():
-        return parsed.values
-    count = pluralize(int(infinite.sum()), "infinite value")
-    table.findings.append(
-        Finding("infinite", f"{quote(name)} has {count}, taken as missing.", name)
-    )
-    return np.where(infinite, np.nan, parsed.values)
+    # Each time's offset from UTC in seconds, if any has one.
+    offsets: Array | None = None
+    # What stands between tags.
+    separator: str = ""
 
 
 def type_column(table: Table, name: str, kind: str | None = None) -> TypedColumn:
     """The column as `kind`, or as the kind that its values show."""
-    column, kind = table.columns[name], kind or table.kinds.get(name)
-    if kind in ("category", "text"):
-        return TypedColumn(kind, to_strings(column))
-    unit = numbers.shared_unit(_probes(column)) if isinstance(column, StringColumn) else ""
-    if kind == "number" or (kind is None and (unit or may_be_numbers(column))):
-        parsed = parse_numbers(table, name, unit)
-        if not kind and _are_codes(name, parsed):
-            return TypedColumn("category", to_strings(column))
-        if kind or _is_convincing(parsed):
-            if set(signs := find_signs(column)) >= {"", "%"}:
-                message = (
-                    f"{quote(name)} has numbers with and without %. 12% is read as 12, not 0.12."
-                )
-                table.findings.append(Finding("mixed_units", message, name))
-            return TypedColumn(
-                "number", require_parsed(parsed, table, name, "number"), unit=unit, signs=signs
-            )
-        if parsed.stray.mean() < 0.25 and len(np.unique(parsed.values)) > 20:
-            message = f"{quote(name)} is mostly numbers, but is read as categories because of "
-            message += f"text such as {parsed.example(table, name)}. --type can force numbers."
-            table.findings.append(Finding("mixed_column", message, name))
+    column, keeps_codes, kind = table.columns[name], kind == "number", kind or table.kinds.get(name)
+    if kind in ("category", "text", "tags"):
+        cells = to_strings(column)
+        separator = tags.choose_separator(cells) if kind == "tags" else ""
+        return TypedColumn(kind, cells, separator=separator)
+    if kind == "number":
+        return type_numbers(table, name, parse_numbers(table, name), keeps_codes)
+    if dated := _type_dates(table, name, kind == "date"):
+        return dated
+    if _are_choices(table, name):
+        return TypedColumn("tags", column, separator=",")
+    if codes.are_codes(name, column):
+        return _type_codes(table, name)
+    if parsed := find_numbers(table, name):
+        return type_numbers(table, name, parsed, keeps_codes=False)
     cells = to_strings(column)
-    probes = _probes(cells)
-    if kind == "date" or 2 * sum(map(dates.looks_like_date, probes)) > len(probes):
-        parsed = parse_dates(table, name)
-        if kind or parsed.is_mostly_read:
-            return TypedColumn(
-                "date", require_parsed(parsed, table, name, "date"), parsed.date_order
-            )
+    if tags.are_tag_lists(cells):
+        return TypedColumn("tags", cells, separator=tags.choose_separator(cells))
+    probes = cells.sample_values()
     is_prose = probes and np.mean([len(tokenize(text)) for text in probes]) >= 2.5
     is_varied = len(cells.values) > max(10, min(0.3 * cells.counts.sum(), 2000))
-    return TypedColumn("text" if is_prose and is_varied else "category", cells)
+    kind = "text" if is_prose and is_varied else "category"
+    report_lookalike(table, name, cells, "text" if kind == "text" else "categories")
+    return TypedColumn(kind, cells)
 
 
-def _probes(cells: StringColumn) -> list[str]:
-    values = cells.values[:: 1 + len(cells.values) // _PROBES]
-    return [text for text in values if not numbers.is_marker(text)]
+def type_numbers(table: Table, name: str, parsed: ParsedColumn, keeps_codes: bool) -> TypedColumn:
+    """Type a column that was parsed as numbers, and say what its reading took for granted."""
+    own, values = parsed.number_format, require_parsed(parsed, table, name, "number")
+    assert own is not None
+    signs = find_signs(table.columns[name])
+    if set(signs) >= {"", "%"}:
+        message = f"{quote(name)} has numbers with and without %. 12% is read as 12, not 0.12."
+        table.findings.append(Finding("mixed_units", message, name))
+    elif len(currencies := [sign for sign in signs if sign]) > 1:
+        message = f"{quote(name)} has amounts in {join_limited(currencies)}, read as if in one."
+        table.findings.append(Finding("mixed_units", message, name))
+    report_reading(table, name, parsed)
+    values, own = fit_missing_codes(table, name, values, own, keeps_codes)
+    return TypedColumn("number", values, own, signs)
 
 
-def may_be_numbers(column: Column) -> bool:
-    """False for words, for codes with leading zeros, and for amounts in several currencies."""
-    if not isinstance(column, StringColumn):
-        return True
-    probes = _probes(column)
-    if 2 * sum(map(numbers.is_number, probes)) < len(probes):
-        return False
-    # NA, None and null with no number among them are three categories.
-    if not probes and len(column.values) > 1:
-        return False
-    return not numbers.are_codes(column.values) and len(numbers.signs_in(probes) - {""}) < 2
+def fit_missing_codes(
+    table: Table, name: str, values: Array, own: NumberFormat, keeps_codes: bool
+) -> tuple[Array, NumberFormat]:
+    """Blank the codes for a missing value, and add to `own` what later files may hold instead."""
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    is_boolean = (low, high) == (0, 1) and not _has_fractions(values)
+    if keeps_codes:
+        return values, replace(own, is_boolean=is_boolean)
+    own = replace(own, is_boolean=is_boolean, code_limits=find_code_limits(values, low, high))
+    if own.code_limits[0] < low and high < own.code_limits[1]:
+        return values, own
+    return drop_missing_codes(table, name, values, own, "number"), own
 
 
-def find_signs(column: Column) -> tuple[str, ...]:
-    return (
-        tuple(sorted(numbers.signs_in(_probes(column))))
-        if isinstance(column, StringColumn)
-        else ("",)
+def _has_fractions(values: Array) -> bool:
+    return bool(np.any(np.abs(np.modf(values[:1000])[0]) > 0))
+
+
+def _type_codes(table: Table, name: str) -> TypedColumn:
+    cells = to_strings(table.columns[name])
+    if len(cells.values) > FEW_VALUES:
+        padded = (text for text in cells.values if text[0] == "0" and text[1:2].isdigit())
+        message = (
+            f"{quote(name)} holds codes such as {quote(next(padded, cells.values[0]))}, and is "
+            f"read as categories. --type {quote(f'{name}=number', 200)} reads amounts."
+        )
+        table.findings.append(Finding("code_column", message, name))
+    return TypedColumn("category", cells)
+
+
+def _type_dates(table: Table, name: str, is_date: bool) -> TypedColumn | None:
+    column = table.columns[name]
+    numbering: Numbering | None = date_format.find_numbering(name, column, is_date)
+    if numbering is None and not is_date:
+        if not isinstance(column, StringColumn) or _are_durations(name, column):
+            return None
+        if not _are_mostly(date_format.looks_like_date, column):
+            return None
+    parsed = fit_dates(table, name, numbering or "")
+    if not parsed.is_mostly_read and (found := _take_words_as_missing(table, name, parsed)):
+        assert parsed.date_format is not None
+        parsed = replace(found[0], date_format=replace(parsed.date_format, missing_words=found[1]))
+    if not (is_date or parsed.is_mostly_read):
+        return None
+    return TypedColumn(
+        "date",
+        require_parsed(parsed, table, name, "date"),
+        date_format=parsed.date_format,
+        date_order=parsed.date_order,
+        offsets=parsed.offsets,
     )
 
 
-def _are_codes(name: str, parsed: ParsedColumn) -> bool:
-    """A StockCode of 85123 or 85123A is no amount, and its letters are no slip."""
-    is_named = bool(_CODE_NAME.search(name)) and bool(parsed.stray.any())
-    return is_named and not np.any(np.modf(parsed.values)[0] > 0)
-
-
-def _is_convincing(parsed: ParsedColumn) -> bool:
-    """Among a few distinct numbers, as in 2, 3, 4, 5more, a recurring word is a category."""
-    if not parsed.is_mostly_read:
+def _are_mostly(is_kind: Callable[[str], object], cells: StringColumn) -> bool:
+    """Say whether over half of the distinct values are of a kind. A glance rules out most."""
+    probes = cells.sample_values()
+    if not any(map(is_kind, probes[:: 1 + len(probes) // 16])):
         return False
-    return bool(parsed.stray.mean() < 0.02 or len(np.unique(parsed.values)) > 10)
+    return 2 * sum(map(bool, map(is_kind, probes))) > len(probes)
 
 
-def refuse_units_row(table: Table) -> None:
-    """A second header row, of units or descriptions, would otherwise be trained on."""
-    stray = read = 0
-    for column in table.columns.values():
-        if not isinstance(column, StringColumn):
-            read += not np.isnan(column[0])
-        elif column.codes[0] >= 0 and len(column.values) > 2 and may_be_numbers(column):
-            first = column.values[column.codes[0]]
-            read += numbers.is_number(first)
-            stray += not (numbers.is_number(first) or numbers.is_marker(first))
-    if stray > 1 and not read:
-        raise UserError(
-            f"The first row of {table.source}, on {table.locate(0)}, has text where the other rows "
-            "have numbers, as a row of units or a second header does.",
-            "Remove that row, or join it with the header.",
+def _is_clock(text: str) -> bool:
+    amount = ":" in text and parse_amount(text)
+    return bool(amount and amount.terms[0][1] in (SHORT_CLOCK, LONG_CLOCK))
+
+
+def _are_durations(name: str, cells: StringColumn) -> bool:
+    """Say whether cells such as 10:15:00 are elapsed times, and not times of day."""
+    if not _are_mostly(_is_clock, cells):
+        return False
+    beyond = (text for text in cells.values if not _TIME_OF_DAY.fullmatch(text))
+    return bool(_DURATION_NAME.search(name)) or any(map(_is_clock, beyond))
+
+
+def _are_choices(table: Table, name: str) -> bool:
+    cells = table.columns[name]
+    if not isinstance(cells, StringColumn) or table.given_decimal == ",":
+        return False
+
+    def has_points() -> bool:
+        return any(
+            numbers.detect_decimal_mark(own.sample_values()) == "."
+            if isinstance(own, StringColumn)
+            else (table.decimal != "," or table.separator == ",") and _has_fractions(own)
+            for other, own in table.columns.items()
+            if other != name
         )
+
+    return tags.are_numbered_choices(cells, has_points)
+
+
+def find_numbers(table: Table, name: str, is_target: bool = False) -> ParsedColumn | None:
+    """Parse a column if it holds amounts: not words, codes, bands or several currencies."""
+    column = table.columns[name]
+    if is_target and (codes.are_codes(name, column) or _are_choices(table, name)):
+        return None
+    if not isinstance(column, StringColumn):
+        return parse_numbers(table, name)
+    if not column.sample_values():
+        # NA, None and null with no number among them are three categories.
+        return parse_numbers(table, name) if len(column.values) < 2 else None
+    if are_booleans(column.values) and not all(map(numbers.is_number, column.sample_values())):
+        return None
+    if not _are_mostly(find_amount, column):
+        return None
+    amounts = [own for own in map(find_amount, column.sample_values()) if own]
+    suffixes = {normalize_unit(own.terms[-1][1]) for own in amounts}
+    if len({own.currency for own in amounts} - {""}) > 1 or len(suffixes) > _MAX_UNITS:
+        return None
+    parsed = parse_numbers(table, name, keeps_bounds=not is_target)
+    if codes.are_lettered_codes(name, parsed.values, parsed.stray) or _are_bands(column):
+        return None
+    if not parsed.stray.any():
+        return parsed
+    distinct = len(np.unique(parsed.values))
+    if parsed.is_mostly_read:
+        # Among a few distinct numbers, as in 2, 3, 4, 5more, a recurring word is a category.
+        return parsed if is_target or parsed.stray.mean() < 0.02 or distinct > FEW_VALUES else None
+    if distinct <= max(20, min(0.2 * np.count_nonzero(~np.isnan(parsed.values)), 200)):
+        return None
+    found = _take_words_as_missing(
+        replace(table, findings=[]) if is_target else table, name, parsed
+    )
+    assert parsed.number_format is not None
+    return found and replace(
+        found[0], number_format=replace(parsed.number_format, missing_words=found[1])
+    )
+
+
+def _are_bands(cells: StringColumn) -> bool:
+    """A few recurring values, such as 1 star, 5+ or 20-29 years, serve better as categories."""
+    if len(cells.values) > min(_FEW_RANGES, cells.counts.sum() / 1.5):
+        return False
+    amounts = [*map(find_amount, cells.values)]
+    if len(cells.values) > FEW_VALUES:
+        marks = [bool(own and own.is_range) for own in amounts]
+        return bool(cells.counts[marks].sum() > 0.5 * cells.counts.sum())
+    marks = [
+        bool(own and (own.bound or own.is_range or not is_known_unit(own.terms[-1][1])))
+        for own in amounts
+    ]
+    return bool(cells.counts[marks].sum() >= 0.02 * len(cells))
+
+
+def _take_words_as_missing(
+    table: Table, name: str, parsed: ParsedColumn
+) -> tuple[ParsedColumn, tuple[str, ...]] | None:
+    """Take a few recurring words, such as `refused`, as missing, if little else is then stray."""
+    cells = to_strings(table.columns[name])
+    recurring = [cells.values[i] for i in np.flatnonzero(cells[parsed.stray].counts > 2)]
+    words = sorted({text.casefold() for text in recurring if not re.search(r"\d", text)})
+    if parsed.share_read < _MIN_READ or len(words) > _MAX_MISSING_WORDS:
+        return None
+    is_word = cells.mapped([text.casefold() in words for text in cells.values], 0) > 0
+    rest = replace(parsed, stray=parsed.stray & ~is_word)
+    if not rest.is_mostly_read:
+        return None
+    message = (
+        f"{quote(name)} has a word in place of a value in {np.count_nonzero(is_word):,} cells, "
+        f"taken as missing: {replace(parsed, stray=is_word).example(table, name)}."
+    )
+    table.findings.append(Finding("stray_text", message, name))
+    return rest, tuple(words)
 
 
 def report_missing_numbers(columns: dict[str, TypedColumn]) -> list[Finding]:

@@ -1,10 +1,10 @@
-"""Parsing numbers with units, currency signs and thousands separators."""
+"""Parsing plain numbers, and those with a currency sign or thousands separators."""
 
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -33,8 +33,12 @@ _UNIT = r"[%$€£¥₹₩₽₺₪฿]|(?:US|[ACR])\$|USD|EUR|GBP|CHF|JPY|INR|k
 _DRESSED = re.compile(
     rf"(\()?([+-])? ?({_UNIT})? ?([+-])?([0-9.,][0-9.,'’ ]*?) ?({_UNIT})?(?(1)\))"
 )
-_MEASURE = re.compile(r"[+-]?[0-9][0-9.,]* ?((?:[^\W\d]|°)(?:[^\W\d]|[/²³]){0,11})")
 _ZERO_PADDED = re.compile(r"0[0-9]+")
+_PADDED_DECIMAL = re.compile(r"0[0-9]+\.[0-9]+")
+_PLAIN_CHARACTERS = re.compile(r"[0-9.eE+-]*")
+_DIGITS = re.compile(r"[0-9](?:[0-9.,]*[0-9])?")
+# A float holds any whole number of this many digits.
+MAX_DIGITS = 15
 
 
 def is_marker(text: str) -> bool:
@@ -48,6 +52,10 @@ def is_plain(text: str, decimal: str = ".") -> bool:
 
 def is_zero_padded(text: str) -> bool:
     return bool(_ZERO_PADDED.fullmatch(text))
+
+
+def is_padded_decimal(text: str) -> bool:
+    return bool(_PADDED_DECIMAL.fullmatch(text))
 
 
 def to_number(text: str, decimal: str = ".") -> float | None:
@@ -76,30 +84,27 @@ def is_number(text: str) -> bool:
 
 def to_numbers(texts: Sequence[str], decimal: str) -> tuple[Array, Array]:
     """The numbers, with NaN for the rest, and which texts are neither numbers nor markers."""
+    if decimal == "." and _PLAIN_CHARACTERS.fullmatch("".join(texts)):
+        with suppress(ValueError):
+            return np.array([*map(float, texts)]), np.zeros(len(texts), bool)
     parsed = [to_number(text, decimal) for text in texts]
     return np.array(parsed, float), np.array([number is None for number in parsed], bool)
 
 
-def shared_unit(texts: Sequence[str]) -> str:
-    """The unit that follows the number in nearly all of `texts`, as in 3.5 kg; or nothing."""
-    units = Counter(match[1] for match in map(_MEASURE.fullmatch, texts) if match)
-    unit, count = max(units.items(), key=lambda item: item[1], default=("", 0))
-    # A few measures, such as 1 star to 5 stars, serve as well as categories.
-    return unit if count > 10 and count >= 0.9 * len(texts) else ""
+def find_digits(text: str) -> str:
+    """Find the first number in `text`, as it is written."""
+    match = _DIGITS.search(text)
+    return match[0] if match else ""
 
 
-def signs_in(texts: Iterable[str]) -> set[str]:
-    """The currency and percent signs of these numbers, with "" if some have none."""
-    matches = (_DRESSED.fullmatch(text) for text in texts)
-    return {match[3] or match[6] or "" for match in matches if match}
-
-
-def are_codes(texts: Sequence[str]) -> bool:
-    """Leading zeros make codes of a column, unless they are a slip among many amounts."""
-    padded = sum(map(is_zero_padded, texts))
-    if not padded or padded >= 0.05 * len(texts):
-        return bool(padded)
-    return len({len(text) for text in texts if text.isdigit()}) == 1
+def shows_thousands_points(texts: Collection[str]) -> bool:
+    """Say whether values such as 1.240 carry on where whole ones such as 980 end."""
+    dotted, whole = {t for t in texts if "." in t}, {t for t in texts if t.isdigit()}
+    if len(dotted) < 3 or max(map(len, whole), default=0) != 3:
+        return False
+    # Decimals that keep a last zero would have given the whole numbers theirs.
+    is_clear = len(dotted) >= 10 or any(text.endswith("0") for text in dotted)
+    return is_clear and all(_GROUPED[","].fullmatch(text) for text in dotted)
 
 
 def doubtful_point(texts: Collection[str]) -> str | None:
@@ -108,7 +113,7 @@ def doubtful_point(texts: Collection[str]) -> str | None:
     if not dotted or any(to_number(text, ",") is None for text in dotted):
         return None
     has_whole = any(text.isdigit() and len(text) == 3 for text in texts)
-    are_round = len(dotted) >= 5 and all(text.endswith(("0", "€")) for text in dotted)
+    are_round = len(dotted) >= 5 and all(text.endswith("0") for text in dotted)
     return dotted[0] if has_whole or are_round else None
 
 

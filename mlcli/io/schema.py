@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mlcli.core.dataset import Dataset, stack_targets
 from mlcli.core.errors import UserError
 from mlcli.core.matrix import Array
-from mlcli.core.stored import Stored
+from mlcli.core.stored import InvalidModel, Stored
 from mlcli.io.encoders import TableEncoder
 from mlcli.io.target import Target
 
@@ -23,6 +23,18 @@ class Schema(Stored):
     decimal: str | None
     # The columns in which a training DataFrame had missing values, which are thus known blanks.
     null_columns: tuple[str, ...] = ()
+    # Whether rows that are not data are left out, and those that stood under the header.
+    skips_extra_rows: bool = False
+    header_rows: tuple[dict[str, str], ...] = ()
+
+    def check(self) -> None:
+        if not all(isinstance(text, str) for row in self.header_rows for text in row.values()):
+            raise InvalidModel("a header is no text")
+
+    def list_text_columns(self) -> list[str]:
+        """List the features and targets whose cells must keep their spelling in a new table."""
+        spelled = (t for t in self.targets if t.classes or (t.format and t.format.needs_text))
+        return [*self.encoder.keeps_text(), *(target.column for target in spelled)]
 
     def make_dataset(
         self,

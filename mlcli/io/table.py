@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
 from mlcli.io.csv.dialect import normalize_text
+from mlcli.io.numbers import is_marker
 
 BLANK = -1
 
@@ -48,6 +50,10 @@ class StringColumn:
     def mapped(self, by_value: Sequence[float] | Array, blank: float = np.nan) -> Array:
         return np.asarray(np.append(np.asarray(by_value, float), blank)[self.codes])
 
+    def sample_values(self, most: int = 200) -> list[str]:
+        """Pick some distinct values from all over the column, without markers of missing ones."""
+        return [t for t in self.values[:: 1 + len(self.values) // most] if not is_marker(t)]
+
     def texts(self) -> Array:
         return np.asarray(np.array([*self.values, ""], object)[self.codes])
 
@@ -71,6 +77,15 @@ def to_strings(column: Column) -> StringColumn:
         return column
     codes, numbers = pd.factorize(column)
     return StringColumn.of(codes, (repr(number).removesuffix(".0") for number in numbers.tolist()))
+
+
+def _drop_unused(column: Column) -> Column:
+    """Forget the values that no row has, which would still count in typing the column."""
+    if not isinstance(column, StringColumn) or column.counts.all():
+        return column
+    is_used = column.counts > 0
+    codes = np.append(np.cumsum(is_used) - 1, BLANK).astype(np.int32)[column.codes]
+    return replace(column, codes=codes, values=list(compress(column.values, is_used)))
 
 
 def fold_name(name: str) -> str:
@@ -100,6 +115,27 @@ class Table:
     lossy_columns: frozenset[str] = frozenset()
     # The source's own column, for a source that has dtypes.
     get_series: Callable[[str], Any] | None = None
+    # The decimal mark if the user gave it, which outweighs what a column only suggests.
+    given_decimal: str | None = None
+    # The rows of units or wording that stood under the header, by column.
+    header_rows: tuple[dict[str, str], ...] = ()
+
+    def take(self, rows: Array) -> "Table":
+        """Keep these rows, which are in rising order."""
+        if len(rows) == self.rows:
+            return self
+
+        def get_series(name: str) -> Any:
+            series = self.get_series and self.get_series(name)
+            return series.iloc[rows] if isinstance(series, pd.Series) else series
+
+        return replace(
+            self,
+            columns={name: _drop_unused(column[rows]) for name, column in self.columns.items()},
+            rows=len(rows),
+            locate=lambda row: self.locate(rows[row]),
+            get_series=get_series if self.get_series else None,
+        )
 
     def drop_rows(self) -> "Table":
         """Keep only the names and the dialect, which are cheap to send to another process."""

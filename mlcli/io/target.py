@@ -14,17 +14,21 @@ from mlcli.core.formatting import join_limited, quote
 from mlcli.core.limits import LARGEST_TARGET, MAX_CLASSES
 from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
-from mlcli.io import infer, numbers
+from mlcli.io import infer, numbers, parsing, tags
+from mlcli.io.booleans import to_boolean
 from mlcli.io.categories import UNSEEN, Levels, fit_levels
 from mlcli.io.counts import is_count
 from mlcli.io.labels import LabelType
+from mlcli.io.lookalikes import report_lookalike
+from mlcli.io.missing_codes import NO_LIMITS, find_code_limits, mark_codes
+from mlcli.io.number_format import NumberFormat
 from mlcli.io.table import BLANK, Column, StringColumn, Table, find_blanks, to_strings
 
 DEFAULT_NAMES = ("target", "label", "class", "y")
 # Whole numbers with more distinct values than this are amounts, unless the name says otherwise.
 MAX_NUMBERED_CLASSES = 20
 _CLASS_NAME = re.compile(r"(^|[^a-z])(class|label|category|digit|cluster|species)", re.IGNORECASE)
-_AFFIRMATIVE = ("1", "+1", "+", "true", "yes", "y", "t", "positive", "pos")
+_AFFIRMATIVE = ("+1", "+", "positive", "pos")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Target(Stored):
     ordered: bool = False
     # For a target that came from a DataFrame, how to give its labels back.
     label_type: LabelType | None = None
+    # How its numbers are written. Of classes, only the codes for missing matter.
+    format: NumberFormat | None = None
 
     @cached_property
     def info(self) -> TargetInfo:
@@ -65,9 +71,13 @@ class Target(Stored):
     def parse(self, table: Table, rows: Array | slice) -> Array:
         """The target of a file other than the training one."""
         name = table.require(self.column)
-        if self.levels is not None:
-            self.levels.refuse_lost_levels(table, name)
-        values = parse_target(table, name, self.task)[rows]
+        if self.levels is None:
+            return parsing.read_later_numbers(table, name, self.format, is_target=True)[rows]
+        self.levels.refuse_lost_levels(table, name)
+        labels = _parse_labels(table, name)
+        values = (_drop_coded_labels(table, name, labels, self.format) if self.format else labels)[
+            rows
+        ]
         y = self.encode(values)
         self.report_unseen(values, y, table.source, table.findings)
         return y
@@ -111,14 +121,15 @@ def infer_task(table: Table, name: str) -> str:
     column = table.columns[name]
     if table.kinds.get(name) == "category":
         return "classification"
-    if not infer.may_be_numbers(column) or (
-        isinstance(column, StringColumn) and len(column.values) < 3
-    ):
+    if isinstance(column, StringColumn) and len(column.values) < 3:
         return "classification"
-    parsed = infer.parse_numbers(table, name)
+    parsed = infer.find_numbers(table, name, is_target=True)
+    if parsed is None:
+        return "classification"
     present = parsed.values[np.isfinite(parsed.values)]
+    present = present[~mark_codes(present, _find_limits(present))]
     distinct = np.unique(present)
-    if not parsed.is_mostly_read or len(distinct) <= 2:
+    if len(distinct) <= 2:
         return "classification"
     most = MAX_CLASSES if _CLASS_NAME.search(name) else MAX_NUMBERED_CLASSES
     are_codes = len(distinct) <= min(most, len(present) / 3) and not np.any(distinct % 1)
@@ -127,17 +138,65 @@ def infer_task(table: Table, name: str) -> str:
 
 
 def parse_target(table: Table, name: str, task: str) -> Column:
-    column = table.columns[name]
-    if task == "regression":
-        parsed = infer.parse_numbers(table, name)
-        if parsed.stray.any():
-            raise UserError(
-                f"The target {quote(name)} must hold numbers, "
-                f"but has {parsed.example(table, name)}.",
-                "Mend or empty that cell. To predict classes, use an algorithm for classification.",
-            )
-        return infer.require_parsed(parsed, table, name, "number")
-    cells = to_strings(column)
+    """Read a training target as numbers or labels. `type_target` then finds its missing codes."""
+    if task != "regression":
+        return _parse_labels(table, name)
+    signs = [sign for sign in parsing.find_signs(table.columns[name]) if sign]
+    if len(signs) > 1:
+        raise UserError(
+            f"The target {quote(name)} has amounts in {join_limited(signs)}.",
+            "Convert them to one currency.",
+        )
+    parsed = parsing.parse_numbers(table, name, keeps_bounds=False)
+    parsing.refuse_stray_targets(table, name, parsed)
+    parsing.report_reading(table, name, parsed)
+    return parsing.require_parsed(parsed, table, name, "number")
+
+
+def type_target(table: Table, name: str, values: Column, kind: str | None) -> infer.TypedColumn:
+    """Add its format to a parsed target. A `kind` that the user gave keeps codes such as -999."""
+    if not isinstance(values, StringColumn):
+        own = parsing.find_number_format(table, name)
+        values, own = infer.fit_missing_codes(table, name, values, own, keeps_codes=bool(kind))
+        return infer.TypedColumn("number", values, own)
+    if kind:
+        return infer.TypedColumn("category", values)
+    if tags.are_tag_lists(values):
+        message = (
+            f"The target {quote(name)} holds lists, and each combination is taken as one class. "
+            "To predict each item, give it a column of its own, and repeat --target."
+        )
+        table.findings.append(Finding("list_target", message, name))
+    elif len(values.values) > MAX_NUMBERED_CLASSES:
+        report_lookalike(table, name, values, "classes")
+    found, stray = numbers.to_numbers(values.values, ".")
+    below = NO_LIMITS[0] if stray.any() else _find_limits(values.mapped(found))[0]
+    # Among classes, a code such as 99 may well mean "other".
+    own = NumberFormat(code_limits=(min(below, -99), NO_LIMITS[1]))
+    return infer.TypedColumn(
+        "category", _drop_coded_labels(table, name, values, own, "category"), own
+    )
+
+
+def _find_limits(values: Array) -> tuple[float, float]:
+    if np.isnan(values).all():
+        return NO_LIMITS
+    return find_code_limits(values, float(np.nanmin(values)), float(np.nanmax(values)))
+
+
+def _drop_coded_labels(
+    table: Table, name: str, labels: StringColumn, own: NumberFormat, kind: str | None = None
+) -> StringColumn:
+    found = numbers.to_numbers(labels.values, ".")[0]
+    if not mark_codes(found, own.code_limits).any():
+        return labels
+    values = labels.mapped(np.nan_to_num(found))
+    kept = parsing.drop_missing_codes(table, name, values, own, kind)
+    return StringColumn(np.where(np.isnan(kept), BLANK, labels.codes), labels.values)
+
+
+def _parse_labels(table: Table, name: str) -> StringColumn:
+    cells = to_strings(table.columns[name])
     marked = np.array([numbers.is_marker(text) for text in cells.values], bool)
     labels = [text for text, is_marked in zip(cells.values, marked, strict=True) if not is_marked]
     if marked.any() and len(labels) > 1 and all(map(numbers.is_number, labels)):
@@ -168,7 +227,10 @@ def fit_target(
     if count > MAX_CLASSES or (count > MAX_NUMBERED_CLASSES and count > 0.7 * rows):
         raise UserError(
             f"The target {quote(name)} has {count:,} classes in {rows:,} training rows.",
-            f"Classes must recur, and the limit is {MAX_CLASSES:,}. Amounts need regression.",
+            f"Classes must recur, and the limit is {MAX_CLASSES:,}. Amounts such as "
+            f"{quote(levels.names[-1])} need regression, and one unit and usual spelling."
+            if any(map(str.isdigit, levels.names[-1]))
+            else f"Classes must recur, and the limit is {MAX_CLASSES:,}.",
         )
     if len(markers := [*filter(numbers.is_marker, levels.names)]) == 1:
         message = f"{quote(markers[0])} is a class of {quote(name)}. Empty its cells if unknown."
@@ -186,7 +248,9 @@ def fit_target(
             )
     target = Target(name, replace(levels, names=tuple(names)), None, bool(order) or are_numbers)
     if count == 2:
-        affirmative = [text for text in names if text.casefold() in _AFFIRMATIVE]
+        affirmative = [
+            text for text in names if to_boolean(text) or text.casefold() in _AFFIRMATIVE
+        ]
         default = names[1] if target.ordered else (affirmative or levels.names)[-1]
         return with_positive(target, positive or default)
     return with_positive(target, positive) if positive else target

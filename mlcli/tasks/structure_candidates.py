@@ -59,7 +59,7 @@ def is_subject_name(name: str) -> bool:
 
 def may_be_subject(name: str, column: TypedColumn, target: Array, place: int) -> bool:
     """Say whether a column, at this place in its table, has the name or shape of a subject."""
-    if column.kind == "date" or not (_CATEGORIES | _TIMES).isdisjoint(_split_words(name)):
+    if column.kind in ("date", "tags") or not (_CATEGORIES | _TIMES).isdisjoint(_split_words(name)):
         return False
     is_named, values = is_subject_name(name), column.values[:_HEAD_ROWS]
     if isinstance(values, StringColumn):

@@ -18,9 +18,10 @@ from mlcli.engines.mutual_information import make_strata
 from mlcli.io import infer, screening
 from mlcli.io.categories import fit_levels
 from mlcli.io.encoders import fit_encoder
+from mlcli.io.number_format import NumberFormat
 from mlcli.io.schema import Schema
 from mlcli.io.table import Column, StringColumn, Table, find_blanks
-from mlcli.io.target import Target
+from mlcli.io.target import Target, type_target
 from mlcli.tasks.reading import read_groups, read_times, read_weights
 
 # Up to this share of rows, copies are kept together without a word.
@@ -43,6 +44,7 @@ class TypedTable:
     groups: Array | None
     times: Array | None
     supervised: bool
+    target_formats: dict[str, NumberFormat | None]
 
     def fit_schema(
         self, train: Array, targets: Sequence[Target], spec: RunSpec, findings: list[Finding]
@@ -62,11 +64,13 @@ class TypedTable:
         table = self.table
         return Schema(
             encoder,
-            tuple(targets),
+            tuple(replace(t, format=self.target_formats.get(t.column)) for t in targets),
             tuple(table.columns),
             table.separator,
             table.decimal,
             tuple(sorted(table.null_columns)),
+            skips_extra_rows=True,
+            header_rows=table.header_rows,
         )
 
     def encode(self, schema: Schema, rows: Array, release: bool = False) -> Dataset:
@@ -121,6 +125,9 @@ def type_table(
 ) -> TypedTable:
     """Type the columns. The rows have no groups or time yet."""
     features = type_features(table, spec)
+    forced = {table.require(name): kind for name, kind in spec.types.items()}
+    typed = {name: type_target(table, name, own, forced.get(name)) for name, own in targets.items()}
+    targets = {name: column.values for name, column in typed.items()}
     if not find_labelled_rows(targets if supervised else {}, table.rows).any():
         raise UserError(f"The target {join_limited([*map(quote, targets)])} is blank in every row.")
     labels = next((values for values in targets.values() if isinstance(values, StringColumn)), None)
@@ -129,7 +136,10 @@ def type_table(
         # By class and not by spelling, in an order that the order of the file does not affect.
         strata = np.minimum(fit_levels(labels, "", []).match(labels) + 1, 60_000)
     weight = read_weights(table, spec.weight) if spec.weight else None
-    return TypedTable(table, features, targets, weight, strata, None, None, None, supervised)
+    formats = {name: column.number_format for name, column in typed.items()}
+    return TypedTable(
+        table, features, targets, weight, strata, None, None, None, supervised, formats
+    )
 
 
 def split_typed_rows(

@@ -13,7 +13,9 @@ from mlcli.engines.mutual_information import compute_information_gain, make_stra
 from mlcli.inspection.data_checks import check_class_balance, check_target_leakage
 from mlcli.io.categories import fit_levels
 from mlcli.io.infer import TypedColumn, report_missing_numbers, type_column
+from mlcli.io.number_format import unpack_bounds
 from mlcli.io.table import Column, StringColumn, Table, find_blanks
+from mlcli.io.tags import count_tags
 from mlcli.io.target import DEFAULT_NAMES, fit_target, infer_task, parse_target
 from mlcli.tasks.reading import read_training_table
 from mlcli.tasks.typed_table import TypedTable, split_rows
@@ -30,7 +32,7 @@ class ColumnSummary:
     """The statistics of one column. Those that don't suit its type are None."""
 
     name: str
-    # number, category, date or text
+    # number, category, date, tags or text
     type: str
     blanks: int
     distinct: int | None = None
@@ -74,7 +76,7 @@ def inspect(config: Config) -> Inspection:
         name: parse_target(table, name, config.task or infer_task(table, name)) for name in names
     }
     typed, split_ids = split_rows(table, targets, config, bool(names), keeps_unlabelled=False)
-    used = np.flatnonzero(split_ids == TRAIN)
+    used, targets = np.flatnonzero(split_ids == TRAIN), typed.targets
     table.findings.extend(report_missing_numbers(typed.features))
     try:
         _check_trainable(typed, used, config)
@@ -84,7 +86,7 @@ def inspect(config: Config) -> Inspection:
     for name in table.columns:
         column = _get_typed_column(table, name, typed.features, targets)
         summary = _summarize(name, column)
-        if names and name in typed.features and column.kind != "text":
+        if names and name in typed.features and column.kind not in ("text", "tags"):
             summary = _relate(summary, column.values[sample], targets[names[0]][sample])
         columns.append(summary)
     return Inspection(table.source, table.rows, names, columns, table.findings)
@@ -118,17 +120,23 @@ def _summarize(name: str, column: TypedColumn) -> ColumnSummary:
     values, blank = column.values, find_blanks(column.values)
     summary = ColumnSummary(name=name, type=column.kind, blanks=int(blank.sum()))
     if isinstance(values, StringColumn):
-        levels = fit_levels(values, "", [])
-        counts = np.bincount(levels.match(values) + 1)[1:].tolist()
+        if column.kind == "tags":
+            by_tag = count_tags(values, column.separator)
+            names, counts = tuple(by_tag), list(by_tag.values())
+        else:
+            levels = fit_levels(values, "", [])
+            names, counts = levels.names, np.bincount(levels.match(values) + 1)[1:].tolist()
         return replace(
             summary,
             distinct=len(counts),
-            top=levels.names[:HISTOGRAM_BINS],
+            top=names[:HISTOGRAM_BINS],
             histogram=counts[:HISTOGRAM_BINS],
         )
     present = values[~blank]
     if not len(present):
         return summary
+    if column.number_format and column.number_format.bounds:
+        present = unpack_bounds(present)[0]
     low, high = float(present.min()), float(present.max())
     shares = (present / 2 - low / 2) / (high / 2 - low / 2 or 1)
     bins = np.minimum(shares * HISTOGRAM_BINS, HISTOGRAM_BINS - 1).astype(np.intp)

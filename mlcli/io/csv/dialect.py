@@ -197,7 +197,7 @@ def detect_dialect(content: Content, source: str, options: ReadOptions) -> Diale
     decimal = options.decimal
     if decimal is None:
         numeric = (texts for texts in samples if all(is_number(t) or is_marker(t) for t in texts))
-        decimal = detect_decimal_mark(text for texts in numeric for text in texts)
+        decimal = _choose_decimal_mark(list(numeric), separator)
     return Dialect(
         separator=separator,
         quoted=quoting,
@@ -212,6 +212,13 @@ def detect_dialect(content: Content, source: str, options: ReadOptions) -> Diale
         samples=samples,
         is_verbatim=bool(options.kept),
     )
+
+
+def _choose_decimal_mark(samples: Sequence[frozenset[str]], separator: str) -> str | None:
+    # Between commas, a cell such as 3,7 may be a list, and so counts only where no point does.
+    if separator == "," and any(detect_decimal_mark(texts) == "." for texts in samples):
+        return "."
+    return detect_decimal_mark(text for texts in samples for text in texts)
 
 
 def match_names_by_position(

@@ -1,6 +1,7 @@
 """Reading a table, whole or in batches, and checking what pandas would let pass in silence."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +20,7 @@ from mlcli.io.content import Content, decode_text, display_name, read_blocks, vi
 from mlcli.io.csv.dialect import Dialect, ReadOptions, detect_dialect
 from mlcli.io.csv.parser import ParsedRows, parse_rows
 from mlcli.io.csv.validation import rows_with_lines, widest_row
-from mlcli.io.numbers import doubtful_point, is_marker, is_plain
+from mlcli.io.numbers import MAX_DIGITS, doubtful_point, is_marker, is_padded_decimal, is_plain
 from mlcli.io.table import Column, StringColumn, Table, find_blanks
 
 # Given a column's name and first values, whether its spelling must be kept even if it is numbers.
@@ -27,6 +28,7 @@ KeepsText: TypeAlias = Callable[[str, frozenset[str]], bool]
 
 _BATCH_BYTES = 16 << 20
 _SCAN_BYTES = 1 << 18
+_POINT_AND_THREE = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})?|0")
 
 
 def read_table(
@@ -102,13 +104,7 @@ def _empty_rows(table: Table) -> Array:
 
 
 def _without_rows(table: Table, dropped: Array) -> Table:
-    if not dropped.any():
-        return table
-    kept = np.flatnonzero(~dropped)
-    columns = {name: column[kept] for name, column in table.columns.items()}
-    return replace(
-        table, columns=columns, rows=len(kept), locate=lambda row: table.locate(kept[row])
-    )
+    return table.take(np.flatnonzero(~dropped)) if dropped.any() else table
 
 
 class _Body:
@@ -133,6 +129,7 @@ class _Body:
             i
             for i, (name, sample) in enumerate(zip(self._names, layout.samples, strict=False))
             if all(is_plain(text, decimal) or is_marker(text) for text in sample)
+            and not any(map(is_padded_decimal, sample))
             and (layout.decimal or layout.separator == "," or not doubtful_point(sample))
             # A lone column's markers must stay visible, or its rows would pass for empty ones.
             and not (
@@ -148,6 +145,7 @@ class _Body:
         whole = {i for i in self._numeric - misread if _is_whole(parsed.columns[i])}
         if whole and self._has_padded_codes():
             misread |= whole
+        misread |= {i for i in self._numeric - misread if self._is_lossy(i, parsed, i in whole)}
         if misread:
             self._numeric -= misread
             del parsed
@@ -171,6 +169,24 @@ class _Body:
             )
             table.findings.append(Finding("title_lines", message))
         return table
+
+    def _is_lossy(self, i: int, parsed: ParsedRows, is_whole: bool) -> bool:
+        """Whether floats may hide long codes, or 1.240 beside 980 with its thousands point."""
+        values, sample = parsed.columns[i], self.layout.samples[i]
+        assert not isinstance(values, StringColumn)
+        fits = all(_POINT_AND_THREE.fullmatch(text) or is_marker(text) for text in sample)
+        if not (is_whole or fits):
+            return False
+        largest = np.fmax.reduce(values, initial=0)
+        if not (fits and 100 <= largest < 1000) or self._options.decimal:
+            return bool(is_whole and 10**MAX_DIGITS <= largest < np.inf)
+        are_whole = np.rint(values) == values
+        fractional = values[~are_whole & ~np.isnan(values)]
+        if not (len(fractional) and np.any(values[are_whole] >= 100)):
+            return False
+        return bool(
+            np.abs(fractional).min() > 1 and np.array_equal(fractional.round(3), fractional)
+        )
 
     def _parse(self) -> ParsedRows:
         return parse_rows(self._content, self.layout, self._numeric)
