@@ -21,6 +21,7 @@ _TERM = re.compile(r"(\d+(?:[.,]\d+)?) ?([^\W\d]+\.?|''|['\"])(?:,? and |,? ?)")
 _CLOCK = re.compile(
     r"(-)?(?:(\d+)(?: ?(?:days?|d),? |[.:-](?=\d+:\d\d:)))?"
     r"(?:(\d+):(?=[0-5]\d:))?(\d+):([0-5]\d(?:[.,]\d+)?)"
+    r"(?: ?(?:(h|hrs?|hours?)|mins?|(?:min)?/(?:km|mi)))?"
 )
 _ISO_DURATION = re.compile(
     r"P(?=.*\d)(?:(\d+)W(?=\d|T))?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
@@ -33,8 +34,8 @@ _PREFIX = re.compile(
 _SUFFIX = re.compile(
     r"(?:[.,][-–]+|(?:st|nd|rd|th)$|\.(?= |$))?(?P<inner>[ )]*\)|\+)?"
     r"(?P<unit> *(?:[^\W\d_]|[°/'\"‰]).{0,24}?)??(?: ago)?"
-    r"(?:(?P<above> ?\+| or more| and over)|(?P<below> or less| and under))?"
-    r"(?P<signs>[ )–-]*)[*†‡]*"
+    r"(?:(?P<above>\+| or more| and over)|(?P<below> or less| and under))?"
+    r"(?P<signs>[ )+–-]*)(?:[*†‡]+|(?:\[\w{1,3}\])+|\((?:est\.?|estimated?|approx\.?|p)\))?"
 )
 _UNDETECTED = re.compile(
     r"< ?(?:lod|loq|lloq|dl|mdl|rl)|bdl|bld|blq|bql|not detected|non-?detect|undetect(?:ed|able)"
@@ -127,12 +128,13 @@ def _parse_clock(text: str) -> Amount | None:
     match = _CLOCK.fullmatch(text)
     if match is None:
         return None
-    sign, days, hours, minutes, seconds = match.groups()
+    sign, days, hours, minutes, seconds, in_hours = match.groups()
     total = 60 * int(minutes) + float(seconds.replace(",", "."))
-    # After days, two parts are hours and minutes.
-    total = 3600 * int(hours) + total if hours else 60 * total if days else total
+    # After days or before h, two parts are hours and minutes.
+    is_long = hours or days or in_hours
+    total = 3600 * int(hours) + total if hours else 60 * total if is_long else total
     total += 86_400 * int(days or 0)
-    return Amount(((-total if sign else total, LONG_CLOCK if hours or days else SHORT_CLOCK),))
+    return Amount(((-total if sign else total, LONG_CLOCK if is_long else SHORT_CLOCK),))
 
 
 def _parse_fraction(text: str) -> Amount | None:
@@ -163,6 +165,9 @@ def _parse_sum(text: str) -> Amount | None:
     """Parse several measures that add up, as in `1h 30m`, `7 lb 3 oz` or `5'11"`."""
     if re.fullmatch(r"\d ?' ?\d\d?|\d+ ?h ?[0-5]\d", text):
         text += '"' if "'" in text else "min"
+    # With 12 inches or more, these are minutes and seconds.
+    if re.search(r"' ?(?:1[2-9]|[2-9]\d)", text):
+        return None
     terms = _TERM.findall(text)
     if len(terms) < 2 or _TERM.sub("", text) or len({unit for _, unit in terms}) < len(terms):
         return None

@@ -1,6 +1,8 @@
 """The values of a category or a class label, and matching other spellings to them."""
 
+import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +18,10 @@ from mlcli.io.numbers import is_marker, is_zero_padded, to_number
 from mlcli.io.table import BLANK, StringColumn, Table, find_blanks
 
 UNSEEN = -2
+_UNLIKELY = 1e-3
+# So many levels such as P001 and P002 are a series, which later files may continue.
+_MIN_SERIES = 20
+_DIGITS = re.compile(r"\d+")
 # The texts that pandas.read_csv reads as missing by default.
 PANDAS_NA_VALUES = frozenset(
     {"", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN"}
@@ -94,6 +100,30 @@ class Levels(Stored):
             shown.append(quote(cells.values[i]) + (f" (like {quote(match)})" if match else ""))
         more = f" and {len(common) - 4:,} more" if len(common) > 4 else ""
         return f"{', '.join(shown)}{more}, in {pluralize(int(counts.sum()), 'row')}"
+
+
+def estimate_novelty(cells: StringColumn) -> float:
+    """Estimate the chance of a new value, as the share of values seen once (Good-Turing)."""
+    return float(np.count_nonzero(cells.counts == 1) / max(cells.counts.sum(), 1))
+
+
+def refuse_unknown(
+    table: Table, name: str, cells: StringColumn, known: Sequence[str], novelty: float
+) -> None:
+    """Refuse filled cells of which none is known, unless by chance or as a continued series."""
+    found = [cells.values[i] for i in np.flatnonzero(cells.counts)]
+    if (len(cells) < 5 and len(found) < 3) or np.clip(novelty, 0, 1) ** len(cells) >= _UNLIKELY:
+        return
+    shapes, known_shapes = ({_DIGITS.sub("0", text) for text in own} for own in (found, known))
+    if len(known) >= _MIN_SERIES and shapes <= known_shapes - {"0"}:
+        return
+    now, then = (join_limited([*map(quote, own)], 3) for own in (found, known))
+    raise UserError(
+        f"No value of column {quote(name)} of {table.source} was seen in training: it has {now}, "
+        f"and training had {then}.",
+        "Spell them as in training. If they are truly new, empty the column, "
+        "or train again with --drop or --group.",
+    )
 
 
 def _loosely(text: str) -> object:

@@ -22,7 +22,7 @@ Numbering: TypeAlias = Literal["", "digits", "month", "serial", "seconds", "mill
 
 _DAY, _HOUR, _YEAR = 86_400, 3600, 31_557_600
 _DATE_NAME = re.compile(
-    r"(?i:(^|[^a-z])(date|datetime|datum|fecha|dob|timestamp|epoch)($|[^a-z])|birthda|_at$)"
+    r"(?i:(^|[^a-z])(date|datetime|datum|fecha|dob|(time)?stamp|epoch)($|[^a-z])|birthda|_at$)"
     r"|[a-z](Date|Timestamp)"
 )
 _MONTH_NAME = re.compile(r"month|period|yyyymm", re.IGNORECASE)
@@ -132,12 +132,12 @@ def find_numbering(name: str, column: Column, is_date: bool) -> Numbering | None
     is_named = is_date or bool(_DATE_NAME.search(name))
     if isinstance(column, StringColumn):
         sample = numbers.to_numbers(column.sample_values(), ".")[0]
-    elif column[0] < 10_000 and not is_named:
+    elif not (is_named or np.fmax.reduce(column[:20]) > 10_000 or np.isnan(column[0])):
         return None
     else:
         sample = column[:: 1 + len(column) // 200]
     found = np.unique(sample[(sample > 0) & (sample < np.inf)])
-    if not len(found) or np.any(sample < 0) or (len(found) < 5 and not is_named):
+    if not len(found) or np.mean(sample < 0) > 0.1 or (len(found) < 5 and not is_named):
         return None
 
     def fits(numbering: Numbering) -> bool:

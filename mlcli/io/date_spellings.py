@@ -32,7 +32,7 @@ _WORD = re.compile(r"[a-z]{3,}")
 # An offset or a zone's name follows a time of day.
 _ZONE = re.compile(
     r"(?P<time>\d(?::\d\d|[T ]\d{4}|[T ]\d{6})(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?"
-    r"(?:(?P<utc>Z|UTC|GMT)|[A-Z]{1,4}T|(?=[+-]\d))"
+    r"(?:(?P<utc>Z|UTC|GMT)|[A-Z]{1,4}T|[A-Z][a-z]+/[\w/]+|(?=[+-]\d))"
     r"(?: ?(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
     r"(?: [A-Z]{3,4}| \([\w ]+\)|\[[\w/]+\])?(?P<year> \d{4})?$"
 )
@@ -47,6 +47,9 @@ def _respell_week(match: re.Match[str]) -> str:
 
 _RULES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
+    rf"^[a-z-]{{4,}},? (?=\d\d?(?:\.| de)? {_MONTH})": "",
+    r"(?<=\d)(?:_|\. )(?=\d\d?[_.])|(?<=\d)_(?=\d\d$)": "/",
+    r"(?<=\d)\.(?=$| \d\d?:)": "",
     r" (?:of|de|at|um|a las|-|@) ": " ",
     r"(?<=\d)(?:st|nd|rd|th|er),? | uhr$": " ",
     r"(?<=\d) ?([ap])\.? ?m\.?$": r" \1m",

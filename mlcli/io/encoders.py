@@ -1,7 +1,7 @@
 """Typed columns as a feature matrix. Everything here is fitted on train rows and saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 from mlcli.core.stored import InvalidModel, Stored
 from mlcli.io import dates, infer, parsing, tags
-from mlcli.io.categories import UNSEEN, Levels, fit_levels
+from mlcli.io.categories import UNSEEN, Levels, estimate_novelty, fit_levels, refuse_unknown
 from mlcli.io.date_format import DateFormat
 from mlcli.io.number_format import NumberFormat, unpack_bounds
 from mlcli.io.numbers import is_marker, is_number
@@ -24,7 +24,6 @@ from mlcli.io.table import BLANK, Column, StringColumn, Table, to_strings
 from mlcli.io.units import normalize_currency
 from mlcli.io.words import choose_words, count_words
 
-_UNLIKELY = 1e-3
 # Words are columns like any other, so their number is bounded by the memory that they take.
 _WORD_CELLS = 60_000_000
 _MIN_WORDS, _MAX_WORDS = 200, 4000
@@ -143,7 +142,7 @@ class CategoryEncoder(ColumnEncoder):
     levels: Levels
     # The level of a blank. Where training had NA and no blanks, a blank is that NA.
     blank: int
-    # The chance that a new row has an unseen level: the share of train rows with one of their own.
+    # The chance that a new row has an unseen level.
     novelty: float = 1.0
 
     def check(self) -> None:
@@ -170,7 +169,7 @@ class CategoryEncoder(ColumnEncoder):
                 )
             is_filled = cells.mapped([not is_marker(text) for text in cells.values], 0) > 0
             if codes[is_filled].max(initial=UNSEEN) < 0:
-                _refuse_unknown(table, name, cells[is_filled], self.levels.names, self.novelty)
+                refuse_unknown(table, name, cells[is_filled], self.levels.names, self.novelty)
             message = (
                 f"{quote(name)} has categories unseen in training, taken as missing: {unseen}."
             )
@@ -214,7 +213,7 @@ class TagEncoder(ColumnEncoder):
         if unseen := sorted({tag for own in lists for tag in own} - known):
             if all(known.isdisjoint(own) for own in lists):
                 is_filled = cells.mapped([*map(bool, lists)], 0) > 0
-                _refuse_unknown(table, name, cells[is_filled], self.tags, self.novelty)
+                refuse_unknown(table, name, cells[is_filled], self.tags, self.novelty)
             listed = join_limited([*map(quote, unseen)], 4)
             message = f"{quote(name)} has tags that were rare or unseen in training: {listed}."
             table.findings.append(Finding("unseen_category", message, name))
@@ -228,20 +227,6 @@ class TagEncoder(ColumnEncoder):
             own = self.split(cells.values[code]) if code != BLANK else []
             flags[i, [places[tag] for tag in own if tag in places]] = True
         out[:] = flags[rows]
-
-
-def _refuse_unknown(
-    table: Table, name: str, cells: StringColumn, known: Sequence[str], novelty: float
-) -> None:
-    """Refuse filled cells of which none is known, unless they are so few that it may be chance."""
-    found = [quote(cells.values[i]) for i in np.flatnonzero(cells.counts)]
-    if (len(cells) >= 5 or len(found) >= 3) and min(novelty, 1.0) ** len(cells) < _UNLIKELY:
-        raise UserError(
-            f"No value of column {quote(name)} of {table.source} was seen in training: it has "
-            f"{join_limited(found, 3)}, and training had {join_limited([*map(quote, known)], 3)}.",
-            "Spell them as in training. If they are truly new, empty the column, "
-            "or train again with --drop or --group.",
-        )
 
 
 @dataclass(frozen=True)
@@ -341,7 +326,7 @@ def fit_encoder(
             levels = fit_levels(values, name, findings)
             markers = [i for i, level in enumerate(levels.names) if is_marker(level)]
             stands_in = len(markers) == 1 and values.codes.min() != BLANK
-            novelty = float(np.count_nonzero(values.counts == 1) / max(values.counts.sum(), 1))
+            novelty = 1.0 if typed.is_subject else estimate_novelty(values)
             encoders.append(
                 CategoryEncoder(name, levels, markers[0] if stands_in else BLANK, novelty)
             )

@@ -55,8 +55,8 @@ def drop_extra_rows_in_batches(
 
 def _drop_header_rows(table: Table, known: Sequence[Mapping[str, str]]) -> Table:
     """Leave out rows of units or wording under the header."""
-    count = 0
-    while count < min(_MAX_HEADER_ROWS, table.rows - 1) and (
+    count, most = 0, min(_MAX_HEADER_ROWS, table.rows - 1) if len(table.columns) > 1 else 0
+    while count < most and (
         any(_repeats(table, count, row) for row in known) or _is_header_row(table, count)
     ):
         count += 1

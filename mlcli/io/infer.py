@@ -55,6 +55,8 @@ class TypedColumn:
     offsets: Array | None = None
     # What stands between tags.
     separator: str = ""
+    # Whether it names subjects, such as patients, of which a later file may have only new ones.
+    is_subject: bool = False
 
 
 def type_column(table: Table, name: str, kind: str | None = None) -> TypedColumn:

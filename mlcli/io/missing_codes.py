@@ -19,7 +19,7 @@ _SORTED_CODES = np.array(sorted(_CODES))
 _UNSEEN_LOW = sorted((-code for code in _NINES), reverse=True)
 _UNSEEN_HIGH = sorted(code for code in _NINES if code > 99)
 # How far a code lies from all other values, in multiples of their range.
-_GAP, _LONE_GAP = 2, 10
+_GAP, _LONE_GAP = 2, 3
 NO_LIMITS = (-math.inf, math.inf)
 
 
@@ -35,7 +35,8 @@ def find_code_limits(values: Array, low: float, high: float) -> tuple[float, flo
     reach = _LONE_GAP * (high - low)
     if not 0 < reach < math.inf:
         return NO_LIMITS
-    below = next((c for c in _UNSEEN_LOW if c < low - reach or (low >= 0 and c < -99)), -math.inf)
+    start = 0 if low >= 0 else low - (high - low)
+    below = next((c for c in _UNSEEN_LOW if c < (start if c < -99 else low - reach)), -math.inf)
     above = next((c for c in _UNSEEN_HIGH if c > high + reach), math.inf)
     return (
         max([below, *(code for code in seen if code < low)]),
@@ -52,15 +53,18 @@ def _find_codes(values: Array, low: float, high: float) -> tuple[list[float], fl
         return [], low, high
     first, last = float(distinct[0]), float(distinct[-1])
     candidates, counts = np.unique(values[is_candidate], return_counts=True)
-    codes = []
+    codes, has_long_tail = [], np.std(values[~is_candidate] / (last - first)) < 0.1
     for code, count in zip(candidates.tolist(), counts.tolist(), strict=True):
         gap = max(first - code, code - last) / (last - first)
         if count == 1:
             is_code = gap > _LONE_GAP and (code <= -99 or code >= 999)
         elif code in _SMALL:
             is_code = gap > _GAP and first >= 0 and len(distinct) >= 5
+        elif code < 0:
+            # The gap is wide beside the range, or beside the usual step between values.
+            is_code = first >= 0 or gap > min(1, 10 / len(distinct))
         else:
-            is_code = gap > _GAP or (code < 0 and (first >= 0 or gap > 1))
+            is_code = gap > (1 if code >= 999 and not has_long_tail else _GAP)
         codes += [code] if is_code else []
     if all(abs(code) in _COMPANIONS for code in codes):
         return [], low, high

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mlcli.core.matrix import Array
-from mlcli.core.stored import Stored
+from mlcli.core.stored import InvalidModel, Stored
 from mlcli.io import numbers, units
 from mlcli.io.amounts import Amount, parse_amount
 from mlcli.io.booleans import to_boolean
@@ -21,9 +21,10 @@ from mlcli.io.units import LONG_CLOCK, SHORT_CLOCK
 Shapes: TypeAlias = dict[str, int]
 
 _SAME_SHAPE = str.maketrans("23456789", "1" * 8)
-_DASHES = ("-", "–", "—")
+DASHES = ("-", "–", "—")
 # Not detected, or no data.
 _ND = ("nd", "n.d.", "n/d")
+_LAB_FLAGS = frozenset({"H", "L", "HH", "LL"})
 # From this share of the values, the less usual decimal mark is no slip.
 _MIXED_MARKS = 0.05
 
@@ -44,6 +45,8 @@ class NumberFormat(Stored):
     # Which of CR and DR marks a negative amount.
     negative_mark: str = ""
     is_dash_zero: bool = False
+    # Whether H and L follow the results that a laboratory found high or low.
+    has_lab_flags: bool = False
     # Whether the numbers are 0 and 1, for which false and true may stand.
     is_boolean: bool = False
     # The sides, "<" and ">", on which some values are only bounds.
@@ -52,6 +55,10 @@ class NumberFormat(Stored):
     missing_words: tuple[str, ...] = ()
     # A code such as -999 is missing if it lies at or beyond one of these.
     code_limits: tuple[float, float] = NO_LIMITS
+
+    def check(self) -> None:
+        if self.decimal not in (None, ".", ",") or not set(self.bounds) <= {"<", ">"}:
+            raise InvalidModel("an unknown decimal mark or bound")
 
     @property
     def needs_text(self) -> bool:
@@ -79,7 +86,7 @@ class NumberFormat(Stored):
         return suffix if units.normalize_unit(suffix) == self.unit else ""
 
     def _read_cell(self, text: str, marks: str) -> tuple[float | None, int]:
-        if text in _DASHES and self.is_dash_zero:
+        if text in DASHES and self.is_dash_zero:
             return 0.0, 0
         if text.lower() in _ND and "<" in self.bounds:
             return 0.0, -1
@@ -107,6 +114,8 @@ class NumberFormat(Stored):
         if unit in (SHORT_CLOCK, LONG_CLOCK):
             is_known = self.has_short_clock if unit == SHORT_CLOCK else self.has_long_clock
             return units.convert_unit("s", self.unit) if is_known else None
+        if self.has_lab_flags and unit.strip() in _LAB_FLAGS:
+            return 1.0
         name = units.normalize_unit(unit)
         if name.lower() == "dr" or (name.lower() == "cr" and self.negative_mark):
             return -1.0 if name.lower() == (self.negative_mark or "dr") else 1.0
@@ -181,7 +190,9 @@ def choose_decimal_marks(
         return ".", min(commas)
     if is_continental and "." in either[0]:
         return ".", either[0]
-    is_doubtful = table.separator != "," or amount.currency not in ("", "%")
+    is_doubtful = table.separator != "," or not (
+        amount.currency == "%" or numbers.is_plain(either[0])
+    )
     doubtful = numbers.doubtful_point(digits) if is_doubtful else None
     return ".", doubtful and texts[digits.index(doubtful)]
 
@@ -201,8 +212,11 @@ def choose_number_format(shapes: Shapes, marks: str, table_decimal: str | None) 
         has_long_clock=LONG_CLOCK in suffixes or SHORT_CLOCK not in suffixes,
         negative_mark=_choose_negative_mark(suffixes),
         is_dash_zero=not has_zero and any(amount.is_accounting for amount, _ in amounts),
+        has_lab_flags={"", "H", "L"} <= {*map(str.strip, suffixes)} <= {"", *_LAB_FLAGS},
         bounds=tuple(sorted({amount.bound for amount, _ in amounts} - {""})),
     )
+    if chosen.has_lab_flags:
+        return chosen
     names: Counter[str] = Counter()
     for suffix, count in suffixes.items():
         if chosen.negative_mark and suffix.strip(" .").lower() in ("cr", "dr"):
@@ -250,5 +264,6 @@ def _choose_unit(names: Counter[str], has_sums: bool) -> str:
     if 2 * known.total() <= total and all(len(unit) == 1 for unit in known):
         return ""
     if has_sums:
-        return "s" if sizes is units.TIME else min((sizes[u] for u in known), key=lambda u: u[1])[0]
+        smallest, size = min((sizes[unit] for unit in known), key=lambda own: own[1])
+        return "s" if sizes is units.TIME and size < units.TIME["day"][1] else smallest
     return sizes[min(known, key=lambda unit: (-known[unit], unit))][0]

@@ -35,6 +35,7 @@ _DRESSED = re.compile(
 )
 _ZERO_PADDED = re.compile(r"0[0-9]+")
 _PADDED_DECIMAL = re.compile(r"0[0-9]+\.[0-9]+")
+_ONE_GROUP = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _PLAIN_CHARACTERS = re.compile(r"[0-9.eE+-]*")
 _DIGITS = re.compile(r"[0-9](?:[0-9.,]*[0-9])?")
 # A float holds any whole number of this many digits.
@@ -100,11 +101,14 @@ def find_digits(text: str) -> str:
 def shows_thousands_points(texts: Collection[str]) -> bool:
     """Say whether values such as 1.240 carry on where whole ones such as 980 end."""
     dotted, whole = {t for t in texts if "." in t}, {t for t in texts if t.isdigit()}
-    if len(dotted) < 3 or max(map(len, whole), default=0) != 3:
+    if not dotted or max(map(len, whole), default=0) != 3 or (len(dotted) < 3 and len(whole) < 10):
         return False
-    # Decimals that keep a last zero would have given the whole numbers theirs.
-    is_clear = len(dotted) >= 10 or any(text.endswith("0") for text in dotted)
-    return is_clear and all(_GROUPED[","].fullmatch(text) for text in dotted)
+    if not all(map(_ONE_GROUP.fullmatch, dotted)):
+        return False
+    # Decimals that keep a last zero would have given the whole numbers theirs. Other decimals
+    # would lie among the whole numbers.
+    fractions, wholes = (np.median([*map(float, own)]) for own in (dotted, whole))
+    return any(text.endswith("0") for text in dotted) or bool(5 * fractions < wholes)
 
 
 def doubtful_point(texts: Collection[str]) -> str | None:

@@ -20,6 +20,7 @@ from mlcli.io.date_format import (
 )
 from mlcli.io.missing_codes import mark_codes
 from mlcli.io.number_format import (
+    DASHES,
     NumberFormat,
     choose_decimal_marks,
     choose_number_format,
@@ -88,6 +89,8 @@ def parse_numbers(
     known = own.decimal if own else None
     marks, doubtful = choose_decimal_marks(table, column.values, shapes, known)
     own = own or choose_number_format(shapes, marks, table.decimal)
+    if not own.is_dash_zero and any(dash in shapes for dash in DASHES):
+        own = replace(own, is_dash_zero=choose_number_format(shapes, marks, None).is_dash_zero)
     values, sides, stray = own.read(column.values, marks)
     if own.bounds and keeps_bounds:
         values = pack_bounds(values, sides)
@@ -201,7 +204,7 @@ def _explain_reading(text: str, own: NumberFormat) -> str | None:
         return None
     amount = parse_amount(text, own.decimal or ".") or parse_amount(text, ",")
     if amount is None:
-        return "a dash is zero" if own.is_dash_zero and text in ("-", "–", "—") else None
+        return "a dash is zero" if own.is_dash_zero and text in DASHES else None
     if amount.is_range:
         return "a range counts as its midpoint"
     suffixes = {normalize_unit(unit) for _, unit in amount.terms} - {"", own.unit}

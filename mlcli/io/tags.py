@@ -9,7 +9,7 @@ import numpy as np
 from mlcli.io import numbers
 from mlcli.io.table import StringColumn
 
-SEPARATORS = "|;,\n"
+SEPARATORS = "|;\n,/+"
 _PROBES = 2000
 _MAX_TAGS, _MAX_CHOICES = 300, 50
 _CHOICES = re.compile(r"(?:0|[1-9]\d?)(?:,(?:0|[1-9]\d?))*")
@@ -17,6 +17,8 @@ _CHOICES = re.compile(r"(?:0|[1-9]\d?)(?:,(?:0|[1-9]\d?))*")
 
 def split_tags(text: str, separators: str) -> list[str]:
     """List a cell's distinct tags, in lower case. The list may be in brackets, as in JSON."""
+    if numbers.is_marker(text):
+        return []
     if text[:1] + text[-1:] in ("[]", "{}"):
         text = text[1:-1]
     for separator in separators[1:]:
@@ -26,10 +28,10 @@ def split_tags(text: str, separators: str) -> list[str]:
 
 
 def choose_separator(cells: StringColumn) -> str:
-    """Choose the separator that most cells have. Commas may also stand inside tags."""
+    """Choose the separator that most cells have. Commas and slashes may also stand inside tags."""
     probes = cells.sample_values(_PROBES)
     counts = {mark: sum(mark in text for text in probes) for mark in SEPARATORS}
-    return max(SEPARATORS, key=lambda mark: counts[mark] * (0.5 if mark == "," else 1))
+    return max(SEPARATORS, key=lambda mark: counts[mark] * (0.5 if mark in ",/+" else 1))
 
 
 def are_tag_lists(cells: StringColumn) -> bool:
@@ -50,11 +52,11 @@ def are_tag_lists(cells: StringColumn) -> bool:
     if separator in "|;" or all(text[0] in "[{" for text in probes):
         recurring = sum(count for count in counts.values() if count > 2)
         return words <= 8 and 2 * recurring > counts.total()
-    # 1,200 and 3,75 have a comma too.
+    # 1,200 and 120/80 are not lists.
     are_numbers = 2 * sum(map(numbers.is_number, probes)) > len(probes)
     has_digits = 2 * sum(any(map(str.isdigit, tag)) for tag in counts) > len(counts)
-    is_fixed = len({len(tags) for tags in lists}) == 1
-    if are_numbers or (has_digits and (is_fixed or len(counts) > _MAX_CHOICES)):
+    is_one_value = separator in "/+" or len({text.count(separator) for text in probes}) == 1
+    if are_numbers or (has_digits and (is_one_value or len(counts) > _MAX_CHOICES)):
         return False
     return words <= 4 and len(counts) < len(lists) * (0.25 if words > 2.5 else 1)
 

@@ -94,15 +94,19 @@ def convert_unit(unit: str, to: str) -> float | None:
     return sizes[unit][1] / sizes[to][1] if unit in sizes else None
 
 
+def _get_first_word(unit: str) -> str:
+    return re.split(r"[ /]", unit.strip())[0]
+
+
 def split_magnitude(unit: str) -> tuple[float, str]:
     """Split a suffix such as `k miles` into 1000 and the unit. The factor is 1 if it has none."""
-    first = re.split(r"[ /]", unit.strip())[0]
+    first = _get_first_word(unit)
     found = MAGNITUDES.get(normalize_unit(first).lower())
     return (found[1], unit.strip()[len(first) :]) if found else (1.0, unit)
 
 
 def is_certain_magnitude(unit: str) -> bool:
     """Say whether a suffix multiplies, as in 5k or 2 million, and is no unit, as in 5 m or 9 K."""
-    first = unit.split()[0].rstrip(".") if unit.strip() else ""
+    first = _get_first_word(unit).rstrip(".")
     is_word = first.lower() not in ("k", "m", "mm", "mn", "mil", "b", "t", "cr")
     return split_magnitude(first)[0] > 1 and (is_word or first == "k" or unit[0] in "KM")

@@ -23,6 +23,7 @@ from mlcli.io.schema import Schema
 from mlcli.io.table import Column, StringColumn, Table, find_blanks
 from mlcli.io.target import Target, type_target
 from mlcli.tasks.reading import read_groups, read_times, read_weights
+from mlcli.tasks.structure_candidates import is_subject_name
 
 # Up to this share of rows, copies are kept together without a word.
 _FEW_COPIES = 0.02
@@ -117,6 +118,11 @@ def type_features(table: Table, spec: RunSpec) -> dict[str, infer.TypedColumn]:
     forced = {table.require(name): kind for name, kind in spec.types.items()}
     names = infer.sort_column_names([name for name in table.columns if name not in left_out])
     typed = {name: infer.type_column(table, name, forced.get(name)) for name in names}
+    typed |= {
+        name: replace(typed[name], is_subject=True)
+        for name in names
+        if typed[name].kind == "category" and is_subject_name(name)
+    }
     return screening.drop_identifiers(typed, forced, table.findings)
 
 

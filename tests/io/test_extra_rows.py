@@ -131,3 +131,19 @@ def test_a_dataframes_zoned_times_keep_their_local_hour():
     times = pd.date_range("2024-03-01 09:00", periods=5, freq="D", tz="Asia/Tokyo")
     (column,) = library.inspect(pd.DataFrame({"when": times})).columns
     assert column.min == "2024-03-01T09:00:00"
+
+
+def test_a_later_file_may_have_only_new_subjects(mlcli):
+    write(FRAME.assign(customer=np.tile(["Ann", "Bo", "Cy"], 20)))
+    mlcli("train", "data.csv", "-t", "sales", "-a", "linear-regression", "-o", "m.mlcli")
+    assert len(read_output(mlcli("predict", "m.mlcli", write(FRAME.assign(customer="Di"))))) == 60
+    renamed = write(FRAME.assign(customer="Bo", region="Nord"))
+    mlcli("predict", "m.mlcli", renamed).refused("No value", "'region'", "'Nord'")
+
+
+def test_extra_rows_go_from_both_ends_of_a_file_read_in_batches(mlcli, monkeypatch):
+    train(mlcli, LINES)
+    expected = mlcli("predict", "m.mlcli", "data.csv").out
+    monkeypatch.setattr("mlcli.io.csv.reader._BATCH_BYTES", 450)
+    write("\n".join([HEADER, *EXTRA["units"], summarize("Total")]))
+    assert mlcli("predict", "m.mlcli", "data.csv").out == expected

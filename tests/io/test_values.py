@@ -83,12 +83,18 @@ AMOUNTS = {
     "thousands points": {"1.240 €": 1240, "980 €": 980, "2.015 €": 2015, "13.500 €": 13_500},
     "bare thousands points": {"1.240": 1240, "980": 980, "2.015": 2015, "13.500": 13_500},
     "three decimals": {"1.240": 1.24, "980.000": 980, "2.015": 2.015, "0.500": 0.5},
+    "thirds": {"120": 120, "120.333": 120.333, "98.667": 98.667, "150.333": 150.333},
     "fuel prices": {"$3.459": 3.459, "$3.129": 3.129, "$2.999": 2.999},
     "hours over a day": {"29:57:51": 107_871, "00:00:08": 8, "120:00:00": 432_000, "-0:01:00": -60},
     "minutes and hours": {"59:30": 3570, "1:02:03": 3723, "4:05.5": 245.5},
     "days": {"1 days 02:00:00": 93_600, "2 days, 0:00:01": 172_801, "1-00:00:10": 86_410},
     "words": {"1h 30m": 5400, "45m": 2700, "2 hours and 5 minutes": 7500, "1h30": 5400},
     "ISO durations": {"PT1H30M": 5400, "PT45S": 45, "P1DT2H": 93_600, "P2D": 172_800},
+    "clocks with a unit": {"4:53 h": 17_580, "0:47 h": 2820, "30:00 h": 108_000},
+    "years and months": {"2 years 6 months": 30, "1 year": 12, "11 months": 11},
+    "speeds": {"3.5 m/s": 3.5, "12 m/s": 12, "0 m/s": 0},
+    "lab flags": {"31.2 H": 31.2, "1.7 L": 1.7, "12.5": 12.5},
+    "footnotes": {"1,200[1]": 1200, "30 (est.)": 30, "4†": 4, "5 +": 5},
     "ages": {"2 years": 2, "1 year": 1, "6 months": 0.5},
 }
 
@@ -156,6 +162,8 @@ AGES = [str(18 + n * 7 % 60) for n in range(60)]
     [
         (AGES, ["-999", "-999"]),
         (AGES, ["-9999"]),
+        ([str(50 + n * 6) for n in range(60)], ["999"] * 3),
+        ([str(n * 50 - 300) for n in range(60)], ["-999"] * 3),
         (AGES, ["999", "999", "998", "998"]),
         (AGES, ["-999.9", "-999.9"]),
         ([str(n * 3000) for n in range(60)], ["-99", "-99"]),
@@ -174,7 +182,7 @@ def test_far_out_codes_are_missing(usual, codes):
     "cells",
     [
         [*AGES, "99", "99"],
-        [str(n * 700) for n in range(60)] + ["99999"] * 5,
+        [str(n**8 // 3_600_000_000) for n in range(60)] + ["0"] * 900 + ["99999"] * 5,
         [str(n * 50 - 990) for n in range(60)] + ["-999"] * 2,
         ["19", "29", "39", "99"] * 9,
         ["-1", "0", "1"] * 9,
@@ -195,8 +203,8 @@ SPANISH = "ene feb mar abr may jun jul ago sept oct nov dic"
 SPELLINGS = {
     "D": [
         *("%Y%m%d", "%d%b%Y", "%d%b%y", "%d-%b-%y", "%Y年%m月%d日", "%Y.%m.%d", "%G-W%V-%u"),
-        *("%A, %dth of %B %Y", "%b. %d, %Y", "%b %d, '%y", "%Y%m%d.0"),
-        lambda t: f"{t.day}. {GERMAN.split()[t.month - 1]} {t.year}",
+        *("%A, %dth of %B %Y", "%b. %d, %Y", "%b %d, '%y", "%Y%m%d.0", "%Y_%m_%d", "%Y. %m. %d."),
+        lambda t: f"Montag, {t.day}. {GERMAN.split()[t.month - 1]} {t.year}",
         lambda t: f"{t.day} de {SPANISH.split()[t.month - 1]} de {t.year}",
     ],
     "m": [
@@ -204,7 +212,12 @@ SPELLINGS = {
         *("%d/%b/%Y:%H:%M:%S -0700", "%a %b %d %H:%M:%S +0000 %Y", "%a %b %d %H:%M:%S %Y"),
         *("%a, %d %b %Y %H:%M:%S GMT", "%B %d, %Y at %I:%M %p", "%m/%d/%Y %I:%M %p EST"),
         *("%d.%m.%Y %H.%M", "%Y-%m-%d %H:%M:%S,000", "%Y-%m-%dT%H:%M:%S.000+05:30"),
-        *("%Y-%m-%d %H:%M:%S+02", "%Y-%m-%d %H:%M:%S +0100 CET", "%Y/%m/%d %I:%M:%S %p GMT+1"),
+        *(
+            "%Y-%m-%d %H:%M Europe/Paris",
+            "%Y-%m-%d %H:%M:%S+02",
+            "%Y-%m-%d %H:%M:%S +0100 CET",
+            "%Y/%m/%d %I:%M:%S %p GMT+1",
+        ),
         "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)",
         lambda t: f"{t:%Y-%m-%dT%H:%M}{t.day % 9 - 4:+03}:00",
     ],
@@ -356,7 +369,7 @@ def test_letters_that_are_codes_stay_apart(cells):
     assert len(fit(cells * 4)[1].features[0].levels) == len(cells)
 
 
-@pytest.mark.parametrize("join", ["|".join, "; ".join, ", ".join, str, "\n".join])
+@pytest.mark.parametrize("join", ["|".join, "; ".join, ", ".join, str, "\n".join, "/".join])
 def test_a_list_gives_a_flag_for_each_tag(join):
     names = ["action", "drama", "science fiction", "war"]
     flags = (np.arange(1, 16)[:, None] >> np.arange(4)) % 2
@@ -380,6 +393,8 @@ def test_numbered_choices_are_told_from_decimal_commas():
         ("numbers", lambda n: f"{n}.5 ± 0.{n}"),
         ("numbers", lambda n: f"{'$€£'[n % 3]}{n}.50"),
         ("numbers", lambda n: f"{n % 90}°{n % 60}'12\"N"),
+        ("numbers", lambda n: f"{n % 12 + 1}/{n % 28 + 1}"),
+        ("numbers", lambda n: f"4'{n:02}\""),
         ("numbers", lambda n: f"net {n}.25"),
         ("dates", lambda n: f"{n % 28 + 1} Brumaire {1900 + n}"),
         ("durations", lambda n: f"{n}:10:20:{n % 24:02} fps"),
@@ -409,6 +424,16 @@ def test_a_later_column_with_no_known_value_is_refused():
         encode_later(encoder, ["rot", "grün", ""] * 3)
     assert np.isnan(encode_later(encoder, ["pink"])).all()
     assert encode_later(encoder, ["pink"] * 9 + ["blue"])[-1, 0] == 0
+    series = fit([f"P{n % 30}" for n in range(90)])[1]
+    assert np.isnan(encode_later(series, [f"P{n}" for n in range(30, 60)])).all()
+
+
+def test_a_later_file_may_be_the_first_in_accounting_format():
+    assert encode_later(fit(AGES)[1], ["(5.00)", " -  ", "1,200.00"])[:, 0].tolist() == [
+        -5,
+        0,
+        1200,
+    ]
 
 
 @settings(max_examples=200)
