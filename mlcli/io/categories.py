@@ -111,6 +111,8 @@ def refuse_unknown(
     table: Table, name: str, cells: StringColumn, known: Sequence[str], novelty: float
 ) -> None:
     """Refuse filled cells of which none is known, unless by chance or as a continued series."""
+    if table.may_differ:
+        return
     found = [cells.values[i] for i in np.flatnonzero(cells.counts)]
     if (len(cells) < 5 and len(found) < 3) or np.clip(novelty, 0, 1) ** len(cells) >= _UNLIKELY:
         return

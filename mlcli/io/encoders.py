@@ -65,7 +65,7 @@ class NumberEncoder(ColumnEncoder):
 
     @property
     def needs_text(self) -> bool:
-        return bool(self.format and self.format.needs_text)
+        return False
 
     @property
     def _bounds(self) -> tuple[str, ...]:

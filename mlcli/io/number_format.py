@@ -61,7 +61,7 @@ class NumberFormat(Stored):
             raise InvalidModel("an unknown decimal mark or bound")
 
     @property
-    def needs_text(self) -> bool:
+    def has_own_marks(self) -> bool:
         """Whether a cell such as 1.240 or a dash differs from what a CSV parser makes of it."""
         return self.is_dash_zero or self.decimal == ","
 

@@ -7,7 +7,7 @@ from mlcli.core.dataset import Dataset, stack_targets
 from mlcli.core.errors import UserError
 from mlcli.core.matrix import Array
 from mlcli.core.stored import InvalidModel, Stored
-from mlcli.io.encoders import TableEncoder
+from mlcli.io.encoders import NumberEncoder, TableEncoder
 from mlcli.io.target import Target
 
 
@@ -31,10 +31,12 @@ class Schema(Stored):
         if not all(isinstance(text, str) for row in self.header_rows for text in row.values()):
             raise InvalidModel("a header is no text")
 
-    def list_text_columns(self) -> list[str]:
-        """List the features and targets whose cells must keep their spelling in a new table."""
-        spelled = (t for t in self.targets if t.classes or (t.format and t.format.needs_text))
-        return [*self.encoder.keeps_text(), *(target.column for target in spelled)]
+    def list_marked_columns(self) -> list[str]:
+        """List the numeric columns in which a point or a dash is not for a CSV parser to read."""
+        numeric = [own for own in self.encoder.encoders if isinstance(own, NumberEncoder)]
+        formats = {own.column: own.format for own in numeric}
+        formats |= {target.column: target.format for target in self.targets}
+        return [name for name, own in formats.items() if own and own.has_own_marks]
 
     def make_dataset(
         self,

@@ -119,6 +119,8 @@ class Table:
     given_decimal: str | None = None
     # The rows of units or wording that stood under the header, by column.
     header_rows: tuple[dict[str, str], ...] = ()
+    # Whether it is read to be compared with training, so that wholly new categories are no fault.
+    may_differ: bool = False
 
     def take(self, rows: Array) -> "Table":
         """Keep these rows, which are in rising order."""

@@ -139,6 +139,8 @@ def test_a_later_file_may_have_only_new_subjects(mlcli):
     assert len(read_output(mlcli("predict", "m.mlcli", write(FRAME.assign(customer="Di"))))) == 60
     renamed = write(FRAME.assign(customer="Bo", region="Nord"))
     mlcli("predict", "m.mlcli", renamed).refused("No value", "'region'", "'Nord'")
+    columns = mlcli("drift", "m.mlcli", renamed, "--json").json["columns"]
+    assert next(column["drifted"] for column in columns if column["column"] == "region")
 
 
 def test_extra_rows_go_from_both_ends_of_a_file_read_in_batches(mlcli, monkeypatch):
@@ -147,3 +149,15 @@ def test_extra_rows_go_from_both_ends_of_a_file_read_in_batches(mlcli, monkeypat
     monkeypatch.setattr("mlcli.io.csv.reader._BATCH_BYTES", 450)
     write("\n".join([HEADER, *EXTRA["units"], summarize("Total")]))
     assert mlcli("predict", "m.mlcli", "data.csv").out == expected
+
+
+def test_a_later_file_keeps_the_thousands_points_and_dashes_of_training(mlcli):
+    area = [f"{n * 10:,} m2".replace(",", ".") for n in FRAME["area"]]
+    staff = [f"({10 - n})" if n < 10 else n - 10 or "-" for n in FRAME["staff"]]
+    write(FRAME.assign(area=area, staff=staff))
+    mlcli("train", "data.csv", "-t", "sales", "-a", "linear-regression", "-o", "m.mlcli")
+    written, clean = (
+        read_output(mlcli("predict", "m.mlcli", write(f"region,area,staff\nwest,{row}\n")))
+        for row in ("1.200,-", "1200,0")
+    )
+    assert written.equals(clean)

@@ -16,6 +16,7 @@ from mlcli.io.csv.reader import read_table
 from mlcli.io.encoders import DateEncoder, NumberEncoder, TableEncoder, fit_encoder
 from mlcli.io.infer import type_column
 from mlcli.io.number_format import pack_bounds, unpack_bounds
+from mlcli.io.schema import Schema
 from mlcli.io.target import infer_task, parse_target
 
 NAN = np.nan
@@ -37,9 +38,8 @@ def encode_later(encoder, cells):
     name = encoder.encoders[0].column
     file = io.StringIO()
     csv.writer(file).writerows([(name, "other"), *((cell, "a") for cell in cells)])
-    table = read_table(
-        file.getvalue().encode(), "t.csv", ReadOptions(), lambda own, _: own in encoder.keeps_text()
-    )
+    spelled = encoder.keeps_text() + Schema(encoder, (), (), ",", None).list_marked_columns()
+    table = read_table(file.getvalue().encode(), "t", ReadOptions(), lambda own, _: own in spelled)
     return encoder.encode(encoder.parse(table), slice(None))
 
 
