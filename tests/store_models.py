@@ -68,6 +68,7 @@ CASES = {
     "labelled-anomalies": ("new.csv", f"{PAIR} -a isolation-forest -s trees=3"),
     "table-rules": ("new.csv", "train.csv -a association-rules --drop mass -s min_support=0.1"),
     "semicolons": ("new-semicolons.csv", "semicolons.csv -t c5 --no-header -a linear-regression"),
+    "written-values": ("written.csv", "written.csv -t amount -a linear-regression"),
     "trend": ("years.csv", "years.csv -t sales -s learning_rate=0.5 -s leaves=2"),
     "grid": ("states.csv", "maze.csv -a q-learning -s episodes=30"),
     "tic-tac-toe": ("boards.csv", "--env tic-tac-toe -a q-learning -s episodes=30"),
@@ -103,6 +104,18 @@ def write_inputs():
     write("state\n.........\nX...O....\n", "boards.csv")
     steps = (f"{at % 7},{at % 2},{at % 3},{(at % 7 + at % 2) % 7}\n" for at in range(120))
     write("state,action,reward,next_state\n" + "".join(steps), "steps.csv")
+
+
+def write_written_values():
+    """Synthetic rows with bounds, units, tags, local times, a code for missing and a total."""
+    rows = [
+        f"{'<0.5' if at % 4 == 0 else at / 8},{at % 3}h {at}m,{'abcd'[at % 4]}|{'abcde'[at % 5]},"
+        f"2024-03-{at % 28 + 1:02}T{at % 24:02}:00+0{at % 3}:00,{-999 if at % 9 == 0 else at % 17},"
+        f"{at * 7 % 31 + at}.5k\n"
+        for at in range(60)
+    ]
+    header = "nitrate,elapsed,genres,stamp,age,amount\nmg/l,h,,local,years,EUR\n"
+    write(header + "".join(rows) + "Total,,,,,\n", "written.csv")
 
 
 def list_tags(path):
@@ -145,6 +158,9 @@ if __name__ == "__main__":
     if not (MODELS / "train.csv").exists():
         with chdir(MODELS):
             write_inputs()
+    if not (MODELS / "written.csv").exists():
+        with chdir(MODELS):
+            write_written_values()
     CURRENT.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         shutil.copytree(MODELS, scratch, dirs_exist_ok=True)

@@ -104,8 +104,8 @@ class SchemaSpec:
     )
     types: dict[str, str] = setting(
         {},
-        "Read a column as number, category, date or text, and keep it.",
-        choices=("number", "category", "date", "text"),
+        "Read a column as number, category, date, tags or text, and keep it.",
+        choices=("number", "category", "date", "tags", "text"),
         flags=("--type",),
         metavar="COL=KIND",
     )

@@ -84,10 +84,9 @@ def _factorize(series: "pd.Series[Any]") -> tuple[Array, list[str]]:
         codes, values = pd.factorize(series)
     except (TypeError, NotImplementedError):
         raise UserError(f"Column {quote(str(series.name))} holds lists or other objects.") from None
-    if isinstance(values, pd.DatetimeIndex):
-        # As in a file, a time with an offset is taken in UTC.
-        stamps = (values if values.tz is None else values.tz_convert(None)).to_numpy()
-        return codes, np.datetime_as_string(stamps, "auto").tolist()
+    # A time with a zone keeps its offset, as in a file.
+    if isinstance(values, pd.DatetimeIndex) and values.tz is None:
+        return codes, np.datetime_as_string(values.to_numpy(), "auto").tolist()
     return codes, [*map(str, values.tolist())]
 
 

@@ -13,11 +13,12 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
 from mlcli.core.specs import FRAME_NAMES, RunSpec
-from mlcli.io import infer
+from mlcli.io import infer, parsing
 from mlcli.io.categories import fit_levels
 from mlcli.io.csv.dialect import ReadOptions
-from mlcli.io.infer import refuse_units_row
+from mlcli.io.extra_rows import drop_extra_rows, drop_extra_rows_in_batches
 from mlcli.io.numbers import is_marker, is_plain
+from mlcli.io.request import REQUEST_NAME
 from mlcli.io.schema import Schema
 from mlcli.io.source import open_source
 from mlcli.io.table import StringColumn, Table, fold_name, to_strings
@@ -60,9 +61,7 @@ def read_training_table(spec: RunSpec) -> tuple[Table, Future[str]]:
         spec.task == "classification",
     )
     table, fingerprint = open_source(spec, spec.data).read(make_read_options(spec), keeps_text)
-    # A DataFrame has no second header, whatever its first row holds.
-    if table.get_series is None:
-        refuse_units_row(table)
+    table = drop_extra_rows(replace(table, given_decimal=spec.decimal))
     if spec.data not in FRAME_NAMES.values():
         _report_declared_codes(table, {*map(fold_name, (*spec.types, *spec.target, *spec.drop))})
     return table, fingerprint
@@ -90,6 +89,7 @@ class NewDataReader:
         labels = [target.column for target in schema.targets if target.classes]
         spelled = (*schema.encoder.keeps_text(), *labels, *kept, spec.group_column)
         self._text_columns = {fold_name(name) for name in spelled if name}
+        self._marked_columns = set(map(fold_name, schema.list_marked_columns()))
         positions = (schema.columns, tuple(c for c in schema.columns if c not in targets))
         needed = tuple(encoder.column for encoder in schema.encoder.encoders)
         lone = needed if len(needed) == 1 else ()
@@ -104,21 +104,30 @@ class NewDataReader:
         table, found = open_source(self._spec, name).read(
             self._options, self._keeps_text, fingerprint
         )
-        return self._adopt_conventions(table), found
+        table = self._adopt_conventions(table)
+        if self._schema.skips_extra_rows:
+            table = drop_extra_rows(table, self._schema.header_rows)
+        return table, found
 
     def compute_fingerprint(self, name: str) -> str:
         return open_source(self._spec, name).compute_fingerprint(self._options)
 
     def read_batches(self, name: str | None) -> Iterator[Table]:
         batches = open_source(self._spec, name).read_batches(self._options, self._keeps_text)
-        return map(self._adopt_conventions, batches)
+        tables = map(self._adopt_conventions, batches)
+        # A program that passes rows expects a prediction for each of them.
+        if not self._schema.skips_extra_rows or name in (*FRAME_NAMES.values(), REQUEST_NAME):
+            return tables
+        return drop_extra_rows_in_batches(tables, self._schema.header_rows)
 
     def _keeps_text(self, name: str, sample: frozenset[str]) -> bool:
         # Where training had decimal commas, 1.234 is not for pandas to decide.
         has_points = self._schema.decimal == "," and any("." in text for text in sample)
-        return has_points or fold_name(name) in self._text_columns
+        has_marks = fold_name(name) in self._marked_columns and not all(map(str.isdigit, sample))
+        return has_points or has_marks or fold_name(name) in self._text_columns
 
     def _adopt_conventions(self, table: Table) -> Table:
+        table = replace(table, given_decimal=self._spec.decimal)
         if table.decimal is None and table.separator == self._schema.separator:
             table = replace(table, decimal=self._schema.decimal)
         return replace(table, lossy_columns=table.lossy_columns - set(self._schema.null_columns))
@@ -150,7 +159,7 @@ class NewDataReader:
 
 def read_weights(table: Table, column: str) -> Array:
     name = table.require(column)
-    weights = infer.parse_numbers(table, name).values
+    weights = parsing.parse_numbers(table, name).values
     if not (valid := (weights >= 0) & (weights < float("inf"))).all():
         raise UserError(
             f"The weight {quote(name)} on {table.locate(int(valid.argmin()))} of {table.source} "
@@ -162,11 +171,14 @@ def read_weights(table: Table, column: str) -> Array:
 def read_times(table: Table, column: str, allows_blanks: bool = False) -> Array:
     """Read the time of each row. A blank, if it is allowed, counts as the earliest."""
     name = table.require(column)
-    values = infer.type_column(replace(table, findings=[]), name).values
+    typed = infer.type_column(replace(table, findings=[]), name)
+    values = typed.values
     if isinstance(values, StringColumn):
-        values = infer.require_parsed(
-            infer.parse_numbers(table, name), table, name, "date or number"
+        values = parsing.require_parsed(
+            parsing.parse_numbers(table, name), table, name, "date or number"
         )
+    elif typed.offsets is not None:
+        values = values - typed.offsets
     blank = np.isnan(values)
     if blank.all() or (blank.any() and not allows_blanks):
         where = table.locate(int(blank.argmax()))

@@ -197,7 +197,8 @@ class _SampleReader:
 
     def _sample_batch(self, table: Table, highest_key: float) -> _Sample | None:
         encoder, summary = self._schema.encoder, self._summary
-        x = self._fitted.encode_and_check(table, encoder.parse(table), slice(None))
+        columns = encoder.parse(replace(table, may_differ=True))
+        x = self._fitted.encode_and_check(table, columns, slice(None))
         if not self.rows:
             self.source, self.group = table.source, self._choose_group(table)
             data = self._schema.make_dataset(x, [], None).drop_targets()

@@ -18,7 +18,7 @@ def make_example_row(fitted: FittedModel) -> dict[str, Any]:
     if summary := fitted.training_summary:
         values = summary.quantiles[:, DECILES[1]].tolist()
         medians = {
-            encoder.features[i].column: float(f"{value:.12g}")
+            encoder.features[i].name: float(f"{value:.12g}")
             for i, value in zip(summary.places, values, strict=True)
         }
     row: dict[str, Any] = {}

@@ -9,7 +9,7 @@ from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.matrix import Array
-from mlcli.io import infer
+from mlcli.io import infer, parsing
 from mlcli.io.categories import fit_levels
 from mlcli.io.encoders import TableEncoder, fit_encoder
 from mlcli.io.numbers import is_marker, to_number
@@ -92,12 +92,13 @@ class TransitionTable:
 
     def _typed(self, name: str, train: Array, kind: str | None) -> infer.TypedColumn:
         """A state column's train rows, followed by their next values."""
-        values = infer.type_column(replace(self.table, findings=[]), name, kind).values[train]
+        typed = infer.type_column(replace(self.table, findings=[]), name, kind)
+        values = typed.values[train]
         if not isinstance(values, StringColumn):
             distinct = np.unique(values[np.isfinite(values)])
             are_few = len(self.next_state) == 1 or len(distinct) <= _MAX_CODES
             if kind == "number" or np.any(distinct % 1) or not are_few:
-                return infer.TypedColumn("number", np.tile(values, 2))
+                return infer.TypedColumn("number", np.tile(values, 2), typed.number_format)
         now, then = (
             to_strings(self.table.columns[i][train]) for i in (name, self.next_state[name])
         )
@@ -117,8 +118,8 @@ class TransitionTable:
         )
         (x, blank), (next_state, blank_next) = (_encoded(e, table, rows) for e in (encoder, onward))
         y = actions.encode(table.columns[self.action][rows])
-        rewards = infer.require_parsed(
-            infer.parse_numbers(table, self.reward), table, self.reward, "number"
+        rewards = parsing.require_parsed(
+            parsing.parse_numbers(table, self.reward), table, self.reward, "number"
         )[rows]
         terminal = self._ends()[rows] | blank_next.all(axis=1)
         usable = (np.abs(rewards) < _LARGEST_REWARD) & (y < len(actions.classes))

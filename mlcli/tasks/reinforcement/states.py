@@ -10,7 +10,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, quote
 from mlcli.core.matrix import Array
 from mlcli.io.categories import Levels
-from mlcli.io.infer import parse_numbers
+from mlcli.io.parsing import parse_numbers
 from mlcli.io.table import Table, to_strings
 from mlcli.tasks.reinforcement.envs.base import Environment, State, make_numbered_feature
 from mlcli.tasks.reinforcement.envs.tic_tac_toe import EMPTY, OTHER, OWN, TicTacToe, outcome

@@ -10,7 +10,7 @@ from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.matrix import Array
-from mlcli.io import infer, screening
+from mlcli.io import infer, parsing, screening
 from mlcli.io.categories import UNSEEN, Levels, fit_levels
 from mlcli.io.numbers import is_marker, to_number
 from mlcli.io.table import BLANK, Column, StringColumn, Table, fold_name, to_strings
@@ -87,7 +87,7 @@ def fit_table_vocabulary(
             columns.append(ItemColumn(name, "category", levels.names, fold=levels.fold))
         else:
             column = _numeric_column(name, values[~np.isnan(values)], bins)
-            columns.append(replace(column, unit=typed.unit))
+            columns.append(replace(column, format=typed.number_format))
     items = tuple(item for column in columns for item in column.items)
     ignored = _ignored(items, ignore or ())
     return ItemVocabulary(
@@ -169,9 +169,7 @@ def _codes(column: ItemColumn, table: Table) -> Array:
             where = table.locate(int(stray.argmax()))
             raise UserError(f"{quote(name)} must be 0 or 1 on {where} of {table.source}.")
         return np.where(flags > 0, 0, BLANK)
-    values = infer.require_parsed(
-        infer.parse_numbers(table, name, column.unit), table, name, "number"
-    )
+    values = parsing.read_later_numbers(table, name, column.format, column.unit)
     starts = np.array(column.starts)
     codes = np.searchsorted(starts[1:], values, "right")
     return np.where(

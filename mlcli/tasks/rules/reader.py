@@ -15,7 +15,7 @@ from mlcli.io.content import Content, compute_digest, display_name
 from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.csv.reader import read_table
 from mlcli.io.csv.writer import format_line, format_rows
-from mlcli.io.infer import parse_numbers
+from mlcli.io.parsing import parse_numbers
 from mlcli.io.source import CsvSource, Source
 from mlcli.io.table import BLANK, StringColumn, Table, fold_name, renumber_by_appearance, to_strings
 from mlcli.io.verbatim import VerbatimColumn, copy_column

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
+from mlcli.io.number_format import NumberFormat
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,9 @@ class ItemColumn(Stored):
     levels: tuple[str, ...] = ()
     starts: tuple[float, ...] = ()
     fold: bool = True
-    # What may follow each number, such as kg.
+    # What may follow each number, such as kg, if there is no `format`.
     unit: str = ""
+    format: NumberFormat | None = None
 
     @property
     def items(self) -> list[str]:
