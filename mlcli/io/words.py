@@ -1,8 +1,7 @@
-"""Bag of words: free text as word counts."""
+"""Words, by which a column is known as text, and which earlier models count in dense columns."""
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, repeat
 
@@ -22,24 +21,6 @@ def tokenize(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-
-
-def choose_words(texts: Sequence[str], strata: Array, least: int, most: int) -> list[str]:
-    """Up to `most` words that `least` texts hold: those that tell most about `strata`."""
-    by_stratum: dict[int, Counter[str]] = {}
-    for text, stratum in zip(texts, strata.tolist(), strict=True):
-        by_stratum.setdefault(stratum, Counter()).update(set(tokenize(text)))
-    holders: Counter[str] = sum(by_stratum.values(), Counter())
-    words = sorted(word for word, count in holders.items() if count >= least)
-    if len(words) <= most:
-        return words
-    totals = np.array([holders[word] for word in words], float)
-    # χ² of the word's spread over the strata; with one stratum only its count is left.
-    worth = 1e-6 * totals
-    for stratum, counts in by_stratum.items():
-        expected = totals * np.mean(strata == stratum)
-        worth += (np.array([counts[word] for word in words]) - expected) ** 2 / (expected + 1)
-    return [words[i] for i in np.sort(np.argsort(-worth, kind="stable")[:most])]
 
 
 def count_words(texts: Sequence[str], vocabulary: Sequence[str], out: Array) -> None:
