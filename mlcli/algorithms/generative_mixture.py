@@ -18,16 +18,19 @@ from mlcli.algorithms.cluster.lloyd import find_nearest_centers
 from mlcli.core.dataset import Dataset
 from mlcli.core.learner import Learner
 from mlcli.core.limits import require_memory
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, select_features
 from mlcli.core.model import Model, Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.core.splitters import StratifiedKFold, list_class_rows
 from mlcli.engines import gaussians
 from mlcli.engines.losses import safe_log, softmax
+from mlcli.preprocessing.lsa import fit_text_topics
 from mlcli.preprocessing.numeric import NumericPreprocessor, fit_numeric_preprocessor
 
 _FOLDS = 4
+# Components start around rows that are near in this many topics of each text.
+_TOPICS = 12
 _WIDEST_FULL = 60
 # Many independent Gaussians are too sure of themselves without a higher floor.
 _DIAGONAL_FLOOR = 0.1
@@ -52,7 +55,7 @@ class MixtureComponents(Model):
 
     def log_joint(self, x: Array) -> Array:
         total = (
-            self.others.log_joint(x[:, self.kept])
+            self.others.log_joint(select_features(x, self.kept))
             if self.others
             else safe_log(self.sizes / self.sizes.sum())
         )
@@ -147,6 +150,10 @@ class GenerativeMixture(Learner[MixtureEnsemble]):
     def scaling(self) -> None:
         return None
 
+    @property
+    def accepts_sparse(self) -> bool:
+        return True
+
     def resolve_params(self, data: Dataset) -> Self:
         if self.covariance != "auto":
             return self
@@ -160,7 +167,8 @@ class GenerativeMixture(Learner[MixtureEnsemble]):
         kinds = list(dict.fromkeys(product(shares, (1, self.components))))
         members = self._members(data, kinds, rng)
         bounds = tuple(np.cumsum([0, *(len(member.owners) for member in members)]).tolist())
-        require_memory(64 * len(data) * bounds[-1], "The mixtures", "Lower --set components.")
+        size = (64 * len(data) + 32 * data.x.shape[1]) * bounds[-1]
+        require_memory(size, "The mixtures", "Lower --set components.")
         components = self._run_em(data, members, bounds, monitor)
 
         posteriors = np.split(
@@ -206,6 +214,10 @@ class GenerativeMixture(Learner[MixtureEnsemble]):
         estimate = self._estimator(data, design, points)
         action_mask = np.where(np.hstack([member.allowed for member in members]), 0, -1e100)
         weights = np.hstack([np.tile(m.weights[:, None], len(m.owners)) for m in members])
+        topics = (
+            fit_text_topics(data, int(i), _TOPICS, monitor.rng) for i in data.find_columns("text")
+        )
+        points = np.hstack([points, *(own.transform(data.x) for own in topics)])
         memberships = np.hstack([member.start(points, monitor.rng) for member in members])
         # A component that began without rows stays empty, and a class without any is never chosen.
         action_mask[:, ~memberships.any(axis=0)] = -1e100
@@ -232,8 +244,12 @@ class GenerativeMixture(Learner[MixtureEnsemble]):
         numbers, none = points[:, :count], design.numbers[:0]
         least = gaussians.compute_variance_floor(numbers, self.variance_floor)
         design = replace(design, flagged=none, flag_values=none, words=none, word_weights=none)
-        kept = data.find_columns("category", "word") if count else np.arange(data.n_features)
-        rest = replace(data, x=data.x[:, kept], features=tuple(data.features[i] for i in kept))
+        kept = (
+            data.find_columns("category", "word", "text") if count else np.arange(data.n_features)
+        )
+        rest = replace(
+            data, x=select_features(data.x, kept), features=tuple(data.features[i] for i in kept)
+        )
 
         def estimate(memberships: Array) -> MixtureComponents:
             sizes = memberships.sum(axis=0)

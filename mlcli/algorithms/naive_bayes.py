@@ -21,8 +21,11 @@ from mlcli.engines.column_stats import (
     unbuffered,
 )
 from mlcli.engines.losses import safe_log, softmax
+from mlcli.preprocessing.tfidf import has_known_words
 
 _FARTHEST = 1e12
+# A word is counted alone and in pairs, and its evidence should be heard once.
+_TERMS_PER_WORD = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +120,27 @@ def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) 
         found = np.zeros((len(data.features[i].levels), memberships.shape[1]))
         np.add.at(found, x[known, i].astype(np.intp), memberships[known])
         tables.append(_log_shares(found + smoothing))
-    word_table = _log_shares(word_counts.T @ memberships + smoothing) if len(words) else means[:0]
+    word_table = means[:0]
+    if data.has_text:
+        word_table = _estimate_term_table(data, word_counts.T @ memberships + smoothing)
+    elif word_counts.shape[1]:
+        word_table = _log_shares(word_counts.T @ memberships + smoothing)
     prior = memberships.sum(axis=0) / memberships.sum()
     gaussians = (numbers, center, size, means, variances + floor * overall)
     return NaiveBayesModel(prior, *gaussians, categories, tuple(tables), words, word_table)
+
+
+def _estimate_term_table(data: Dataset, counts: Array) -> Array:
+    """Each text is a multinomial of its own. Its n-grams, far from independent, seldom count."""
+    table, start = np.zeros_like(counts), 0
+    for i in data.find_columns("text").tolist():
+        vocabulary = data.features[i].require_vocabulary()
+        own = slice(
+            start, start + (vocabulary.n_named if has_known_words(data, i) else vocabulary.size)
+        )
+        table[own] = _log_shares(counts[own]) / _TERMS_PER_WORD
+        start += vocabulary.size
+    return table
 
 
 def _log_shares(counts: Array) -> Array:

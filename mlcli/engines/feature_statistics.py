@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlcli.core.dataset import Dataset
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.stored import Stored
 
 _TYPICAL_ROWS = 2001
@@ -23,7 +23,7 @@ class FeatureStatistics(Stored):
 
     @staticmethod
     def of(data: Dataset) -> "FeatureStatistics":
-        x = data.x[:: 1 + len(data) // _TYPICAL_ROWS]
+        x = get_dense_block(data.x)[:: 1 + len(data) // _TYPICAL_ROWS]
         present = np.maximum(np.count_nonzero(~np.isnan(x), axis=0), 1)
         # Blanks are sorted last.
         medians = np.sort(x, axis=0)[(present - 1) // 2, np.arange(data.n_features)]

@@ -11,7 +11,13 @@ from functools import partial
 import numpy as np
 
 from mlcli.core.deadline import is_past
-from mlcli.core.matrix import Array, is_sparse, multiply_transposed, sum_row_squares
+from mlcli.core.matrix import (
+    Array,
+    is_sparse,
+    multiply_transposed,
+    sum_column_squares,
+    sum_row_squares,
+)
 from mlcli.core.parallel import map_blocks
 from mlcli.engines.column_stats import block_rows, compute_moments
 from mlcli.engines.losses import Loss
@@ -65,7 +71,8 @@ class LinearProblem:
 
     @property
     def _block(self) -> int:
-        return block_rows(self.x.size // len(self.x))
+        # A block of sparse rows would be a copy, and its gradient as long as the whole one.
+        return len(self.x) if is_sparse(self.x) else block_rows(self.x.size // len(self.x))
 
     def take(self, rows: Array) -> "LinearProblem":
         weight = None if self.weight is None else self.weight[rows]
@@ -130,9 +137,13 @@ class LinearProblem:
 
     def preconditioner(self) -> Callable[[Array], Array]:
         """The inverse of a typical Hessian, so that correlated features cost no extra steps."""
-        if self.x.shape[1] > _MAX_PRECONDITIONED or is_sparse(self.x):
-            return lambda gradient: gradient
         typical = self.loss.max_curvature / max(1, self.loss.width / 2)
+        if is_sparse(self.x):
+            squares = np.append(1, sum_column_squares(self.x) / len(self.x))
+            inverse = 1 / (typical * squares + 10 * self.l2 + 1e-12)
+            return lambda gradient: (gradient.T * inverse).T
+        if self.x.shape[1] > _MAX_PRECONDITIONED:
+            return lambda gradient: gradient
         return self._inverse(typical * compute_moments(self.x, self.weight), 10 * self.l2)
 
     def newton(self, parameters: Array) -> Callable[[Array], Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlcli.core.dataset import Dataset
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.parallel import map_blocks
 
 _MAX_BINS = 16
@@ -46,7 +46,7 @@ def compute_mutual_information(data: Dataset) -> Array:
     labels, strata = np.bincount(target), target.max() + 1
 
     def measure(some: slice) -> Array:
-        codes = _column_codes(data.x.T[some], is_category[some])
+        codes = _column_codes(get_dense_block(data.x).T[some], is_category[some])
         count, levels = len(codes), codes.max() + 1
         cells = (np.arange(count)[:, None] * levels + codes) * strata + target
         pairs = np.bincount(cells.ravel(), minlength=count * levels * strata).reshape(count, -1)
@@ -57,7 +57,10 @@ def compute_mutual_information(data: Dataset) -> Array:
 
     widest = max(len(feature.levels) for feature in data.features) * strata
     block = max(1, _BLOCK_CELLS // max(len(data), widest, _MAX_BINS * strata))
-    return np.concatenate(map_blocks(measure, data.n_features, block))
+    gains = np.concatenate(map_blocks(measure, data.n_features, block))
+    # A text may tell anything, and its length is no measure of that.
+    gains[data.find_columns("text")] = np.inf
+    return gains
 
 
 def _column_codes(columns: Array, is_category: Array) -> Array:

@@ -10,7 +10,8 @@ from mlcli.core.matrix import Array
 
 Objective: TypeAlias = Callable[[Array], tuple[float, Array]]
 
-_MEMORY = 20
+# Steps that L-BFGS remembers: fewer for so many parameters that they would pass this many values.
+_MEMORY, _MIN_MEMORY, _MEMORY_VALUES = 20, 5, 1_000_000
 
 
 def shrink(parameters: Array, amount: Array | float) -> Array:
@@ -32,24 +33,29 @@ def quasi_newton(
     If `precondition` is near the true inverse Hessian, a last step is taken without evaluating it.
     """
     sparse = np.broadcast_to(np.asarray(l1) > 0, start.shape)
+    has_l1, memory = bool(np.any(l1)), min(_MEMORY, max(_MIN_MEMORY, _MEMORY_VALUES // start.size))
     position = start
     cost, gradient = objective(position)
     cost += float(np.sum(l1 * np.abs(position)))
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
     stalled = 0
     while stalled < 2:
-        slope = np.where(position == 0, shrink(gradient, l1), gradient + l1 * np.sign(position))
+        slope = gradient
+        if has_l1:
+            slope = np.where(position == 0, shrink(gradient, l1), gradient + l1 * np.sign(position))
         direction = -_inverse_hessian_times(slope, history, precondition)
-        direction[sparse & (position == 0) & (direction * slope > 0)] = 0
+        if has_l1:
+            direction[sparse & (position == 0) & (direction * slope > 0)] = 0
+            orthant = np.where(position == 0, -np.sign(slope), np.sign(position))
         if is_newton and (decrement := -float(np.vdot(slope, direction)) / 2) <= tolerance * cost:
             yield position + direction, cost - decrement
             return
-        orthant = np.where(position == 0, -np.sign(slope), np.sign(position))
         for halvings in range(40):
             trial = position + direction / 2**halvings
-            trial[sparse & (np.sign(trial) != orthant)] = 0
+            if has_l1:
+                trial[sparse & (np.sign(trial) != orthant)] = 0
             trial_cost, trial_gradient = objective(trial)
-            trial_cost += float(np.sum(l1 * np.abs(trial)))
+            trial_cost += float(np.sum(l1 * np.abs(trial))) if has_l1 else 0.0
             if trial_cost <= cost + 1e-4 * min(float(np.vdot(slope, trial - position)), 0):
                 break
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.errors import UserError
 from mlcli.core.limits import require_memory
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.model import Transformer
 from mlcli.core.parallel import map_blocks
 from mlcli.engines.column_stats import (
@@ -87,14 +87,18 @@ _TEXT_LENGTH = 2.0
 
 
 def fit_numeric_preprocessor(data: Dataset, scaling: str) -> NumericPreprocessor:
-    numbers, words = data.find_columns("number", "flag"), data.find_columns("word")
-    found = compute_column_statistics(data.x, numbers)
-    fill, center, scale = _scales(data.x, numbers, found, scaling)
+    numbers, words = data.find_columns("number", "flag", "topic"), data.find_columns("word")
+    x = get_dense_block(data.x)
+    found = compute_column_statistics(x, numbers)
+    fill, center, scale = _scales(x, numbers, found, scaling)
+    # Scaling topics would raise the last, which are noise, to the first.
+    is_topic = np.isin(numbers, data.find_columns("topic"))
+    center, scale = np.where(is_topic, 0, center), np.where(is_topic, 1, scale)
     has_blanks = (found.count > 0) & (found.count < len(data))
     flags = [(i, np.nan) for i in numbers[has_blanks]] + _category_flags(data)
     flagged, flag_values = np.reshape(flags, (-1, 2)).T
     # Smoothed inverse document frequency.
-    holders = np.array([np.count_nonzero(data.x[:, i]) for i in words])
+    holders = np.array([np.count_nonzero(x[:, i]) for i in words])
     word_weights = 1 + np.log((1 + len(data)) / (1 + holders))
     return NumericPreprocessor(
         numbers, fill, center, scale, flagged.astype(np.intp), flag_values, words, word_weights

@@ -20,6 +20,7 @@ from mlcli.preprocessing.numeric import fit_numeric_preprocessor
 from mlcli.preprocessing.smearing import estimate_smearing_factor
 from mlcli.preprocessing.sparse_scaler import fit_sparse_scaler
 from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
+from mlcli.preprocessing.tfidf import fit_tfidf_scaler
 from mlcli.preprocessing.trend import fit_detrended
 
 # A scaled copy of a table this long costs more, in time and memory, than scaling it at each pass.
@@ -52,6 +53,7 @@ class Step(ABC):
 class Pipeline(BaseLearner[PipelineModel]):
     """Preprocessing `steps`, then the encoding that `final` needs, then `final` itself.
 
+    A learner that does not accept sparse columns gets dense features in place of each text.
     With several targets it fits one model per target, unless `final` is multi-output.
     """
 
@@ -68,16 +70,22 @@ class Pipeline(BaseLearner[PipelineModel]):
         self.final.check_targets(train.targets)
         if len(train.targets) > 1 and not self.final.is_multi_output:
             return self._fit_each_target(train, valid, context)
-        if is_sparse(train.x) and not self.final.accepts_sparse:
+        if is_sparse(train.x) and not (train.has_text or self.final.accepts_sparse):
             train, valid = _make_dense(train), valid and _make_dense(valid)
         fitted = []
         for step in self.steps:
             fitted.append(step.fit(train, context))
             train, valid = fitted[-1].train, valid and fitted[-1].apply(valid)
+        unencoded, text = train, list[Model]()
+        if train.has_text and not self.final.accepts_sparse:
+            from mlcli.preprocessing.text import fit_text_features
+
+            encoder, train = fit_text_features(self.final, train, context)
+            valid, text = valid and transform_features(encoder, train.features, valid), [encoder]
         result = fit_with_validation(self.final, _detrend_and_fit, train, valid, context)
-        if isinstance(result.model.final, AnomalyScorer):
-            floor = fit_blank_score_floor(result.model, train)
-            result = replace(result, model=chain_models(floor, result.model))
+        model = chain_models(*text, result.model)
+        if isinstance(model.final, AnomalyScorer):
+            model = chain_models(fit_blank_score_floor(model, unencoded), model)
         transformers = [step.transformer for step in fitted if step.transformer]
         inverses = [step.inverse for step in reversed(fitted) if step.inverse]
         if inverses and isinstance(inverses[0], InverseLogTarget):
@@ -87,7 +95,7 @@ class Pipeline(BaseLearner[PipelineModel]):
         oof, history = result.oof_predictions, result.history
         return replace(
             result,
-            model=chain_models(*transformers, result.model, *inverses),
+            model=chain_models(*transformers, model, *inverses),
             history=replace(history, cost=history.cost + "".join(s.cost_suffix for s in fitted)),
             findings=(*(finding for step in fitted for finding in step.findings), *result.findings),
             oof_predictions=None if oof is None else chain_models(*inverses).transform(oof),
@@ -158,7 +166,8 @@ def _encode_and_fit(
     """Impute, scale and one-hot encode the features if the learner needs that, and fit it."""
     before: list[Model] = []
     if learner.scaling is not None:
-        fit_encoder = fit_sparse_scaler if is_sparse(train.x) else fit_numeric_preprocessor
+        fit_sparse = fit_tfidf_scaler if train.has_text else fit_sparse_scaler
+        fit_encoder = fit_sparse if is_sparse(train.x) else fit_numeric_preprocessor
         before.append(encoder := fit_encoder(train, train.scaling or learner.scaling))
         features = encoder.describe(train.features)
         is_long = len(train) > _LONG and len(features) <= _WIDEST_LAZY

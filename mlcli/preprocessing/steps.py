@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.composition import ColumnSelector, transform_features
+from mlcli.core.composition import ColumnSelector, chain_models, transform_features
 from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
@@ -94,6 +94,8 @@ class FeatureSelection(Step):
 
     def fit(self, train: Dataset, context: FitContext) -> FittedStep:
         _require_one_target(train)
+        if train.has_text:
+            return self._select_with_words(train, context)
         if self.count >= train.n_features:
             return FittedStep(train)
         sample = train.drop_unlabelled().sample(_MAX_SELECTION_ROWS, context.rng)
@@ -105,6 +107,19 @@ class FeatureSelection(Step):
             transform_features, selector, tuple(train.features[i] for i in selector.kept)
         )
         return FittedStep(apply(train), apply, selector, findings=(finding,))
+
+    def _select_with_words(self, train: Dataset, context: FitContext) -> FittedStep:
+        """The words of a text compete with the other features, each as a dense column."""
+        from mlcli.preprocessing.text import fit_word_features
+
+        words = fit_word_features(train, self.count)
+        expand = partial(transform_features, words, words.describe(train.features))
+        step = self.fit(expand(train), context)
+        return replace(
+            step,
+            apply=lambda data: step.apply(expand(data)),
+            transformer=chain_models(words, *filter(None, [step.transformer])),
+        )
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from mlcli.engines.losses import Loss
 from mlcli.preprocessing.polynomial import PolynomialFeatures, count_terms
 
 _MAX_POINTS = 200
+_MANY_PARAMETERS = 100_000
 _LONG, _SAMPLE = 150_000, 30_000
 
 
@@ -61,7 +62,7 @@ class LinearLearner(Learner[LinearModel]):
     )
     l2: float | None = setting(
         None,
-        "Penalty on ½Σw². auto is 0 for numbers, and 1/rows for classes.",
+        "Penalty on ½Σw². auto is 1/rows for classes or with text, and otherwise 0.",
         low=0,
         tune=(10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5),
     )
@@ -82,11 +83,13 @@ class LinearLearner(Learner[LinearModel]):
         return "degree" if self.degree > 1 else "l2"
 
     def resolve_params(self, data: Dataset) -> Self:
-        l2 = 1 / len(data) if data.n_classes else 0.0
+        # A text has more terms than there are rows, so it needs a penalty for numbers too.
+        l2 = 1 / len(data) if data.n_classes or data.has_text else 0.0
         return self._with_defaults({"l2": l2, "epochs": 50 if self.solver == "sgd" else 2000})
 
     def estimate_fit_time(self, data: Dataset) -> float:
-        return 3e-8 * len(data) * count_terms(data, self.degree) * max(1, data.n_classes / 3)
+        cells = data.x.size if is_sparse(data.x) else len(data) * count_terms(data, self.degree)
+        return 3e-8 * cells * max(1, data.n_classes / 3)
 
     def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         l2 = self.l2 or 0.0
@@ -147,12 +150,14 @@ class LinearLearner(Learner[LinearModel]):
         objective = problem.cost_and_gradient
         if self.solver == "auto":
             tolerance = 1e-11 if problem.x.size < 100_000 else 1e-6
+            # The last digits of so many weights cost half of the steps, and change no score.
+            tolerance = 1e-4 if start.size > _MANY_PARAMETERS else tolerance
             if l1:
                 return optimizers.quasi_newton(objective, start, penalty, tolerance=tolerance)
             is_long = len(problem.x) > _LONG and self.reads_blocks and not is_sparse(problem.x)
             if is_long and (steps := _from_a_sample(problem, start, tolerance, monitor)):
                 return steps
-            if not can_factorize(problem.x, monitor.deadline):
+            if not (is_sparse(problem.x) or can_factorize(problem.x, monitor.deadline)):
                 return optimizers.quasi_newton(objective, start, tolerance=tolerance)
             return optimizers.quasi_newton(objective, start, 0, problem.preconditioner(), tolerance)
         batch = self.batch_size if self.solver == "sgd" else None

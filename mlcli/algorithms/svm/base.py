@@ -15,7 +15,7 @@ from mlcli.core.dataset import Dataset
 from mlcli.core.deadline import is_past, split_time
 from mlcli.core.findings import Finding
 from mlcli.core.learner import Learner
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, is_sparse, sum_row_squares
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.parallel import parallel_map
@@ -76,7 +76,8 @@ class SVMLearner(Learner[Predictor]):
         return SVMProblem(data, kernel, self.c or 1.0, 0.0, valid)
 
     def _first_guess(self, data: Dataset) -> dict[str, float]:
-        variance = float(data.x.var(axis=0).sum()) or 1.0
+        spread = sum_row_squares(data.x).mean() if is_sparse(data.x) else data.x.var(axis=0).sum()
+        variance = float(spread) or 1.0
         if self.kernel == "linear":
             return {"c": 2 / variance}
         return {"c": 2.0, "gamma": (1.0 if self.kernel == "rbf" else 0.4) / variance}

@@ -18,7 +18,7 @@ from mlcli.core.dataset import Dataset
 from mlcli.core.deadline import require_time
 from mlcli.core.fitting import FitContext
 from mlcli.core.limits import require_memory
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, is_sparse, sum_column_squares
 from mlcli.core.model import DecisionFunction
 from mlcli.core.monitor import Monitor
 from mlcli.core.parallel import map_blocks, parallel_map
@@ -55,6 +55,9 @@ class SVMDecisionFunction(DecisionFunction):
     bias: Array
 
     def decision_function(self, x: Array) -> Array:
+        if is_sparse(x):
+            # Only the linear kernel takes sparse rows, which it does not centre.
+            return np.asarray(x @ (self.vectors.T @ self.coefficients) + self.bias)
         left, right = self.kernel.left(x - self.center), self.kernel.right(self.vectors)
         return np.asarray(self.kernel.sums(left, right, self.coefficients) + self.bias)
 
@@ -175,7 +178,7 @@ class SVMProblem:
         self, monitor: Monitor, landmarks: int = 0, effort: SolverLimits = EXACT
     ) -> Solution:
         """By L-BFGS on a rounded hinge: on the features, or for a kernel on Nyström's."""
-        center = self.data.x.mean(axis=0)
+        center = np.zeros(0) if is_sparse(self.data.x) else self.data.x.mean(axis=0)
         basis = self._basis(center, landmarks, monitor.rng)
         loss: Loss = Hinge(bool(self.data.n_classes), self.epsilon, _ROUNDING)
         loss = JointHinge(_ROUNDING) if self.is_joint else loss
@@ -187,7 +190,7 @@ class SVMProblem:
 
         problem = problem_of(self.data)
         shown = [problem_of(_thinned(part)) for part in (self.data, self.valid) if part]
-        powers = np.einsum("ij,ij->j", problem.x, problem.x) / len(problem.x)
+        powers = sum_column_squares(problem.x) / len(problem.x)
         hessian = np.append(1, powers + problem.l2)[:, None]
 
         def objective(parameters: Array) -> tuple[float, Array]:
@@ -237,6 +240,8 @@ class SVMProblem:
         )
 
     def _features(self, x: Array, center: Array, basis: SVMDecisionFunction | None) -> Array:
+        if is_sparse(x):
+            return x
         kernel, x = self.kernel, x - center
         kind = kernel.precision(x)
         if basis is None:

@@ -25,7 +25,7 @@ from mlcli.algorithms.svm.solver import Solution, SVMDecisionFunction, SVMProble
 from mlcli.core.composition import PipelineModel, chain_models
 from mlcli.core.dataset import Dataset
 from mlcli.core.findings import Finding
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, is_sparse
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
@@ -54,6 +54,10 @@ class SupportVectorMachine(SVMLearner):
         "Rows of a Nyström approximation of the kernel. 0 is exact; auto is exact to 40,000 rows.",
         low=0,
     )
+
+    @property
+    def accepts_sparse(self) -> bool:
+        return self.kernel == "linear"
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
         data = drop_zero_weight(data)
@@ -99,7 +103,8 @@ class SupportVectorMachine(SVMLearner):
         problem, landmarks = self._problem(data, valid), self._landmarks(data)
         if self.kernel == "linear":
             is_small = len(data) <= _MAX_EXACT_LINEAR or self.landmarks == 0
-            exact = problem.solve_dual(monitor) if is_small and not problem.is_joint else None
+            has_dual = is_small and not (problem.is_joint or is_sparse(data.x))
+            exact = problem.solve_dual(monitor) if has_dual else None
             # The dual crawls when features differ much in scale, and the primal does not.
             if exact and (exact.converged or not monitor.has_time()):
                 return exact
