@@ -1,7 +1,7 @@
 """Summaries of the models that can be read directly: coefficients, tree rules, class statistics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,10 +20,12 @@ from mlcli.inspection.equation import Equation, make_equation
 from mlcli.inspection.tree_rules import TreeRule, extract_rules
 from mlcli.preprocessing.numeric import NumericPreprocessor
 from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
+from mlcli.preprocessing.text import DenseTextFeatures
+from mlcli.preprocessing.tfidf import TfidfScaler
 
 _MAX_SAMPLE_ROWS = 5000
 _MAX_ERROR_CELLS = 50_000_000
-_TOP_WORDS = 10
+_TOP_WORDS, _MAX_TERMS = 10, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class LinearSummary:
     references: list[str]
     # The thresholds between ordered classes.
     cuts: Array | None
+    # The weaker terms of texts, and their n-grams, which have no names.
+    n_unlisted: int = 0
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,12 @@ def summarize_model(
     """Summarize a supervised model. `train` holds the rows that it was fitted to, where known."""
     steps = [step for step in chain_models(model).steps if not isinstance(step, ClipProbabilities)]
     response, x = target.column, None if train is None else train.x
-    if isinstance(selector := steps[0], ColumnSelector):
-        features, steps = [features[i] for i in selector.kept], steps[1:]
-        x = None if x is None else selector.transform(x)
+    while isinstance(first := steps[0], ColumnSelector | DenseTextFeatures):
+        if isinstance(first, ColumnSelector):
+            features = [features[i] for i in first.kept]
+        else:
+            features = first.describe(tuple(features))
+        x, steps = None if x is None else first.transform(x), steps[1:]
     shift = None
     if isinstance(last := steps[-1], InverseLogTarget):
         shift, steps = last.shift, steps[:-1]
@@ -104,6 +111,16 @@ def summarize_model(
                 errors = _standard_errors(equation, linear, design.transform(train.x), y)
             sample = None if x is None else design.transform(x[:: 1 + len(x) // _MAX_SAMPLE_ROWS])
             return _summarize_linear(equation, linear, errors, sample, target, response)
+        case [TfidfScaler() as scaler, LinearModel() as linear]:
+            n_dense = 1 + len(scaler.dense.describe(tuple(features)))
+            dense = replace(linear, parameters=linear.parameters[:n_dense])
+            equation = make_equation(scaler.dense, dense, features)
+            rows = None if x is None else scaler.transform(x[:: 1 + len(x) // _MAX_SAMPLE_ROWS])
+            summary = _summarize_linear(
+                equation, dense, None, rows and rows.dense, target, response
+            )
+            texts = [features[i] for i in scaler.texts]
+            return _add_terms(summary, linear.parameters[n_dense:], texts, rows and rows.sparse)
         case [Trees() as tree] if len(tree.roots) == 1:
             return TreeSummary(response, extract_rules(tree, features, target, x, threshold))
         case [NaiveBayesModel() as bayes]:
@@ -157,6 +174,37 @@ def _summarize_linear(
     )
 
 
+def _add_terms(
+    summary: LinearSummary, weights: Array, texts: Sequence[Feature], sample: Any
+) -> LinearSummary:
+    """Add the strongest words and pairs. Each coefficient is for the term's tf-idf weight."""
+    strengths = np.abs(weights).max(axis=1)
+    if sample is not None:
+        strengths *= np.sqrt(sample.power(2).mean(axis=0))
+    best, names = _find_top_terms(strengths, texts, _MAX_TERMS)
+    values = weights[best] * (-1 if summary.target.positive == 0 else 1)
+    return replace(
+        summary,
+        terms=[*summary.terms, *(f"{column}: {term}" for column, term in names)],
+        coefficients=np.vstack([summary.coefficients, values]),
+        strengths=np.append(summary.strengths, strengths[best]),
+        n_unlisted=len(weights) - len(best),
+    )
+
+
+def _find_top_terms(
+    worth: Array, texts: Sequence[Feature], count: int
+) -> tuple[Array, list[tuple[str, str]]]:
+    """Find the sparse columns of most worth that have a name, with their text's and their own."""
+    vocabularies = [text.require_vocabulary() for text in texts]
+    owners = np.repeat(np.arange(len(texts)), [own.n_named for own in vocabularies])
+    terms = np.concatenate([np.arange(own.n_named) for own in vocabularies])
+    columns = np.cumsum([0, *(own.size for own in vocabularies)])[owners] + terms
+    best = np.argsort(-worth[columns], kind="stable")[:count]
+    names = [(texts[owners[i]].column, vocabularies[owners[i]].get_name(terms[i])) for i in best]
+    return columns[best], names
+
+
 def _summarize_class(
     model: NaiveBayesModel, features: Sequence[Feature], label: int
 ) -> ClassStatistics:
@@ -171,6 +219,9 @@ def _summarize_class(
         for i, table in zip(model.categories, model.level_tables, strict=True)
     }
     lift = model.word_table[:, label] - model.word_table.mean(axis=1)
-    top = model.words[np.argsort(-lift, kind="stable")[:_TOP_WORDS]]
-    words = [features[i].name.rpartition(": ")[2] for i in top]
+    if texts := [feature for feature in features if feature.kind == "text"]:
+        words = [term for _, term in _find_top_terms(lift, texts, _TOP_WORDS)[1]]
+    else:
+        top = model.words[np.argsort(-lift, kind="stable")[:_TOP_WORDS]]
+        words = [features[i].name.rpartition(": ")[2] for i in top]
     return ClassStatistics(model.prior[label], numbers, categories, words)

@@ -1,9 +1,9 @@
 """Explaining a model: its summary, feature importance, and one row's prediction."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import quote
 from mlcli.core.learner import PREDICTIVE, SUPERVISED
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, is_sparse
 from mlcli.core.parallel import limit_threads
 from mlcli.inspection.importance import (
     compute_partial_dependence,
@@ -21,7 +21,8 @@ from mlcli.inspection.importance import (
     sample_shapley_values,
 )
 from mlcli.inspection.model_summary import ModelSummary, summarize_model
-from mlcli.io.table import fold_name, to_strings
+from mlcli.io.encoders import TableEncoder
+from mlcli.io.table import Column, fold_name, to_strings
 from mlcli.metrics.predictions import predict_classes
 from mlcli.metrics.scoring import pair_with_targets
 from mlcli.metrics.uncertainty import Estimate
@@ -34,9 +35,23 @@ from mlcli.workflows.config import Config
 from mlcli.workflows.result import Result
 from mlcli.workflows.trained_model import TrainedModel
 
+if TYPE_CHECKING:
+    from mlcli.inspection.word_effects import WordEffects
+
 _CLUSTERING = "clustering"
 _MAX_OUTPUTS = 6
 _MAX_DEPENDENCE_ROWS = 500
+_MAX_TEXTS, _TOP_WORDS = 4000, 12
+
+
+@dataclass(frozen=True)
+class TopWords:
+    """The words of a text that most move one output, each with its mean effect where it is used."""
+
+    column: str
+    output: str
+    raising: dict[str, float]
+    lowering: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,7 @@ class Importance:
     columns: dict[str, Estimate]
     measure: str
     part: str
+    words: list[TopWords] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,8 @@ class RowExplanation:
     # By column, the largest first.
     contributions: dict[str, float]
     cells: dict[str, str]
+    # By text column, what each of its words adds to the output, the largest first.
+    words: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -165,6 +183,11 @@ def _bind_memberships(fitted: FittedModel, clusters: Array) -> Callable[[Array],
 
 def compute_importance(model: LoadedModel, part: Part) -> Importance:
     """Compute the permutation importance of each column, for the first target."""
+    words = _find_top_words(model, part) if part.data.has_text else []
+    return replace(_compute_column_importance(model, part), words=words)
+
+
+def _compute_column_importance(model: LoadedModel, part: Part) -> Importance:
     if (earlier := select_fit(model, part.name)[0]) is not model:
         # The saved model has learned these rows, and encodes them in its own way.
         model, part = earlier, load_fitted_parts(earlier)[-1]
@@ -194,6 +217,55 @@ def compute_importance(model: LoadedModel, part: Part) -> Importance:
         lambda x: np.linalg.norm(compute(x) - usual, axis=1), data, rng
     )
     return Importance(changes, "change in the outputs", part.name)
+
+
+def _find_top_words(model: LoadedModel, part: Part) -> list[TopWords]:
+    """No label is read, so any rows of the part's table serve."""
+    encoder, table = model.schema.encoder, replace(part.table, findings=[])
+    rows = np.random.default_rng(model.spec.seed).permutation(table.rows)[:_MAX_TEXTS]
+    columns = encoder.parse(table)
+    x = encoder.encode(dict(columns), rows)
+    compute, outputs = _bind_named_outputs(model, x)
+    return [
+        TopWords(column, name, effects.rank(i, 1, _TOP_WORDS), effects.rank(i, -1, _TOP_WORDS))
+        for column, effects in _sample_effects_by_text(compute, encoder, columns, rows, x).items()
+        for i, name in outputs.items()
+    ]
+
+
+def _sample_effects_by_text(
+    compute: Callable[[Array], Array],
+    encoder: TableEncoder,
+    columns: Mapping[str, Column],
+    rows: Array | slice,
+    x: Array,
+) -> dict[str, "WordEffects"]:
+    """`x` holds the `rows` of `columns`."""
+    if not is_sparse(x):
+        return {}
+    # Only a text column needs SciPy.
+    from mlcli.inspection.word_effects import sample_word_effects
+
+    rng = np.random.default_rng(0)
+    return {
+        feature.column: sample_word_effects(
+            compute, x, i, feature, to_strings(columns[feature.column][rows]).texts().tolist(), rng
+        )
+        for i, feature in enumerate(encoder.features)
+        if feature.kind == "text"
+    }
+
+
+def _bind_named_outputs(
+    model: LoadedModel, x: Array
+) -> tuple[Callable[[Array], Array], dict[int, str]]:
+    """Return the function of the outputs that can be averaged, and the names of those to show."""
+    compute = _bind_outputs(model.fitted)
+    if model.fitted.task != _CLUSTERING:
+        return compute, _name_outputs(model, compute(x[:1]).shape[1])
+    clusters = np.unique(compute(x))
+    names = {i: f"share in cluster {cluster:.0f}" for i, cluster in enumerate(clusters)}
+    return _bind_memberships(model.fitted, clusters), names
 
 
 def _name_outputs(model: LoadedModel, count: int) -> dict[int, str]:
@@ -227,13 +299,13 @@ def _compute_dependence(model: LoadedModel, train: Dataset, wanted: str) -> Part
     )
     if np.isnan(sample.x[:, index]).all():
         raise UserError(f"{quote(wanted)} is blank in nearly every row.")
-    feature, compute = train.features[index], _bind_outputs(model.fitted)
-    if model.fitted.task == _CLUSTERING:
-        clusters = np.unique(compute(sample.x))
-        compute = _bind_memberships(model.fitted, clusters)
-        outputs = {i: f"share in cluster {cluster:.0f}" for i, cluster in enumerate(clusters)}
-    else:
-        outputs = _name_outputs(model, compute(sample.x[:1]).shape[1])
+    feature = train.features[index]
+    if feature.kind == "text":
+        raise UserError(
+            f"{quote(wanted)} is a text, which has no range of values.",
+            "Leave out --feature to see the words that matter.",
+        )
+    compute, outputs = _bind_named_outputs(model, sample.x)
     grid, means = compute_partial_dependence(compute, sample, index)
     names = list(outputs.items())[:_MAX_OUTPUTS]
     values = [feature.levels[int(code)] for code in grid] if feature.levels else grid.tolist()
@@ -251,7 +323,8 @@ def _explain_row(
     if not 1 <= number <= table.rows:
         raise UserError(f"--row must be from 1 to {table.rows:,}, the rows of {table.source}.")
     row = slice(number - 1, number)
-    x = encoder.encode(encoder.parse(table), row)
+    columns = encoder.parse(table)
+    x = encoder.encode(dict(columns), row)
     if model.request.data:
         findings += table.findings
     outputs = compute(x)
@@ -268,10 +341,13 @@ def _explain_row(
         compute = _bind_memberships(model.fitted, outputs[0])
         outputs = compute(x)
     average, contributions = sample_shapley_values(
-        lambda rows: compute(rows)[:, output], x[0], train.data, np.random.default_rng(0)
+        lambda rows: compute(rows)[:, output], x, train.data, np.random.default_rng(0)
     )
     cells = {c: to_strings(table.columns[table.require(c)][row]).texts()[0] for c in contributions}
-    value = float(outputs[0, output])
+    value, words = float(outputs[0, output]), {}
+    for column, effects in _sample_effects_by_text(compute, encoder, columns, row, x).items():
+        pairs = zip(effects.words, effects.totals[:, output].tolist(), strict=True)
+        words[column] = dict(sorted(pairs, key=lambda pair: -abs(pair[1])))
     return RowExplanation(
         number,
         table.source,
@@ -282,4 +358,5 @@ def _explain_row(
         average,
         contributions,
         cells,
+        words,
     )

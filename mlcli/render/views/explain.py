@@ -1,13 +1,19 @@
 """Importance, partial dependence and the explanation of one row."""
 
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 from mlcli.core.formatting import format_number, pluralize
-from mlcli.render.blocks import Chart, Facts, Series, TableBlock, View, make_bar_chart
+from mlcli.render.blocks import Block, Cell, Chart, Facts, Series, TableBlock, View, make_bar_chart
 from mlcli.render.views.common import format_model
 from mlcli.render.views.model_summary import view_model_summary
-from mlcli.workflows.explain import Explanation, Importance, PartialDependence, RowExplanation
+from mlcli.workflows.explain import (
+    Explanation,
+    Importance,
+    PartialDependence,
+    RowExplanation,
+    TopWords,
+)
 
 _MAX_BARS = 15
 
@@ -34,10 +40,28 @@ def view_importance(importance: Importance) -> View:
     chart = make_bar_chart(
         f"Importance: {measure} on {importance.part} when shuffled", measure, shown
     )
-    return View(
+    view = View(
         {"importance": listed, "importance_measure": measure, "importance_on": importance.part},
         [chart],
     )
+    return view.extend(_view_top_words(importance.words)) if importance.words else view
+
+
+def _view_top_words(found: list[TopWords]) -> View:
+    """One output has a chart of both directions, and several a line each."""
+    blocks: list[Block] = []
+    for column, group in groupby(found, lambda words: words.column):
+        first, *others = group
+        if others:
+            rows: list[list[Cell]] = [
+                [own.output, ", ".join(own.raising)] for own in (first, *others)[:_MAX_BARS]
+            ]
+            blocks.append(TableBlock(f"Words of {column}", ["output", "raised by"], rows))
+        elif shown := first.raising | first.lowering:
+            title = f"Words of {column}: mean effect on {first.output} where used"
+            ranked = dict(sorted(shown.items(), key=lambda pair: -pair[1]))
+            blocks.append(make_bar_chart(title, first.output, ranked))
+    return View({"words": [vars(words) for words in found]}, blocks)
 
 
 def _view_dependence(dependence: PartialDependence) -> View:
@@ -76,7 +100,8 @@ def _view_row(row: RowExplanation) -> View:
         key: getattr(row, key)
         for key in ("row", "prediction", "output", "value", "average", "contributions")
     }
-    return View(
-        document,
-        [Facts(facts), make_bar_chart("What moved it from the average", row.output, shown)],
-    )
+    charts = [make_bar_chart("What moved it from the average", row.output, shown)]
+    for column, words in row.words.items():
+        if top := {word: value for word, value in islice(words.items(), _MAX_BARS) if value}:
+            charts.append(make_bar_chart(f"What each word of {column} adds", row.output, top))
+    return View(document | ({"words": row.words} if row.words else {}), [Facts(facts), *charts])

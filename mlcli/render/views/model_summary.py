@@ -64,7 +64,10 @@ def _view_linear(summary: LinearSummary) -> View:
         if summary.references
         else []
     )
-    if len(terms) > _MAX_LINES:
+    if summary.n_unlisted:
+        total = len(terms) + summary.n_unlisted
+        notes.append(f"These are the strongest of {total:,} terms; --json has {len(terms):,}.")
+    elif len(terms) > _MAX_LINES:
         notes.append(f"These are the strongest of {len(terms):,} terms; --json has all.")
     shown, listed = (
         sorted(np.argsort(-summary.strengths)[:_MAX_LINES]),
@@ -121,7 +124,7 @@ def _view_naive_bayes(summary: NaiveBayesSummary) -> View:
             cells[name].append(f"{level} {levels[level]:.0%}")
         if own.words:
             profiles[label]["words"] = own.words
-            cells["typical words"].append(" ".join(own.words))
+            cells["typical words"].append(", ".join(own.words))
     rows = [[name, *row[:_MAX_CLASSES]] for name, row in islice(cells.items(), _MAX_LINES)]
     is_cut = len(cells) > _MAX_LINES or len(profiles) > _MAX_CLASSES
     note = "--json has every class and feature." if is_cut else ""
