@@ -233,6 +233,15 @@ def test_explain_names_the_words(mlcli, algorithm):
     mlcli("explain", "--feature", "review").refused("is a text")
 
 
+def test_other_words_in_texts_of_the_same_length_are_drift():
+    trained = library.train(make_reviews()[["review", "size", "mood"]], "mood")
+    new = make_reviews(200, 1)
+    for frame, expected in ((new, []), (new.assign(review=new["review"].str[::-1]), ["review"])):
+        assert [
+            own.column for own in library.drift(trained, frame).columns if own.drifted
+        ] == expected
+
+
 def test_predict_counts_rows_with_no_known_word(mlcli):
     mlcli("train", write(make_reviews()[["review", "mood"]]), "-a", "naive-bayes", "-t", "mood")
     (model,) = (run["model"] for run in mlcli("runs", "--json").json)
