@@ -71,6 +71,9 @@ class PrincipalComponents(Learner[PCAModel]):
                 f"components must be a whole number or a share under 1, not {self.components:g}."
             )
 
+    def count_topics(self, data: Dataset) -> int:
+        return max(int(self.components), super().count_topics(data))
+
     @property
     def reads_blocks(self) -> bool:
         return True

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mlcli.core.dataset import Dataset, Feature
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, select_features
 from mlcli.core.model import (
     AnomalyScorer,
     ClusterAssigner,
@@ -101,7 +101,7 @@ class ColumnSelector(Transformer):
     kept: Array
 
     def transform(self, x: Array) -> Array:
-        return x[:, self.kept]
+        return select_features(x, self.kept)
 
 
 @dataclass(frozen=True, eq=False)

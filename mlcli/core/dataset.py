@@ -8,8 +8,9 @@ from typing import Literal, Self
 import numpy as np
 
 from mlcli.core.errors import unknown_name_error
-from mlcli.core.matrix import Array, take_rows
+from mlcli.core.matrix import Array, stack_rows, take_rows
 from mlcli.core.stored import Stored
+from mlcli.core.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -17,13 +18,24 @@ class Feature(Stored):
     """One column of the feature matrix, made from the table's column `column`.
 
     A number is in the table's units, a category is an index into `levels` (most frequent first),
-    and both are NaN where missing. A word is a count, and a flag is 0 or 1.
+    and both are NaN where missing. A word is a count, and a flag is 0 or 1. A text is its
+    length in words, and owns a sparse column for each term of `vocabulary`. A topic is made from a
+    text, and needs no scaling.
     """
 
     name: str
     column: str
-    kind: Literal["number", "category", "word", "flag"] = "number"
+    kind: Literal["number", "category", "word", "flag", "text", "topic"] = "number"
     levels: tuple[str, ...] = ()
+    vocabulary: Vocabulary | None = None
+
+    @property
+    def n_terms(self) -> int:
+        return self.vocabulary.size if self.vocabulary else 0
+
+    def require_vocabulary(self) -> Vocabulary:
+        assert self.vocabulary is not None
+        return self.vocabulary
 
 
 @dataclass(frozen=True)
@@ -109,6 +121,10 @@ class Dataset:
     def n_classes(self) -> int:
         """The number of classes of the first target, or 0 for numbers."""
         return len(self.targets[0].classes) if self.targets else 0
+
+    @property
+    def has_text(self) -> bool:
+        return any(feature.kind == "text" for feature in self.features)
 
     @property
     def has_structure(self) -> bool:
@@ -198,7 +214,7 @@ class Dataset:
 
     def concatenate(self, other: "Dataset") -> Self:
         """Append the rows of `other`. If they lack groups or times, they are new and later ones."""
-        x = np.concatenate([self.x.T, other.x.T], axis=1).T
+        x = stack_rows(self.x, other.x)
         weight = None if self.weight is None else np.concatenate([self.weight, other.weights])
         groups, time = (
             _append_keys(self.groups, other.groups, len(other)),

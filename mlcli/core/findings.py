@@ -26,6 +26,8 @@ class Finding(Stored):
     code: str
     message: str
     column: str | None = None
+    # The number of rows that the message begins by stating, where batches should add it up.
+    rows: int | None = None
 
 
 @dataclass(frozen=True)

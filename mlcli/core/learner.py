@@ -32,6 +32,7 @@ PATIENCE_SECONDS = 120
 # Fits a model to a fixed dataset, given a weight per row.
 Refit: TypeAlias = Callable[[Array, np.random.Generator], Predictor]
 
+_TOPICS, _REDUCED_TOPICS = 12, 100
 _HOLDOUT_FRACTION, _MAX_HOLDOUT_ROWS = 0.2, 20_000
 # Past this size or this forecast, one library call of a fit may outlast a time limit.
 _LONG_CELLS, _LONG_SECONDS = 200_000, 0.05
@@ -50,7 +51,7 @@ class BaseLearner(ABC, Generic[ModelT]):
     ) -> FitResult[ModelT]:
         """Fit to `train`. `valid` may guide choices such as early stopping."""
         fit = partial(self._fit_any_rows, train, valid, context or FitContext())
-        return run_with_cutoff(fit) if math.prod(train.x.shape) > _LONG_CELLS else fit()
+        return run_with_cutoff(fit) if train.x.size > _LONG_CELLS else fit()
 
     def _fit_any_rows(
         self, train: Dataset, valid: Dataset | None, context: FitContext
@@ -152,6 +153,10 @@ class Learner(BaseLearner[ModelT]):
     def count_models(self, data: Dataset) -> int:
         """Count the trees or other members that one fit makes, at most."""
         return 1
+
+    def count_topics(self, data: Dataset) -> int:
+        """Count the topics that stand for a text, if the algorithm learns without a target."""
+        return min(_REDUCED_TOPICS if "reduction" in self.tasks else _TOPICS, len(data) // 5 + 2)
 
     def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         """Suggest changes of settings that should cure `verdict`, the most promising first."""

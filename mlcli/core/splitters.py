@@ -14,7 +14,7 @@ import numpy as np
 from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
 from mlcli.core.formatting import pluralize, quote
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, digest_sparse_block
 
 PARTS = ("train", "dev", "test")
 TRAIN, DEV, TEST, UNUSED = range(4)
@@ -288,7 +288,8 @@ def _rank_by_target(data: Dataset, rng: np.random.Generator) -> Array:
 
     Copies of a row share a place, or memorising would score well; unless repeats are the norm.
     """
-    prints = np.einsum("ij,j->i", data.x, rng.random(data.n_features)) + data.y
+    x = digest_sparse_block(data.x)
+    prints = np.einsum("ij,j->i", x, rng.random(x.shape[1])) + data.y
     _, firsts, originals = np.unique(prints, return_index=True, return_inverse=True)
     if len(firsts) < max(3, len(data) / 2):
         firsts = originals = np.arange(len(data))

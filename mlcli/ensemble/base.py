@@ -52,6 +52,10 @@ class MetaLearner(Learner[Predictor]):
         return self.member.scaling
 
     @property
+    def accepts_sparse(self) -> bool:
+        return self.member.accepts_sparse
+
+    @property
     def needs_validation(self) -> bool:
         return self.member.needs_validation
 

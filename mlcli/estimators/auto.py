@@ -3,13 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from mlcli.core import registry
-from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.dataset import Dataset
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import Learner
-from mlcli.core.matrix import Array
 from mlcli.estimators.base import Estimator
 from mlcli.estimators.parameters import EstimatorT, add_parameters
 from mlcli.estimators.supervised import Classifier, Regressor
@@ -33,10 +30,6 @@ class _Comparison(Estimator):
     def _make_learner(self) -> Learner[Any]:
         """Stand in for the algorithms, which all take the same rows as the default."""
         return registry.create(registry.DEFAULT)
-
-    def _choose_word_strata(self, y: Array | None, target: TargetInfo | None, n_rows: int) -> Array:
-        """Choose words without the target, since the dev rows are among these."""
-        return np.zeros(n_rows, np.intp)
 
     def _fit_model(self, data: Dataset, config: Config, session: Session) -> None:
         create_named_learners(config)

@@ -24,7 +24,6 @@ from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array, FeatureMatrix
 from mlcli.core.parallel import limit_threads
 from mlcli.core.params import get_settings
-from mlcli.engines.mutual_information import make_strata
 from mlcli.io.encoders import TableEncoder, fit_encoder
 from mlcli.io.frame import has_non_numeric_columns, make_named_frame, read_frame
 from mlcli.io.infer import type_column
@@ -94,7 +93,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             config = self._make_config()
             with open_session(config, ignore_progress) as session:
                 check_consistent_length(X, y, groups)
-                x, features = self._fit_encoding(X, y, target)
+                x, features = self._fit_encoding(X)
                 codes = (
                     None
                     if groups is None
@@ -119,17 +118,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         self.findings_ = fit.findings
 
-    def _choose_word_strata(self, y: Array | None, target: TargetInfo | None, n_rows: int) -> Array:
-        """Give each row the stratum by which the most informative words of a text are chosen."""
-        return (
-            np.zeros(n_rows, np.intp)
-            if y is None or target is None
-            else make_strata(y, bool(target.classes))
-        )
-
-    def _fit_encoding(
-        self, X: Any, y: Array | None, target: TargetInfo | None
-    ) -> tuple[Array, tuple[Feature, ...]]:
+    def _fit_encoding(self, X: Any) -> tuple[Array, tuple[Feature, ...]]:
         self.encoder_: TableEncoder | None = None
         self.is_sparse_ = (
             hasattr(X, "tocsr") and self.keeps_sparse and self._make_learner().accepts_sparse
@@ -138,9 +127,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             table = self._read_frame(X, reset=True)
             columns = {name: type_column(table, name) for name in table.columns}
             rows = np.arange(table.rows)
-            self.encoder_ = fit_encoder(
-                columns, rows, self._choose_word_strata(y, target, table.rows), table.findings
-            )
+            self.encoder_ = fit_encoder(columns, rows, table.findings)
             return self.encoder_.encode(
                 {name: c.values for name, c in columns.items()}, rows
             ), self.encoder_.features

@@ -17,6 +17,7 @@ from mlcli.estimators.base import Estimator, raising_value_errors
 from mlcli.io.frame import get_ordered_categories
 from mlcli.preprocessing.numeric import NumericPreprocessor
 from mlcli.preprocessing.sparse_scaler import SparseScaler
+from mlcli.preprocessing.tfidf import TfidfScaler
 
 # scikit-learn's label for an unlabelled row.
 _UNLABELLED = -1
@@ -151,7 +152,8 @@ class LinearCoefficients(Estimator):
         if isinstance(encoder, SparseScaler):
             parameters[1:] /= encoder.scale[:, None]
         else:
-            encoder = require_role(encoder, NumericPreprocessor)
+            dense = encoder.dense if isinstance(encoder, TfidfScaler) else encoder
+            encoder = require_role(dense, NumericPreprocessor)
             numbers = parameters[1 : 1 + len(encoder.scale)]
             numbers /= encoder.scale[:, None]
             parameters[0] -= encoder.center @ numbers

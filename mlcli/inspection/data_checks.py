@@ -8,7 +8,7 @@ import numpy as np
 from mlcli.core.dataset import Dataset, TargetInfo
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, pluralize, quote
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, digest_sparse_block
 from mlcli.core.splitters import list_class_rows
 from mlcli.engines.mutual_information import make_strata
 from mlcli.io.near_duplicates import MIN_SHARE, estimate_near_duplicate_shares
@@ -251,7 +251,10 @@ def _distance(a: Array, b: Array) -> float:
 
 def check_overlap(train: Dataset, other: Dataset, part: str) -> list[Finding]:
     """Rows of a ready part that are also train rows, beyond the repeats within train itself."""
-    seen, given = (hash_rows([*data.x.T, data.y], np.arange(len(data))) for data in (train, other))
+    seen, given = (
+        hash_rows([*digest_sparse_block(data.x).T, data.y], np.arange(len(data)))
+        for data in (train, other)
+    )
     distinct, counts = np.unique(seen, return_counts=True)
     shared = int(np.isin(given, distinct).sum())
     if shared <= (2 * counts[counts > 1].sum() / len(train) + 0.01) * len(other):

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from mlcli.core.composition import transform_features
 from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.matrix import Array
 from mlcli.engines.mutual_information import bin_by_quantile
 from mlcli.metrics.predictions import Predictions
+from mlcli.preprocessing.text import fit_word_features
 
 _BANDS = 8
 _MIN_ROWS = 10
 _MAX_SLICES = 5
+_SLICED_WORDS = 200
 
 
 def compute_calibration_curve(scored: Predictions) -> list[dict[str, Any]]:
@@ -45,6 +48,9 @@ def find_worst_slices(scored: Predictions, data: Dataset) -> list[dict[str, Any]
     overall, spread = float(errors.mean()), float(errors.std())
     worst: dict[str, tuple[float, dict[str, Any]]] = {}
     tested = 0
+    if data.has_text:
+        words = fit_word_features(data, _SLICED_WORDS, _SLICED_WORDS)
+        data = transform_features(words, words.describe(data.features), data)
     for values, feature in zip(data.x.T, data.features, strict=True):
         for name, rows in _slices(values, feature):
             count = int(rows.sum())

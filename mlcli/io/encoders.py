@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mlcli.core.errors import UserError, find_nearest_name
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, quote
 from mlcli.core.limits import require_memory
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, attach_term_counts
 from mlcli.core.parallel import map_blocks
 from mlcli.core.stored import InvalidModel, Stored
 from mlcli.io import dates, infer, parsing, tags
@@ -22,11 +23,7 @@ from mlcli.io.number_format import NumberFormat, unpack_bounds
 from mlcli.io.numbers import is_marker, is_number
 from mlcli.io.table import BLANK, Column, StringColumn, Table, to_strings
 from mlcli.io.units import normalize_currency
-from mlcli.io.words import choose_words, count_words
-
-# Words are columns like any other, so their number is bounded by the memory that they take.
-_WORD_CELLS = 60_000_000
-_MIN_WORDS, _MAX_WORDS = 200, 4000
+from mlcli.io.words import count_words
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,10 @@ class ColumnEncoder(Stored, ABC):
     def needs_text(self) -> bool:
         """Whether cells that look like plain numbers must keep their spelling."""
         return True
+
+    def encode_rows(self, values: Column, rows: Array | slice, out: Array) -> Any:
+        """Encode some rows, and return the sparse columns of a text."""
+        self.encode(values[rows], out)
 
 
 @dataclass(frozen=True)
@@ -231,7 +232,7 @@ class TagEncoder(ColumnEncoder):
 
 @dataclass(frozen=True)
 class TextEncoder(ColumnEncoder):
-    """A text column as word counts (bag of words)."""
+    """A text column as dense word counts, as earlier models read it."""
 
     words: tuple[str, ...]
 
@@ -293,23 +294,21 @@ class TableEncoder(Stored):
         )
         require_memory(8 * count * starts[-1], "The table", "Use fewer rows, or --drop columns.")
         x = np.zeros((count, starts[-1]), order="F")
+        counts: list[Any] = [None] * starts[-1]
 
         def encode_some(some: slice) -> None:
             for i in range(some.start, some.stop):
                 values = columns.pop(self.encoders[i].column)
                 out = x[:, starts[i] : starts[i + 1]]
-                self.encoders[i].encode(values[rows], out)
+                counts[starts[i]] = self.encoders[i].encode_rows(values, rows, out)
 
         map_blocks(encode_some, len(self.encoders), max(1, 500_000 // max(count, 1)))
-        return x
+        return attach_term_counts(x, counts)
 
 
 def fit_encoder(
-    columns: Mapping[str, infer.TypedColumn], train: Array, strata: Array, findings: list[Finding]
+    columns: Mapping[str, infer.TypedColumn], train: Array, findings: list[Finding]
 ) -> TableEncoder:
-    """`strata` are the train rows' classes or target ranges, by which words are chosen."""
-    texts = sum(typed.kind == "text" for typed in columns.values())
-    most_words = int(np.clip(_WORD_CELLS // len(train), _MIN_WORDS, _MAX_WORDS)) // max(texts, 1)
     encoders: list[ColumnEncoder] = []
     for name in infer.sort_column_names(list(columns)):
         typed = columns[name]
@@ -338,13 +337,11 @@ def fit_encoder(
                     Finding("id_column", f"Left out {quote(name)}: no tag recurs in it.", name)
                 )
         else:
-            # Short text beside other columns, such as a name, adds only its common words.
-            filled = [text for text in values.values[:200] if text]
-            is_aside = len(columns) > texts and np.mean([text.count(" ") for text in filled]) < 5
-            least = max(3, min(len(train) // 100, 20)) if is_aside else 1 + (len(train) > 100)
-            words = choose_words(list(values.texts()), strata, least, most_words)
-            if words:
-                encoders.append(TextEncoder(name, tuple(words)))
+            # Only a text column needs SciPy.
+            from mlcli.io.text_encoder import fit_text_encoder
+
+            if text_encoder := fit_text_encoder(name, to_strings(typed.values), train):
+                encoders.append(text_encoder)
             else:
                 message = f"Left out {quote(name)}: no word recurs in it."
                 findings.append(Finding("id_column", message, name))

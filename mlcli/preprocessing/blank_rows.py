@@ -6,7 +6,7 @@ import numpy as np
 
 from mlcli.core.composition import PipelineModel
 from mlcli.core.dataset import Dataset
-from mlcli.core.matrix import Array, to_dense
+from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.model import ScoreFloor
 from mlcli.core.stored import InvalidModel
 
@@ -30,7 +30,7 @@ class BlankScoreFloor(ScoreFloor):
             raise InvalidModel("a score floor does not match its features")
 
     def compute_floors(self, x: Array) -> Array:
-        return np.asarray(self.floors[_count_blanks(to_dense(x), self.cells, self.words)])
+        return np.asarray(self.floors[_count_blanks(get_dense_block(x), self.cells, self.words)])
 
 
 def _count_blanks(x: Array, cells: Array, words: Array) -> Array:
@@ -40,9 +40,9 @@ def _count_blanks(x: Array, cells: Array, words: Array) -> Array:
 
 def fit_blank_score_floor(detector: PipelineModel, train: Dataset) -> BlankScoreFloor:
     """A row that lacks a share of the usual values scores at least that quantile of training."""
-    x = to_dense(train.x[:: 1 + len(train) // _MAX_ROWS])
-    cells, words = train.find_columns("number", "category"), train.find_columns("word")
-    blanks, most = _count_blanks(x, cells, words), len(cells) + bool(len(words))
+    x = train.x[:: 1 + len(train) // _MAX_ROWS]
+    cells, words = train.find_columns("number", "category"), train.find_columns("word", "text")
+    blanks, most = _count_blanks(get_dense_block(x), cells, words), len(cells) + bool(len(words))
     lacking = (np.arange(most + 1) - blanks.mean()) / max(most - blanks.mean(), 1e-9)
     # What is common in training is not anomalous, however blank.
     rarity = np.searchsorted(np.sort(blanks), np.arange(most + 1)) / len(blanks)

@@ -15,7 +15,7 @@ from mlcli.core.errors import TimedOut
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import PREDICTIVE, Learner
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, make_zeros
 from mlcli.core.specs import RunSpec
 from mlcli.core.stored import InvalidModel
 from mlcli.io.table import Column, Table
@@ -131,9 +131,8 @@ class TableTask(Task[TableSplits]):
 
     def probe(self, fitted: FittedModel) -> None:
         schema = fitted.require_schema()
-        outputs = self.compute_outputs(
-            fitted.pipeline, np.zeros((_PROBE_ROWS, len(schema.encoder.features)))
-        )
+        spans = [feature.n_terms for feature in schema.encoder.features]
+        outputs = self.compute_outputs(fitted.pipeline, make_zeros(_PROBE_ROWS, spans))
         width = outputs.shape[-1]
         if fitted.task in PREDICTIVE:
             width = sum(target.info.n_outputs for target in schema.targets)

@@ -14,7 +14,7 @@ from mlcli.core.specs import FRAME_NAMES, RunSpec
 from mlcli.core.stored import InvalidModel, Stored
 from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.inspection.drift.gross_changes import find_gross_changes
-from mlcli.inspection.drift.summary import TrainingSummary
+from mlcli.inspection.drift.summary import TrainingSummary, list_watched_features
 from mlcli.io.content import STANDARD_INPUT
 from mlcli.io.schema import Schema
 from mlcli.io.table import Column, Table
@@ -48,7 +48,7 @@ class FittedModel(Stored):
             0
             <= summary.places.min()
             <= summary.places.max()
-            < len(self.require_schema().encoder.features)
+            < len(list_watched_features(self.require_schema().encoder.features))
         ):
             raise InvalidModel("its training summary describes a feature that does not exist")
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mlcli.core.dataset import Dataset
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, digest_sparse_block
 from mlcli.core.parallel import map_blocks
 
 _BLOCK_CELLS = 200_000
@@ -14,14 +14,14 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 def hash_encoded_rows(data: Dataset) -> Array:
     """Hash the features and targets of each row. Formatting and column order play no part."""
-    labels = data.y.reshape(len(data), -1)
-    counters = np.arange(1, data.n_features + labels.shape[1] + 1, dtype=np.uint64)
+    x, labels = digest_sparse_block(data.x), data.y.reshape(len(data), -1)
+    counters = np.arange(1, x.shape[1] + labels.shape[1] + 1, dtype=np.uint64)
     factors = _mix(_mix(counters)) | np.uint64(1)
 
     def hash_block(rows: slice) -> Array:
         # In float32, a number that was saved with fewer digits is still the same.
         with np.errstate(over="ignore"):
-            values = np.hstack([data.x[rows], labels[rows]], dtype=np.float32)
+            values = np.hstack([x[rows], labels[rows]], dtype=np.float32)
         values += 0
         values[np.isnan(values)] = np.inf
         sums = np.einsum("ij,j->i", values.view(np.uint32), factors, dtype=np.uint64)

@@ -11,7 +11,7 @@ from mlcli.algorithms.reducer import Reducer
 from mlcli.core import registry
 from mlcli.core.composition import PipelineModel, find_step
 from mlcli.core.dataset import Dataset
-from mlcli.core.findings import Diagnosis, Suggestion, suggest_training
+from mlcli.core.findings import Diagnosis, Finding, Suggestion, suggest_training
 from mlcli.core.fitting import FitContext
 from mlcli.core.formatting import pluralize
 from mlcli.core.learner import Learner
@@ -21,6 +21,7 @@ from mlcli.core.timing import measure_time
 from mlcli.io.table import Column, Table
 from mlcli.preprocessing.numeric import NumericPreprocessor
 from mlcli.preprocessing.steps import build_pipeline
+from mlcli.preprocessing.text import DenseTextFeatures
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
 from mlcli.tasks.load_table import load_table
@@ -67,10 +68,15 @@ class Reduction(TableTask):
                 part: compute_reconstruction_metrics(fit.model, data)
                 for part, data in splits.parts.items()
             }
+        if splits.train.has_text:
+            message = "A text is first reduced to topics, so the variance explained is theirs."
+            fit = replace(fit, findings=(*fit.findings, Finding("text_topics", message)))
         report = ReductionReport(metrics["train"])
         pca, encoder = find_step(fit.model, PCAModel), find_step(fit.model, NumericPreprocessor)
         if pca and encoder:
-            names = [feature.name for feature in encoder.describe(splits.train.features)]
+            text, features = find_step(fit.model, DenseTextFeatures), splits.train.features
+            features = text.describe(features) if text else features
+            names = [feature.name for feature in encoder.describe(features)]
             report = replace(report, pca=pca, features=names)
         return Run(
             learner=learner,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.composition import ColumnSelector, transform_features
 from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
 from mlcli.core.fitting import FitContext
@@ -25,7 +24,7 @@ from mlcli.tasks.typed_table import TypedTable
 from mlcli.tasks.validation import Structure
 
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 40, 4000, 200_000
-_MAX_CANDIDATES, _MAX_WORDS = 3, 50
+_MAX_CANDIDATES = 3
 _FOLDS, _LATE_SHARE = 3, 0.25
 # The share by which the error must rise, for a column whose name is a hint and for any other.
 _MIN_RISE_NAMED, _MIN_RISE = 0.1, 0.2
@@ -140,12 +139,10 @@ def _count_sample_rows(typed: TypedTable) -> int:
 
 
 def _encode_sample(typed: TypedTable, rows: Array) -> Dataset:
-    """Encode rows with the first target and few words, as though they were independent."""
+    """Encode rows with the first target, as though they were independent."""
     name, values = next(iter(typed.targets.items()))
     schema = typed.fit_schema(rows, [fit_target(name, values[rows], None, (), [])], RunSpec(), [])
-    data = replace(typed.encode(schema, rows), weight=None)
-    kept = np.setdiff1d(np.arange(data.n_features), data.find_columns("word")[_MAX_WORDS:])
-    return transform_features(ColumnSelector(kept), tuple(data.features[i] for i in kept), data)
+    return replace(typed.encode(schema, rows), weight=None)
 
 
 def _predict_out_of_fold(data: Dataset, fold_ids: Array) -> Predictions:

@@ -98,9 +98,8 @@ class TableSplits(DataSplits):
                     )
                     for name, values in self.dev_columns.items()
                 }
-                single, rows = train.split_by_target()[0], np.arange(len(train))
-                strata = make_strata(np.nan_to_num(single.y), single.n_classes > 0)
-                encoder = fit_encoder(columns, rows, strata, [])
+                rows = np.arange(len(train))
+                encoder = fit_encoder(columns, rows, [])
                 x = encoder.encode({name: own.values for name, own in columns.items()}, rows)
                 schema = replace(schema, encoder=encoder)
                 train = replace(train, x=x, features=encoder.features)

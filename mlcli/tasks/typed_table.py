@@ -14,7 +14,6 @@ from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.core.splitters import assign_folds, assign_parts
-from mlcli.engines.mutual_information import make_strata
 from mlcli.io import infer, screening
 from mlcli.io.categories import fit_levels
 from mlcli.io.encoders import fit_encoder
@@ -52,16 +51,7 @@ class TypedTable:
     ) -> Schema:
         forced = {self.table.require(name) for name in spec.types}
         features = screening.drop_constants(self.features, train, forced, findings)
-        # A target that is only scored against must not choose the words either.
-        strata = self.strata[train] * self.supervised
-        if (
-            self.supervised
-            and len(targets) == 1
-            and not targets[0].classes
-            and any(t.kind == "text" for t in features.values())
-        ):
-            strata = make_strata(targets[0].encode(self.targets[targets[0].column][train]), False)
-        encoder = fit_encoder(features, train, strata, findings)
+        encoder = fit_encoder(features, train, findings)
         table = self.table
         return Schema(
             encoder,

@@ -16,6 +16,8 @@ from mlcli.inspection.drift.shares import compute_group_size
 from mlcli.inspection.drift.summary import (
     TrainingSummary,
     count_sample_rows,
+    list_watched_features,
+    make_watched_values,
 )
 from mlcli.inspection.importance import compute_permutation_importance, sample_for_importance
 from mlcli.io.infer import TypedColumn
@@ -121,7 +123,7 @@ def measure_drift(model: TrainedModel, request: Config, fails: bool = False) -> 
         reader = _SampleReader(fitted, spec, compute, request.group_column is not None)
         sample = reader.read(task.read_batches(fitted, spec, ()))
         groups = _number_groups(sample.labels) if reader.group else None
-        features = schema.encoder.features
+        features = list_watched_features(schema.encoder.features)
         # A column that only has the shape of a subject is compared like any other.
         is_named = reader.group and (spec.group_column or is_subject_name(reader.group))
         subject = reader.group if is_named else None
@@ -212,7 +214,8 @@ class _SampleReader:
         x, labels = take_rows(x, rows), np.zeros(len(rows), object)
         if self.group:
             labels = to_strings(table.columns[table.require(self.group)][rows]).texts()
-        return _Sample(keys[rows], get_dense_block(x)[:, summary.places], self._compute(x), labels)
+        values = make_watched_values(x, encoder.features)[:, summary.places]
+        return _Sample(keys[rows], values, self._compute(x), labels)
 
     def _choose_group(self, table: Table) -> str | None:
         """Take the group that was asked for or trained with, or else any likely subject."""
@@ -220,7 +223,7 @@ class _SampleReader:
             return table.require(group) if self._requires_group else table.find(group)
         if self._spec.group == NONE:
             return None
-        features, summary = self._schema.encoder.features, self._summary
+        features, summary = list_watched_features(self._schema.encoder.features), self._summary
         others = {
             *(f.column for f in features if 0 < len(f.levels) < MIN_SUBJECTS),
             *(features[i].column for i in summary.places[summary.is_time]),
@@ -256,7 +259,8 @@ def _measure_importance(
     range would seem not to matter in the new rows.
     """
     rng, dense = np.random.default_rng(0), get_dense_block(examples.x)
-    kinds = [examples.features[i].kind for i in summary.places]
+    features = list_watched_features(examples.features)
+    kinds = [features[i].kind for i in summary.places]
     is_drawn = np.isin(kinds, ("number", "category")) & ~summary.is_time
     dense[:, summary.places[is_drawn]] = summary.draw(len(examples), rng)[:, is_drawn]
     usual = compute(examples.x)

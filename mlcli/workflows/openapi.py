@@ -20,6 +20,7 @@ def make_example_row(fitted: FittedModel) -> dict[str, Any]:
         medians = {
             encoder.features[i].name: float(f"{value:.12g}")
             for i, value in zip(summary.places, values, strict=True)
+            if i < len(encoder.features)
         }
     row: dict[str, Any] = {}
     for own in encoder.encoders:

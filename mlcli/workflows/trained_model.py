@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
-from mlcli.core.formatting import quote
+from mlcli.core.formatting import pluralize, quote
 from mlcli.core.parallel import limit_threads
 from mlcli.io.frame import join_frames, make_frame
 from mlcli.io.table import Column
@@ -168,6 +168,10 @@ def _merge_findings(known: list[Finding], new: Iterable[Finding]) -> None:
         i = places.setdefault((finding.code, finding.column), len(known))
         if i == len(known):
             known.append(finding)
+        elif (before := known[i].rows) and finding.rows:
+            total = before + finding.rows
+            message = known[i].message.replace(pluralize(before, "row"), pluralize(total, "row"), 1)
+            known[i] = replace(known[i], message=message, rows=total)
         elif not known[i].message.endswith(_MORE):
             known[i] = replace(known[i], message=known[i].message + _MORE)
 

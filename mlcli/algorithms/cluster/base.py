@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from mlcli.algorithms.cluster.lloyd import draw_random_centers, kmeans_plus_plus
-from mlcli.core.composition import PipelineModel, chain_models, transform_features
+from mlcli.core.composition import PipelineModel, chain_models
 from mlcli.core.dataset import Dataset
 from mlcli.core.deadline import is_past, read_clock, split_time, take_until
 from mlcli.core.errors import UserError
@@ -18,13 +18,11 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
 from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
-from mlcli.core.model import ClusterAssigner, Model
+from mlcli.core.model import ClusterAssigner
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.core.stored import Stored
-from mlcli.preprocessing.lsa import fit_lsa
 
-TOPICS = 12
 # k and the best start are chosen on at most this many rows, or 50 per cluster.
 SEARCHED_ROWS = 5000
 # The search for k goes to at least the first of these, and on while it has gained of late.
@@ -142,20 +140,15 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
             monitor.report_shortcut("The time limit cut the choice of starting centres short.")
         return seeds
 
+    def count_topics(self, data: Dataset) -> int:
+        return max(self.k or 2, super().count_topics(data))
+
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> PipelineModel:
-        steps, dev = list[Model](), valid
+        dev = valid
         if data.weight is not None:
             data = data.take(np.flatnonzero(data.weight))
         if dev is not None:
             dev = dev.sample(_MAX_DEV_ROWS, np.random.default_rng(0))
-        if len(data.find_columns("word")):
-            count = max(self.k or 2, min(TOPICS, len(data) // 5))
-            steps.append(topics := fit_lsa(data, count, monitor.rng))
-            features = topics.describe(data.features)
-            data, dev = (
-                transform_features(topics, features, data),
-                dev and transform_features(topics, features, dev),
-            )
         each = self.estimate_assign_time(self.k or _DEFAULT_K, data.n_features)
         monitor.reserve_scoring_time(_SCORING_PASSES * each)
         sample, distinct = self._searched_rows(data, monitor.rng)
@@ -172,7 +165,7 @@ class Clusterer(Learner[PipelineModel], Generic[C]):
         order = np.argsort(
             -model.sizes(data.sample(self.max_eval_rows, monitor.rng)), kind="stable"
         )
-        return chain_models(*steps, replace(model.reordered(order), trials=trials))
+        return chain_models(replace(model.reordered(order), trials=trials))
 
     def _searched_rows(self, data: Dataset, rng: np.random.Generator) -> tuple[Dataset, int]:
         """A sample that has enough distinct rows, and how many it has."""

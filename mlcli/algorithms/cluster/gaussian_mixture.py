@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from mlcli.algorithms.cluster.base import SEARCHED_ROWS, TOPICS, Clusterer, ClusterModel
+from mlcli.algorithms.cluster.base import SEARCHED_ROWS, Clusterer, ClusterModel
 from mlcli.algorithms.cluster.lloyd import find_nearest_centers, lloyd
 from mlcli.core.dataset import Dataset
 from mlcli.core.deadline import read_clock
@@ -92,9 +92,7 @@ class GaussianMixture(Clusterer[GaussianMixtureModel]):
     def resolve_params(self, data: Dataset) -> Self:
         if self.covariance != "auto":
             return self
-        words = len(data.find_columns("word"))
         width = sum(len(feature.levels) or 1 for feature in data.features)
-        width -= max(0, words - TOPICS)
         is_narrow = width <= min(_WIDEST_FULL, len(data) / 10)
         return replace(self, covariance="full" if is_narrow else "diagonal")
 

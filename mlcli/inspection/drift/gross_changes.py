@@ -8,11 +8,13 @@ import numpy as np
 from mlcli.core.dataset import Feature
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize, quote
-from mlcli.core.matrix import Array, get_dense_block
+from mlcli.core.matrix import Array
 from mlcli.inspection.drift.shares import compute_surprise, count_independent_rows
 from mlcli.inspection.drift.summary import (
     TrainingSummary,
     compute_log_moments,
+    list_watched_features,
+    make_watched_values,
 )
 
 _SAMPLE_ROWS = 2000
@@ -28,12 +30,13 @@ def find_gross_changes(
     summary: TrainingSummary, features: Sequence[Feature], x: Array, known: Sequence[Finding] = ()
 ) -> list[Finding]:
     """Check encoded rows. A column's blanks are left out if `known` findings explain them."""
-    dense, places, quantiles = get_dense_block(x), summary.places, summary.quantiles
+    dense, places, quantiles = make_watched_values(x, features), summary.places, summary.quantiles
     values = dense[:: 1 + len(x) // _SAMPLE_ROWS, places]
     # Most small requests end here. A blank is inside no range.
     if len(x) < _FEW and ((values >= quantiles[:, 0]) & (values <= quantiles[:, -1])).all():
         return []
-    described = [features[i] for i in summary.places]
+    watched = list_watched_features(features)
+    described = [watched[i] for i in summary.places]
     explained = {f.column for f in known if f.code == "empty_column" or len(x) < _FEW}
     found = [
         *_find_other_scales(summary, described, values),

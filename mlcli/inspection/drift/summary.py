@@ -1,13 +1,13 @@
 """The summary of its training rows that a model keeps. It describes each feature on its own."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import Dataset
-from mlcli.core.matrix import Array, get_dense_block
+from mlcli.core.dataset import Dataset, Feature
+from mlcli.core.matrix import Array, get_dense_block, get_term_counts
 from mlcli.core.stored import InvalidModel, Stored
 from mlcli.inspection.drift.shares import N_CUTS, Shares, compute_group_size, measure_shares
 from mlcli.inspection.importance import features_by_column
@@ -27,7 +27,7 @@ _MIN_MARGIN, _MAX_MARGIN = 2, 30
 class TrainingSummary(Stored):
     """The distribution of each feature, and the mean outputs, in a model's training table."""
 
-    # The features that are described, which the arrays below have a row for.
+    # The watched features that are described, which the arrays below have a row for.
     places: Array
     is_category: Array
     # Whether it is a time, which always moves on, so that only its blanks are compared.
@@ -90,6 +90,27 @@ class TrainingSummary(Stored):
         return np.where(rng.random(drawn.shape) < blanks, np.nan, drawn)
 
 
+def list_watched_features(features: Sequence[Feature]) -> tuple[Feature, ...]:
+    """List the features, and after them the commonest words of each text."""
+    words = (
+        Feature(f"{text.column}: {word}", text.column, "word")
+        for text in features
+        if text.vocabulary
+        for word in text.vocabulary.words[:_COMMON_WORDS]
+    )
+    return *features, *words
+
+
+def make_watched_values(x: Array, features: Sequence[Feature]) -> Array:
+    """Make a dense column for each of `list_watched_features`."""
+    counts = [
+        get_term_counts(x, i)[:, : len(text.vocabulary.words[:_COMMON_WORDS])].toarray()
+        for i, text in enumerate(features)
+        if text.vocabulary
+    ]
+    return np.hstack([get_dense_block(x), *counts]) if counts else get_dense_block(x)
+
+
 def count_sample_rows(n_features: int) -> int:
     return int(np.clip(_SAMPLE_CELLS // n_features, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS))
 
@@ -106,6 +127,11 @@ def summarize_rows(
 
     `outputs` are the model's for some of the sample. `times` and `group` name columns.
     """
+    watched = list_watched_features(sample.features)
+    learned, sample = (
+        replace(own, x=make_watched_values(own.x, own.features), features=watched)
+        for own in (learned, sample)
+    )
     places = _choose_features(sample, times)
     values, features = get_dense_block(sample.x)[:, places], [sample.features[i] for i in places]
     is_category, quantiles = sample.is_category[places], _compute_quantiles(values)

@@ -41,13 +41,18 @@ def find_top_anomalies(
     """`places` says where the rows of `data` are in their file."""
     typical, classes = statistics.row, target.classes if target else ()
     highest = np.flatnonzero(scores >= np.sort(scores)[-count:][0])
+    ordinary = data.x[np.argsort(scores)[len(scores) // 2 :][:1]]
 
     def described(i: int) -> AnomalousRow:
-        row, label, found = data.x[i], data.y[i], []
-        for cause in find_anomaly_causes(model, statistics, row)[:_MAX_CAUSES]:
+        row, label, found = data.x[i, :], data.y[i], []
+        causes = find_anomaly_causes(model, statistics, data.x[i : i + 1], ordinary)
+        for cause in causes[:_MAX_CAUSES]:
             feature = data.features[cause]
             values = (_spelled(feature, row[cause]), _spelled(feature, typical[cause]))
-            found.append(Cause(feature.name, *values))
+            if feature.kind == "text":
+                found.append(Cause(feature.column, *(f"{value} words" for value in values)))
+            else:
+                found.append(Cause(feature.name, *values))
         name = classes[int(label)] if label < len(classes) else None
         return AnomalousRow(int(places[i]) + 1, float(scores[i]), name, found)
 

@@ -9,16 +9,17 @@ from mlcli.algorithms.cluster.base import ClusterModel
 from mlcli.algorithms.cluster.gaussian_mixture import GaussianMixtureModel
 from mlcli.algorithms.cluster.kmeans import KMeans
 from mlcli.algorithms.cluster.lloyd import compute_squared_errors
-from mlcli.core.composition import PipelineModel
+from mlcli.core.composition import PipelineModel, transform_features
 from mlcli.core.dataset import Dataset
 from mlcli.core.fitting import FitContext
 from mlcli.core.matrix import Array
 from mlcli.core.monitor import Monitor
 from mlcli.metrics.clustering import Silhouette, compute_adjusted_rand
+from mlcli.preprocessing.text import fit_word_features
 
 _SILHOUETTE_ROWS = 2000
 _CHANCE_ROWS = 500
-_TOP_WORDS = 8
+_TOP_WORDS, _CANDIDATE_WORDS, _WORD_ROWS = 8, 2000, 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +98,19 @@ class ClusterAssignment:
 
     def top_words(self) -> list[list[str]]:
         """By p·log(p/q), where p of a cluster's rows hold the word and q of all rows do."""
-        words = self.rows.find_columns("word")
-        row, word = np.nonzero(self.rows.x[:, words])
-        cells = self.clusters[row] * len(words) + word
+        rows, clusters = self.rows, self.clusters
+        if rows.has_text:
+            sample = np.arange(len(rows))[:: 1 + len(rows) // _WORD_ROWS]
+            rows, clusters = rows.take(sample), clusters[sample]
+            step = fit_word_features(rows, _CANDIDATE_WORDS, _CANDIDATE_WORDS)
+            rows = transform_features(step, step.describe(rows.features), rows)
+        words, sizes = rows.find_columns("word"), np.bincount(clusters, minlength=self.k)
+        row, word = np.nonzero(rows.x[:, words])
+        cells = clusters[row] * len(words) + word
         holders = np.bincount(cells, minlength=self.k * len(words)).reshape(self.k, -1)
-        inside = holders / np.maximum(self.sizes, 1)[:, None]
-        worth = inside * np.log((inside + 1e-12) / (holders.sum(axis=0) / len(self.rows) + 1e-12))
-        names = [self.rows.features[i].name.rpartition(": ")[2] for i in words]
+        inside = holders / np.maximum(sizes, 1)[:, None]
+        worth = inside * np.log((inside + 1e-12) / (holders.sum(axis=0) / len(rows) + 1e-12))
+        names = [rows.features[i].name.rpartition(": ")[2] for i in words]
         best = np.argsort(-worth, axis=1, kind="stable")[:, :_TOP_WORDS]
         return [[names[i] for i in top if own[i] > 0] for top, own in zip(best, worth, strict=True)]
 

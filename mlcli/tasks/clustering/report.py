@@ -77,7 +77,7 @@ def _make_profiles(assignment: ClusterAssignment) -> list[ClusterProfile]:
             ]
         else:
             columns[feature.name] = assignment.means(rows.x[:, i]).tolist()
-    words = assignment.top_words() if len(rows.find_columns("word")) else None
+    words = assignment.top_words() if rows.has_text or len(rows.find_columns("word")) else None
     traits = find_traits(assignment)
     return [
         ClusterProfile(

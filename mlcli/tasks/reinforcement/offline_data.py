@@ -88,7 +88,7 @@ class TransitionTable:
         forced = {self.table.require(name): kind for name, kind in types.items()}
         columns = {name: self._typed(name, train, forced.get(name)) for name in self.next_state}
         both = np.arange(2 * len(train))
-        return fit_encoder(columns, both, np.zeros_like(both), self.table.findings)
+        return fit_encoder(columns, both, self.table.findings)
 
     def _typed(self, name: str, train: Array, kind: str | None) -> infer.TypedColumn:
         """A state column's train rows, followed by their next values."""
