@@ -30,8 +30,12 @@ def bag(
     data: Dataset,
     valid: Dataset | None,
     monitor: Monitor,
+    share: float | None = None,
 ) -> Predictor:
-    """The mean of `count` models, each fitted to a resample of the rows in about `seconds`."""
+    """The mean of `count` models, each fitted to a resample of the rows in about `seconds`.
+
+    The resample is a bootstrap, or else a `share` of the rows, drawn without replacement.
+    """
     watched, weights = EnsembleMonitor(data, valid, monitor, count), data.weights
     (units, pool), shown = _choose_units(data), len(watched.train)
     total = np.zeros((len(watched), len(data.prior)))
@@ -39,7 +43,11 @@ def bag(
 
     def fit_batch(size: int, rng: np.random.Generator) -> list[tuple[Predictor, Array, Array]]:
         """Each member, its outputs on the watched rows, and which of those it never saw."""
-        picks = pool[rng.integers(len(pool), size=(size, len(pool)))]
+        if share is None:
+            picks = pool[rng.integers(len(pool), size=(size, len(pool)))]
+        else:
+            shuffled = rng.permuted(np.tile(pool, (size, 1)), axis=1)
+            picks = shuffled[:, : max(1, round(share * len(pool)))]
         draws = [np.bincount(drawn, None, len(data))[units] for drawn in picks]
         batch = [refit(drawn * weights, rng) for drawn in draws]
         return [

@@ -46,14 +46,19 @@ def _best_cut(
     sums: Array,
     width: int,
     entropy: bool,
+    only: int,
 ) -> tuple[float, int]:
     """The purity of the best cut of order[:count], and how many bins are to its left.
+
+    If `only` is above 0, the one cut that is tried has that many bins to its left.
 
     Purity is Σ s²/w over both sides for Gini and variance, and Σ s·log(s/w) for entropy.
     sums[1] is left with the weight to the left of each cut.
     """
     rows, weights, running, on_left, on_right = sums[0], sums[1], sums[2], sums[3], sums[4]
     all_rows, all_weight, cuts = total[_ROWS], total[_WEIGHT], index(count - 1)
+    cuts = index(only) if only else cuts
+    first = cuts - index(1) if only else index(0)
     row_sum = weight_sum = amount = 0.0
     for i in range(cuts):
         code = index(order[i])
@@ -67,7 +72,7 @@ def _best_cut(
         for i in range(cuts if slot > _SUMS else index(0)):
             amount += histogram[index(order[i]), index(slot)]
             running[i] = amount
-        for i in range(cuts):
+        for i in range(first, cuts):
             mine, other = running[i], whole - running[i]
             if entropy:
                 rest = all_weight - weights[i]
@@ -77,7 +82,7 @@ def _best_cut(
                 on_left[i] += mine * mine
                 on_right[i] += other * other
     best, best_at = -math.inf, 0
-    for i in range(cuts):
+    for i in range(first, cuts):
         weight, rest = weights[i], all_weight - weights[i]
         purity = (
             on_left[i] if entropy else (on_left[i] * rest + on_right[i] * weight) / (weight * rest)
@@ -186,6 +191,23 @@ def _list_marked(marks: Array, order: Array) -> int:
     return count
 
 
+@helper
+def _draw_cut(order: Array, count: int, is_category: bool, chance: int) -> tuple[int, int]:
+    """Draw a cut: how many bins of `order` are to its left, and after which bin a number is cut.
+
+    A number's cut is uniform over the bins of its range in the node, empty ones included.
+    """
+    low, high = np.int64(order[0]), np.int64(order[count - 1])
+    low = np.int64(order[1]) if low == MISSING_BIN else low
+    high = np.int64(order[count - 2]) if high == MISSING_BIN else high
+    if is_category or low == high:
+        return 1 + (chance * (count - 1) >> 31), -1
+    edge, left = low + (chance * (high - low) >> 31), 1
+    while order[left] <= edge:
+        left += 1
+    return left, int(edge)
+
+
 @kernel
 def grow(
     columns: Array,
@@ -202,6 +224,7 @@ def grow(
     min_leaf: int,
     tries: int,
     entropy: bool,
+    random_cuts: bool,
     seed: int,
     nodes: Array,
     cuts: Array,
@@ -219,9 +242,9 @@ def grow(
     """Fill `nodes` and `cuts`, and return the number of nodes and of subsets.
 
     For classes `targets` are all 1, and for numbers `labels` are all 0. Each node tries `tries`
-    random features that vary in it. Node i ends with rows[spans[i, 0]:spans[i, 1]], is at
-    depth spans[i, 2], and skips features[:spans[i, 3]], which were constant in an ancestor.
-    See engines.cart for `usual` and `unusual`.
+    random features that vary in it, with `random_cuts` at one cut each. Node i ends with
+    rows[spans[i, 0]:spans[i, 1]], is at depth spans[i, 2], and skips features[:spans[i, 3]],
+    which were constant in an ancestor. See algorithms.tree.cart for `usual` and `unusual`.
     """
     places, spare = by_row[0], by_row[1]
     total, keys = sums[5], sums[6]
@@ -244,7 +267,7 @@ def grow(
             continue
 
         best, best_feature, best_at, best_count, right_is_larger = -math.inf, LEAF, 0, 0, False
-        tried, constants = 0, spans[node, 3]
+        tried, constants, best_edge = 0, spans[node, 3], -1
         for drawn in range(constants, len(features)):
             chance = mix(seed + node * len(features) + drawn)
             pick = drawn + (chance * (len(features) - drawn) >> 31)
@@ -291,10 +314,14 @@ def grow(
                     for i in range(count - 1):
                         order[i] = order[i + 1]
                     order[count - 1] = MISSING_BIN
+                only, edge = 0, -1
+                if random_cuts:
+                    only, edge = _draw_cut(order, count, is_category[feature], mix(chance))
                 purity, cut_at = _best_cut(
-                    histogram, order, count, total, min_leaf, sums, width, entropy
+                    histogram, order, count, total, min_leaf, sums, width, entropy, only
                 )
                 if purity > best:
+                    best_edge = edge
                     best, best_feature, best_at, best_count = purity, feature, cut_at, count
                     right_is_larger = 2 * sums[1, cut_at - 1] < total[_WEIGHT]
                     for i in range(count):
@@ -327,6 +354,8 @@ def grow(
             nodes[node, RULE] = goes_right[MISSING_BIN]
             # A cut lies midway between the last bin on its left and the first on its right.
             below, above = best_order[best_at - 1], best_order[best_at] - 1
+            if best_edge >= 0:
+                below = above = best_edge
             cuts[node] = upper[best_feature, below] / 2 + upper[best_feature, above] / 2
         middle = partition(rows, start, end, columns[best_feature], goes_right, spare)
         nodes[node, FEATURE], nodes[node, CHILD] = best_feature, node_count

@@ -1,5 +1,7 @@
 """Binning, the layout of a tree, and what the growers share."""
 
+import numpy as np
+
 from mlcli.core.matrix import Array
 from mlcli.kernels.compiler import helper, kernel
 from mlcli.kernels.intrinsics import STRETCH, count_below, index
@@ -30,9 +32,10 @@ def assign_bins(values: Array, edges: Array, ends: Array, bins: Array) -> None:
 @helper
 def mix(value: int) -> int:
     """A 31-bit hash. Random choices made with it don't depend on which thread makes them."""
-    value = (value ^ (value >> 31)) * 0x2545F4914F6CDD1D
-    value = (value ^ (value >> 29)) * 0x1B873593CC9E2D51
-    return (value >> 32) & 0x7FFFFFFF
+    # The products are unsigned, since the compiler assumes that signed ones never overflow.
+    once = np.int64(np.uint64(value ^ (value >> 31)) * np.uint64(0x2545F4914F6CDD1D))
+    twice = np.int64(np.uint64(once ^ (once >> 29)) * np.uint64(0x1B873593CC9E2D51))
+    return int((twice >> 32) & 0x7FFFFFFF)
 
 
 @helper

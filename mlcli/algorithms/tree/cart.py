@@ -36,6 +36,7 @@ class Cart:
         min_leaf: int = 1,
         tries: int | None = None,
         entropy: bool = False,
+        random_cuts: bool = False,
     ) -> Trees:
         """A tree whose leaves hold their rows' mean, or the share of each class."""
         bins, classes = self._bins, self._classes
@@ -59,6 +60,7 @@ class Cart:
             min_leaf,
             tries or len(bins.codes),
             entropy and classes > 0,
+            random_cuts,
             seed << 24,
             nodes,
             cuts,

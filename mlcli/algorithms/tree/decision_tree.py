@@ -43,12 +43,14 @@ class TreeLearner(Learner[Predictor]):
     def scaling(self) -> None:
         return None
 
-    def _grower(self, data: Dataset, tries: int | None = None) -> _Grow:
+    def _grower(self, data: Dataset, tries: int | None = None, random_cuts: bool = False) -> _Grow:
         cart, entropy = Cart(data), self.criterion == "entropy"
 
         def grow(weights: Array, rng: np.random.Generator) -> Trees:
             seed = int(rng.random() * 2**31)
-            return cart.grow(weights, seed, self.max_depth, self.min_leaf, tries, entropy)
+            return cart.grow(
+                weights, seed, self.max_depth, self.min_leaf, tries, entropy, random_cuts
+            )
 
         return grow
 
