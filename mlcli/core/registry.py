@@ -48,10 +48,14 @@ ALGORITHMS = {
     "naive-bayes": AlgorithmEntry("algorithms.naive_bayes.NaiveBayes", "classic"),
     "knn": AlgorithmEntry("algorithms.neighbors.NearestNeighbors", "classic"),
     "svm": AlgorithmEntry("algorithms.svm.svm.SupportVectorMachine", "classic", prior_weight=1.5),
+    "gaussian-process": AlgorithmEntry(
+        "algorithms.gaussian_process.learner.GaussianProcess", "classic", prior_weight=2
+    ),
     "decision-tree": AlgorithmEntry("algorithms.tree.decision_tree.DecisionTree", "classic"),
     "random-forest": AlgorithmEntry(
         "ensemble.random_forest.RandomForest", "ensembles", prior_weight=1
     ),
+    "extra-trees": AlgorithmEntry("ensemble.extra_trees.ExtraTrees", "ensembles", prior_weight=1),
     "bagging": AlgorithmEntry("ensemble.bagging.Bagging", "ensembles"),
     "adaboost": AlgorithmEntry("ensemble.adaboost.AdaBoost", "ensembles"),
     "gradient-boosting": AlgorithmEntry(

@@ -71,6 +71,26 @@ class RandomForestRegressor(Regressor):
     """Random forest for regression."""
 
 
+@from_algorithm("extra-trees")
+class ExtraTreesClassifier(Classifier):
+    """Extremely randomized trees for classification."""
+
+
+@from_algorithm("extra-trees")
+class ExtraTreesRegressor(Regressor):
+    """Extremely randomized trees for regression."""
+
+
+@from_algorithm("gaussian-process")
+class GaussianProcessClassifier(Classifier):
+    """Gaussian process regression on class indicators, with calibrated probabilities."""
+
+
+@from_algorithm("gaussian-process")
+class GaussianProcessRegressor(Regressor):
+    """Gaussian process regression, with a Matérn kernel and a length scale for each column."""
+
+
 @from_algorithm("bagging")
 class BaggingClassifier(Classifier):
     """Bagging for classification."""

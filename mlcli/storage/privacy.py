@@ -21,7 +21,9 @@ def holds_training_rows(fitted: FittedModel) -> bool:
 def _stores_rows(part: Any) -> bool:
     # By tag, so that no algorithm is imported. A linear SVM keeps only its weights.
     tag = get_tag(part)
-    return tag == "neighbors" or (tag == "svm" and part.kernel.name != "linear")
+    return tag in ("neighbors", "gaussian_process") or (
+        tag == "svm" and part.kernel.name != "linear"
+    )
 
 
 def _walk(value: object) -> Iterator[Stored]:

@@ -40,6 +40,8 @@ SLOW_SETTINGS = {
     "svm": {},
     "decision-tree": None,
     "random-forest": {"trees": 10**4},
+    "extra-trees": {"trees": 10**4},
+    "gaussian-process": {"iterations": 10**4, "batch_size": 20},
     "bagging": {"trees": 1000, "base": "neural-network"},
     "adaboost": {"trees": 10**4, "early_stopping": False},
     "gradient-boosting": {"trees": 10**5, "early_stopping": False},
