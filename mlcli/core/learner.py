@@ -120,6 +120,14 @@ class Learner(BaseLearner[ModelT]):
         return False
 
     @property
+    def keeps_fold_models(self) -> bool:
+        """Whether the mean of its cross-validation models beats one more fit to all their rows.
+
+        Such a learner stops each fold on that fold's own rows, and cross-fits that choice.
+        """
+        return False
+
+    @property
     def main_setting(self) -> str | None:
         """The setting that most decides the model's capacity."""
         return next(

@@ -31,11 +31,16 @@ class Examples:
 
     x: Array
     cost: Cost
+    # Is shown the outputs whenever all rows are scored.
+    observe: Callable[[Array], None] = lambda outputs: None
 
     def mean_cost(self, network: Network, most: float = math.inf) -> float:
         """Measure the cost on evenly spaced rows, of which there are at most `most`."""
         rows = slice(None, None, max(1, math.ceil(len(self.x) / most)))
-        return self.cost(network.predict(self.x[rows]), np.arange(len(self.x))[rows])[0]
+        outputs = network.predict(self.x[rows])
+        if most >= len(self.x):
+            self.observe(outputs)
+        return self.cost(outputs, np.arange(len(self.x))[rows])[0]
 
 
 def to_float32(x: Array) -> Array:

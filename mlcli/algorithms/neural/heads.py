@@ -76,6 +76,11 @@ class MultitaskLoss:
                 (heads.losses[i], own, y.astype(np.float32), weights.astype(np.float32), pulls)
             )
 
+    def compute_row_costs(self, scores: Array) -> Array:
+        """Compute the weighted cost of every row."""
+        each = (loss.evaluate(scores[:, own], y)[0] * w for loss, own, y, w, _ in self._parts)
+        return np.asarray(sum(each))
+
     def __call__(self, scores: Array, rows: Array) -> tuple[float, Array]:
         total, gradient = 0.0, np.empty_like(scores)
         for loss, own, y, weights, pulls in self._parts:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mlcli.algorithms.neural.embedding import EMBEDDING_WIDTH, draw_embedding
 from mlcli.algorithms.neural.epochs import Examples, run_epochs
 from mlcli.algorithms.neural.heads import MultitaskLoss, fit_heads
 from mlcli.algorithms.neural.network import OPTIMIZERS, NetworkTrainer
@@ -15,13 +16,14 @@ from mlcli.core.learner import Learner
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
+from mlcli.engines.early_stopping import CrossFittedStop
 from mlcli.preprocessing.piecewise_linear import fit_piecewise_linear
 
 _SMALL = 1000
 _LARGE = 5000
 # A run this short cannot overfit, and is asked for to be quick.
 _FEW_EPOCHS = 20
-_MAX_SEGMENTS = 400
+_MAX_SEGMENTS, _MAX_EMBEDDED = 400, 100
 _MAX_SEGMENT_CELLS = 100_000_000
 
 
@@ -61,10 +63,18 @@ class NeuralNetwork(Learner[Predictor]):
     bins: int | None = setting(
         None,
         "Piecewise-linear encoding: extra inputs per number; 1 adds none. auto is up to "
-        "12, or 1 if epochs is 20 or fewer.",
+        "12, or 1 for small tables, or if epochs is 20 or fewer.",
         low=1,
         high=256,
         tune=(1, 4, 12, 32),
+    )
+    frequencies: int | None = setting(
+        None,
+        "Learned frequencies in each number's periodic embedding; 0 has no embedding. auto is 8, "
+        "or 0 for sgd, over 100 numbers, or 20 epochs or fewer.",
+        low=0,
+        high=256,
+        tune=(0, 8, 16),
     )
     epochs: int | None = setting(
         None, "Maximum passes over the rows. auto is 10 to 200.", low=1, high=10**6
@@ -77,9 +87,14 @@ class NeuralNetwork(Learner[Predictor]):
     def needs_validation(self) -> bool:
         return self.early_stopping
 
+    @property
+    def keeps_fold_models(self) -> bool:
+        return self.early_stopping
+
     def resolve_params(self, data: Dataset) -> Self:
         rows, numbers = len(data), max(1, len(data.find_columns("number")))
         is_brief = self.epochs is not None and self.epochs <= _FEW_EPOCHS
+        is_embedded = not (is_brief or self.optimizer == "sgd" or numbers > _MAX_EMBEDDED)
         segments = min(_MAX_SEGMENTS, _MAX_SEGMENT_CELLS // rows)
         rate = 0.005 if rows < _LARGE else 0.008
         decay = float(np.clip(1500 / rows, 0.01, 0.3))
@@ -90,14 +105,17 @@ class NeuralNetwork(Learner[Predictor]):
             "learning_rate": rate,
             "l2": float(f"{decay:.1g}"),
             "dropout": 0.0 if is_brief else 0.1,
-            "bins": 1 if is_brief else int(np.clip(segments // numbers, 1, 12)),
+            "bins": 1
+            if is_brief or (is_embedded and rows < _SMALL)
+            else int(np.clip(segments // numbers, 1, 12)),
+            "frequencies": 8 * is_embedded,
             "epochs": 60 if rows < _SMALL else int(np.clip(3e6 / rows, 10, 200)),
             "batch_size": 512 if rows >= 50_000 else int(np.clip(rows / 10, 32, 256)),
         }
         return self._with_defaults(automatic)
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
-        tasks, dev = data.split_by_target(), valid.split_by_target() if valid else []
+        tasks = data.split_by_target()
         assert self.bins and self.epochs and self.batch_size and self.learning_rate
         encoder, (heads, start) = (
             fit_piecewise_linear(tasks[0], self.bins, monitor.rng),
@@ -106,14 +124,27 @@ class NeuralNetwork(Learner[Predictor]):
         # Label smoothing keeps the logits bounded on separable data.
         cost = MultitaskLoss(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
         train = Examples(encoder.transform(tasks[0].x), cost)
-        held = Examples(encoder.transform(dev[0].x), MultitaskLoss(heads, dev)) if dev else None
+        held, stop = None, None
+        if valid:
+            held_cost = MultitaskLoss(heads, valid.split_by_target())
+            held = Examples(encoder.transform(valid.x), held_cost)
+            if self.early_stopping:
+                stop = CrossFittedStop(valid)
+                held = replace(
+                    held, observe=lambda s: stop.update(s, held_cost.compute_row_costs(s))
+                )
+        inputs, embedding = train.x.shape[1], None
+        if self.frequencies:
+            numbers = tasks[0].find_columns("number")
+            embedding = draw_embedding(inputs, numbers, self.frequencies, monitor.rng)
         trainer = NetworkTrainer(
-            (train.x.shape[1], *(self.hidden or ()), len(start)),
+            (embedding.width if embedding else inputs, *(self.hidden or ()), len(start)),
             monitor.rng,
             self.learning_rate,
             self.optimizer,
             self.l2 or 0.0,
             self.dropout or 0.0,
+            embedding=embedding,
         )
         # Training starts from the baseline.
         last = trainer.network.layers[-1]
@@ -125,15 +156,17 @@ class NeuralNetwork(Learner[Predictor]):
         monitor.details["weights"] = len(trainer.parameters)
         network, kept = run_epochs(trainer, train, held, self.epochs, self.batch_size, monitor)
         if self.early_stopping:
-            # Left automatic, bins and dropout would change with the number of epochs.
-            monitor.best_params.update(
-                epochs=kept, early_stopping=False, bins=self.bins, dropout=self.dropout
-            )
+            # Left automatic, these would change with the number of epochs.
+            held_fixed = {key: getattr(self, key) for key in ("bins", "dropout", "frequencies")}
+            monitor.best_params.update(epochs=kept, early_stopping=False, **held_fixed)
+        if stop and stop.scores is not None:
+            monitor.oof_predictions = heads.transform(stop.scores)
         return chain_models(encoder, network, heads)
 
     def estimate_fit_time(self, data: Dataset) -> float:
         full = self.resolve_params(data)
-        sizes = (data.n_features * (full.bins or 1), *(full.hidden or ()), max(1, data.n_classes))
+        inputs = data.n_features * ((full.bins or 1) + EMBEDDING_WIDTH * bool(full.frequencies))
+        sizes = (inputs, *(full.hidden or ()), max(1, data.n_classes))
         weights = sum(inputs * units for inputs, units in pairwise(sizes))
         epochs = min(full.epochs or 1, 40 if self.early_stopping else np.inf)
         return epochs * len(data) * (1e-6 + 7e-11 * weights)
@@ -141,7 +174,7 @@ class NeuralNetwork(Learner[Predictor]):
     def suggest_params(self, verdict: str, data: Dataset) -> list[dict[str, object]]:
         pace: dict[str, object] = dict.fromkeys(("learning_rate", "epochs", "batch_size"))
         pace |= {"optimizer": "adam", "early_stopping": True}
-        usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins"))
+        usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins", "frequencies"))
         if self.resolve_params(data) != NeuralNetwork().resolve_params(data):
             return [pace, usual] if verdict == "not_converged" else [usual]
         if verdict == "not_converged":

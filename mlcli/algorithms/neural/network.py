@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from mlcli.algorithms.neural.embedding import PeriodicEmbedding
 from mlcli.core.deadline import run_with_cutoff
 from mlcli.core.errors import UserError
 from mlcli.core.limits import MAX_LAYERS, MAX_WEIGHTS, require_memory
@@ -17,6 +18,8 @@ OPTIMIZERS = ("adam", "sgd")
 
 _MOMENTUM = 0.9
 _SQUARES_MEMORY = 0.99
+# With Adam, an embedding's scales, frequencies and phases learn this many times as fast.
+_EMBEDDING_RATE = 6
 _BLOCK_ROWS = 1024
 # With more, a single block may outlast a time limit.
 _MANY_WEIGHTS = 5_000_000
@@ -47,9 +50,11 @@ class Network(Predictor):
     """A feed-forward network."""
 
     layers: tuple[DenseLayer, ...]
+    embedding: PeriodicEmbedding | None = None
 
     def forward(self, x: Array) -> Array:
         """The outputs for one float32 row, or for a batch of them."""
+        x = self.embedding.transform(x) if self.embedding else x
         for layer in self.layers:
             x = layer.transform(x)
         return x
@@ -71,7 +76,8 @@ class NetworkTrainer:
     """A network in training: call `forward`, and then `step` with the gradient of the cost.
 
     `sizes` runs from the inputs to the outputs. The last layer is linear, as are those in `linear`,
-    counted from 0. All parameters lie in one vector, so that a step is a few long operations.
+    counted from 0. An `embedding` makes the inputs of the first layer, and is trained too.
+    All parameters lie in one vector, so that a step is a few long operations.
     """
 
     def __init__(
@@ -83,13 +89,16 @@ class NetworkTrainer:
         l2: float = 0.0,
         dropout: float = 0.0,
         linear: Collection[int] = (),
+        embedding: PeriodicEmbedding | None = None,
     ) -> None:
         self.learning_rate, self.steps = learning_rate, 0
         self._rng, self._optimizer, self._l2, self._dropout = rng, optimizer, l2, dropout
         self._shapes = list(pairwise(sizes))
         self._linear = {*linear, len(self._shapes) - 1}
         self._weight_count = sum(inputs * units for inputs, units in self._shapes)
-        count = self._weight_count + sum(sizes[1:])
+        self._embedding, own = embedding, embedding.parameters if embedding else ()
+        count = self._weight_count + sum(sizes[1:]) + sum(array.size for array in own)
+        self._fast = slice(count - sum(array.size for array in own[1:]), count)
         if count > MAX_WEIGHTS or len(self._shapes) > MAX_LAYERS:
             raise UserError(
                 f"The network has {count:,} weights in {len(self._shapes):,} layers; the limits "
@@ -107,16 +116,24 @@ class NetworkTrainer:
             reach = (1 / len(layer.weights)) ** 0.5
             layer.weights[:] = rng.uniform(-reach, reach, layer.weights.shape)
             layer.bias[:] = rng.uniform(-reach, reach, layer.bias.shape) * layer.rectified
+        if self.network.embedding:
+            for view, start in zip(self.network.embedding.parameters, own, strict=True):
+                view[:] = start
 
     def laid_out(self, vector: Array) -> Network:
-        """The network whose arrays are views of `vector`: all weights, and then all biases."""
+        """The network whose arrays are views of `vector`: weights, biases, then the embedding."""
         lengths = [a * b for a, b in self._shapes] + [units for _, units in self._shapes]
         parts, depth = np.split(vector, np.cumsum(lengths)), len(self._shapes)
         layers = (
             DenseLayer(parts[i].reshape(shape), parts[depth + i], i not in self._linear)
             for i, shape in enumerate(self._shapes)
         )
-        return Network(tuple(layers))
+        if self._embedding is None:
+            return Network(tuple(layers))
+        own = self._embedding.parameters
+        pieces = np.split(parts[-1], np.cumsum([array.size for array in own])[:-1])
+        views = (piece.reshape(array.shape) for piece, array in zip(pieces, own, strict=True))
+        return Network(tuple(layers), PeriodicEmbedding(self._embedding.numbers, *views))
 
     def snapshot(self) -> Network:
         """The network as it is now, which later steps leave alone."""
@@ -124,7 +141,9 @@ class NetworkTrainer:
 
     def forward(self, x: Array) -> Array:
         """The outputs for a float32 batch, with dropout."""
+        self._batch = x
         self._inputs.clear()
+        x = self.network.embedding.transform(x) if self.network.embedding else x
         for layer in self.network.layers:
             self._inputs.append(x)
             x = layer.transform(x)
@@ -150,6 +169,9 @@ class NetworkTrainer:
                     gradient *= inputs > 0
                     if self._dropout:
                         gradient *= 1 / (1 - self._dropout)
+        if self.network.embedding and self._slopes.embedding:
+            gradient = np.dot(gradient, layers[0].weights.T)
+            self.network.embedding.differentiate(self._batch, gradient, self._slopes.embedding)
 
     def step(self, gradient: Array) -> None:
         """Move the parameters against the gradient, which is given as for `backward`."""
@@ -178,4 +200,5 @@ class NetworkTrainer:
         change += 1e-8 * root_count
         np.divide(self._velocity, change, out=change)
         change *= self.learning_rate * root_count / count
+        change[self._fast] *= _EMBEDDING_RATE
         return change
