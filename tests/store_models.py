@@ -14,7 +14,7 @@ from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
-from tables import ROOT, mixed_frame, write
+from tables import ROOT, make_products, mixed_frame, write
 
 import mlcli
 from mlcli.cli.app import run
@@ -32,6 +32,10 @@ NO_TARGET = "train.csv --drop amount --drop pair --drop grade"
 CASES = {
     "default-boosting": ("new.csv", f"{PAIR} -s learning_rate=0.5"),
     "default-boosting-amount": ("new.csv", f"{AMOUNT} -s learning_rate=0.5 --refit"),
+    "interactions": ("products.csv", "products.csv -t y -s learning_rate=0.9 -s interactions=2"),
+    "gaussian-process": ("new.csv", f"{GRADE} -a gaussian-process --drop note"),
+    "extra-trees": ("new.csv", f"{AMOUNT} -a extra-trees -s trees=3"),
+    "embeddings": ("new.csv", f"{PAIR} -a neural-network -s hidden=4 --drop note"),
     "absolute-cost": ("new.csv", f"{AMOUNT} -a linear-regression -s cost=absolute -s degree=2"),
     "svm-amount": ("new.csv", f"{AMOUNT} -a svm --drop note"),
     "adaboost-amount": ("new.csv", f"{AMOUNT} -a adaboost -s trees=3"),
@@ -103,6 +107,7 @@ def write_inputs():
     write("year,sales\n" + "".join(years), "years.csv")
     amounts = (f"{1000 / (at * 7 % 60 + 1) ** 1.5:.2f},{at % 7}\n" for at in range(60))
     write("amount,visits\n" + "".join(amounts), "amounts.csv")
+    write(make_products(300).round(2), "products.csv")
     write("S,.,.,.\n.,H,.,.\n.,.,#,.\n.,.,.,G\n", "maze.csv")
     write("state\n.........\nX...O....\n", "boards.csv")
     steps = (f"{at % 7},{at % 2},{at % 3},{(at % 7 + at % 2) % 7}\n" for at in range(120))

@@ -29,6 +29,17 @@ ALGORITHM_CASES = list(
 )
 
 
+def make_products(rows, seed=0):
+    """A skewed target `y`: the ratio of two numbers, times an effect of a pair of categories."""
+    rng = np.random.default_rng(seed)
+    (a, b, c), (row, column) = rng.lognormal(0, 0.6, (3, rows)), rng.integers(4, size=(2, rows))
+    y = 10 * a / b * np.where((row + column) % 2, 2, 1) * rng.lognormal(0, 0.05, rows)
+    labels = np.array(list("pqrs"))
+    return pd.DataFrame(
+        {"a": a, "b": b, "c": c, "row": labels[row], "seat": labels[column], "y": y}
+    )
+
+
 def mixed_frame(rows=400, seed=0):
     """Numbers, a category and blanks, with targets `amount`, `pair` and the ordered `grade`."""
     rng = np.random.default_rng(seed)

@@ -115,6 +115,16 @@ class FeatureUnion(Transformer):
 
 
 @dataclass(frozen=True, eq=False)
+class TransformerChain(Transformer):
+    """Applies several transformers, each to the columns that the one before it makes."""
+
+    steps: tuple[Transformer, ...]
+
+    def transform(self, x: Array) -> Array:
+        return _transform(self.steps, x)
+
+
+@dataclass(frozen=True, eq=False)
 class PredictorUnion(Predictor):
     """Concatenates the predictions of several models: one per target, or the members of a blend."""
 
@@ -122,6 +132,18 @@ class PredictorUnion(Predictor):
 
     def predict(self, x: Array) -> Array:
         return np.hstack([model.predict(x) for model in self.models])
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSum(Predictor):
+    """The weighted sum of several models' predictions."""
+
+    members: tuple[Predictor, ...]
+    weights: Array
+
+    def predict(self, x: Array) -> Array:
+        pairs = zip(self.members, self.weights, strict=True)
+        return np.asarray(sum(weight * member.predict(x) for member, weight in pairs))
 
 
 def transform_features(

@@ -36,6 +36,11 @@ class Loss(Stored, ABC):
         """The diagonal of the Hessian, which for these losses follows from the gradient."""
         return np.ones_like(gradients)
 
+    def differentiate(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
+        """Each row's cost, its gradient, and the diagonal of its Hessian."""
+        costs, gradients = self.evaluate(scores, y)
+        return costs, gradients, self.hessian(gradients)
+
     def fit_intercept(self, prior: Array) -> Array:
         """The scores that predict `prior`."""
         return prior
@@ -66,6 +71,30 @@ class Absolute(Loss):
         residuals = scores - y[:, None]
         size = np.hypot(residuals, self.rounding)
         return size[:, 0], residuals / size
+
+
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """Half the Tweedie deviance with a log link. The variance is mean^power, for 1 < power < 2."""
+
+    name = "half Tweedie deviance"
+    power: float
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        return self.differentiate(scores, y)[:2]
+
+    def differentiate(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
+        scores = np.clip(scores, -_SAFE_EXPONENT, _SAFE_EXPONENT)
+        up, down = 2 - self.power, self.power - 1
+        rising, falling = np.exp(up * scores), y[:, None] * np.exp(-down * scores)
+        costs = (rising / up + falling / down)[:, 0] - y**up / (up * down)
+        return costs, rising - falling, up * rising + down * falling
+
+    def fit_intercept(self, prior: Array) -> Array:
+        return safe_log(prior)
+
+    def inverse_link(self, scores: Array) -> Array:
+        return np.asarray(np.exp(np.minimum(scores, _SAFE_EXPONENT)))
 
 
 class _LogLoss(Loss):

@@ -5,25 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlcli.core.composition import PredictorUnion, chain_models
+from mlcli.core.composition import PredictorUnion, WeightedSum, chain_models
 from mlcli.core.limits import require_memory
 from mlcli.core.matrix import Array
 from mlcli.core.model import Model, Predictor, Transformer
 from mlcli.engines.trees import Trees
 
 _BLOCK_CELLS = 1 << 22
-
-
-@dataclass(frozen=True, eq=False)
-class WeightedSum(Predictor):
-    """The weighted sum of several models' predictions."""
-
-    members: tuple[Predictor, ...]
-    weights: Array
-
-    def predict(self, x: Array) -> Array:
-        pairs = zip(self.members, self.weights, strict=True)
-        return np.asarray(sum(weight * member.predict(x) for member, weight in pairs))
 
 
 @dataclass(frozen=True)

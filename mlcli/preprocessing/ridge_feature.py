@@ -17,12 +17,8 @@ from mlcli.preprocessing.numeric import NumericPreprocessor, fit_numeric_preproc
 
 # Scaled features are clipped here, so that no outlier tilts the linear fit.
 _FARTHEST = 5
-
-
 _MAX_DIRECTIONS = 1000
 _FOLDS = 5
-
-
 _PENALTIES = (0.3, 1, 3, 10, 30, 100, 300, 1000)
 
 

@@ -14,11 +14,7 @@ from mlcli.core.splitters import KFold
 from mlcli.engines.losses import compute_target_scale
 
 _MAX_OUTPUTS = 32
-
-
 _FOLDS = 5
-
-
 # A level's mean is pulled towards the overall mean by this many rows.
 _PRIOR_ROWS = 5
 
@@ -28,8 +24,12 @@ def center_targets(data: Dataset) -> Array:
     if not data.n_classes:
         center, scale = compute_target_scale(data)
         return np.asarray((data.y[:, None] - center) / scale)
-    classes = np.argsort(-data.prior, kind="stable")[: 1 if data.n_classes == 2 else _MAX_OUTPUTS]
+    classes = list_encoded_classes(data)
     return np.asarray((data.y[:, None] == classes) - data.prior[classes])
+
+
+def list_encoded_classes(data: Dataset) -> Array:
+    return np.argsort(-data.prior, kind="stable")[: 1 if data.n_classes == 2 else _MAX_OUTPUTS]
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,13 +105,12 @@ class Booster:
         return float(sums[0, 0]) / self._trained
 
     def compute_costs(self, scores: Array, rows: slice) -> Array:
-        """Compute the weighted cost of each of `rows`."""
-        costs = self._loss.evaluate(scores[rows], self._y[rows])[0]
+        """Compute the weighted cost of each of `rows`, given their scores."""
+        costs = self._loss.evaluate(scores, self._y[rows])[0]
         return costs if self._weight is None else costs * self._weight[rows]
 
     def _differentiate(self, rows: slice) -> Array:
-        costs, gradients = self._loss.evaluate(self.scores[rows], self._y[rows])
-        hessians = self._loss.hessian(gradients)
+        costs, gradients, hessians = self._loss.differentiate(self.scores[rows], self._y[rows])
         if self._weight is not None:
             weight = self._weight[rows]
             costs, gradients = costs * weight, gradients * weight[:, None]

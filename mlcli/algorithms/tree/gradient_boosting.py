@@ -1,47 +1,29 @@
 """Gradient-boosted decision trees."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from mlcli.algorithms.tree.booster import Booster, TreeShape
+from mlcli.algorithms.tree.booster import TreeShape
 from mlcli.algorithms.tree.derived_features import derive_features
-from mlcli.core.composition import chain_models
+from mlcli.algorithms.tree.linear_start import fit_linear_start
+from mlcli.algorithms.tree.series import TreeSeries
 from mlcli.core.dataset import Dataset
 from mlcli.core.learner import Learner
-from mlcli.core.matrix import Array
-from mlcli.core.model import DecisionFunction, Predictor, Transformer
+from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
-from mlcli.engines.binning import bin_features
 from mlcli.engines.early_stopping import CrossFittedStop
-from mlcli.engines.losses import Loss, compute_target_scale, get_default_loss
-from mlcli.engines.trees import Trees
+from mlcli.engines.losses import get_default_loss
 
 # From this many rows, noise against overfitting and a second series of trees no longer pay.
 _LARGE = 100_000
-_MAX_LEVELS = 30
-_SMALL_LEAVES = 6
-# Laying out new features costs about as much as a tree, so a draw serves several.
-_TREES_PER_DRAW = 4
+# In fewer rows, the interactions that stand out are mostly luck.
+_MIN_INTERACTION_ROWS = 500
 _TREES_PER_RESERVE = 16
-
-
-@dataclass(frozen=True, eq=False)
-class BoostedModel(Predictor, DecisionFunction):
-    """A fitted boosting model: a sum of trees, and the loss whose link it goes through."""
-
-    start: Array
-    trees: Trees
-    loss: Loss
-
-    def predict(self, x: Array) -> Array:
-        return self.loss.inverse_link(self.decision_function(x))
-
-    def decision_function(self, x: Array) -> Array:
-        return np.asarray(self.start + self.trees.predict(x))
 
 
 @dataclass(frozen=True)
@@ -102,9 +84,25 @@ class GradientBoosting(Learner[Predictor]):
     )
     paired: bool | None = setting(
         None,
-        "Average with a second series, of small trees that also see a linear fit. auto is true "
+        "Mix with a second series, of small trees that start from a linear fit. auto is true "
         "under 100,000 rows, unless trees, leaves or max_depth is set.",
         tune=(False, True),
+    )
+    mix: float | None = setting(
+        None, "Weight of the second series. auto is chosen on dev, or else a half.", low=0, high=1
+    )
+    log_link: bool | None = setting(
+        None,
+        "The second series multiplies its effects, for a target of 0 or more. auto is true for a "
+        "skewed target that a linear model fits better so.",
+    )
+    interactions: int | None = setting(
+        None,
+        "Maximum pair features to add, and twice the crosses of categories. auto is 8 for paired "
+        "series from 500 rows, or else 0.",
+        low=0,
+        high=100,
+        tune=(0, 8, 24),
     )
     early_stopping: bool = setting(True, "Keep the number of trees that is best on dev.")
 
@@ -114,6 +112,10 @@ class GradientBoosting(Learner[Predictor]):
 
     @property
     def needs_validation(self) -> bool:
+        return self.early_stopping
+
+    @property
+    def keeps_fold_models(self) -> bool:
         return self.early_stopping
 
     @property
@@ -130,6 +132,8 @@ class GradientBoosting(Learner[Predictor]):
         is_gentle = is_smooth and rows * outputs < 50_000
         has_words = len(data.find_columns("word")) > 0
         features = (100 / count / outputs**0.5) ** 0.7
+        is_plain = is_large or self.trees or self.leaves or self.max_depth
+        paired = not is_plain if self.paired is None else self.paired
         automatic = {
             "trees": trees,
             # One tree serves all classes, and so moves each of them less.
@@ -143,43 +147,40 @@ class GradientBoosting(Learner[Predictor]):
             "bins": 256 if count * outputs < 200 else 64 if count * outputs < 2000 else 32,
             "cuts": int(np.clip(rows / 1500, 3, 32)) if is_smooth else 256,
             "noise": 0.9 if is_smooth else 0.0,
-            "paired": not (is_large or self.trees or self.leaves or self.max_depth),
+            "paired": paired,
+            "interactions": 8 * (paired and rows >= _MIN_INTERACTION_ROWS),
         }
         return self._with_defaults(automatic)
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
-        assert self.trees and self.learning_rate
-        loss, (center, scale) = get_default_loss(data), compute_target_scale(data)
-        steps, series = self._series(data, valid, monitor, loss)
-        start = loss.fit_intercept((data.prior - center) / scale)
-        boosters = [booster for booster, _ in series]
-        for booster in boosters:
-            booster.scores += start
+        assert self.trees and self.learning_rate and self.rows and self.features
+        series = self._start_series(data, valid, monitor)
+        loss, first, mix = series.loss, series.boosters[0], 0.5 if self.mix is None else self.mix
         patience = int(np.clip(3 / self.learning_rate, 20, 200)) * self.early_stopping
         monitor.begin(loss.name, "tree", self.trees, patience)
         monitor.safe_params = {"learning_rate": 0.1}
-        train, dev, unit = slice(len(data)), slice(len(data), None), scale * scale
+        train, dev, unit = slice(len(data)), slice(len(data), None), series.scale * series.scale
         # The seconds that one step's trees take to predict a row.
-        each = len(series) * 1e-9 * (math.log2(self.leaves or 2) + loss.width)
+        each = len(series.boosters) * 1e-9 * (math.log2(self.leaves or 2) + loss.width)
         # A shift of level in later rows can favour the mean by luck, so the level comes first.
         fewest = 1 if data.time is None or data.n_classes else patience
         stop = CrossFittedStop(valid) if valid is not None and self.early_stopping else None
         for step in range(self.trees + 1):
             if step:
-                self._grow(series, step, monitor.rng)
+                series.grow(step, self.rows, self.features, monitor.rng)
             if step % _TREES_PER_RESERVE == 0:
                 monitor.reserve_scoring_time(step * each)
-            cost, scores = boosters[0].take_gradients(), boosters[0].scores
-            if len(boosters) > 1:
-                boosters[1].take_gradients()
-                scores = (scores + boosters[1].scores) / 2
-                cost = float(boosters[0].compute_costs(scores, train).mean(dtype=float))
+            cost, *_ = (booster.take_gradients() for booster in series.boosters)
+            scores = (own := series.compute_scores())[0]
+            if self.paired:
+                scores = scores + mix * (own[1] - scores)
+                cost = float(first.compute_costs(scores[train], train).mean(dtype=float))
             dev_cost = None
             if valid is not None:
-                costs = boosters[0].compute_costs(scores, dev)
+                costs = first.compute_costs(scores[dev], dev)
                 dev_cost = unit * float(costs.mean(dtype=float))
                 if stop and step >= fewest:
-                    stop.update(scores[dev], costs)
+                    stop.update(np.hstack([single[dev] for single in own]), costs)
             if not monitor.record(step, unit * cost, dev_cost):
                 break
         monitor.require_descent()
@@ -188,32 +189,22 @@ class GradientBoosting(Learner[Predictor]):
         kept = max(1, step if monitor.history.kept is None else monitor.history.kept)
         if self.early_stopping:
             monitor.best_params.update(trees=kept, early_stopping=False)
-        if stop and stop.scores is not None:
-            monitor.oof_predictions = loss.inverse_link(stop.scores * scale + center)
-        trees = Trees.joined([booster.trees(kept) for booster in boosters])
-        trees = replace(trees, values=trees.values * (scale / len(boosters)))
-        return chain_models(*steps, BoostedModel(start * scale + center, trees, loss))
+        if stop and (held_out := stop.scores) is not None:
+            if self.paired:
+                (one, two), mixes = np.hsplit(held_out, 2), np.array(mix)
+                if self.mix is None:
+                    mix, mixes = stop.choose_mix(one, two, partial(first.compute_costs, rows=dev))
+                    monitor.best_params["mix"] = mix = round(mix, 2)
+                held_out = one + mixes * (two - one)
+            monitor.oof_predictions = loss.inverse_link(held_out * series.scale + series.center)
+        return series.make_model(kept, mix)
 
-    def _series(
-        self, data: Dataset, valid: Dataset | None, monitor: Monitor, loss: Loss
-    ) -> tuple[list[Transformer], list[tuple[Booster, int]]]:
-        """The steps that make the features, and each booster with how many of them it sees."""
+    def _start_series(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> TreeSeries:
         assert self.leaves and self.min_leaf and self.learning_rate and self.cuts and self.bins
-        dev, parts = valid, [data] if valid is None else [data, valid]
-        x, dev_x, is_category = data.x, None if dev is None else dev.x, data.is_category
-        steps, plain = [], x.shape[1]
-        if summary := derive_features(data, _MAX_LEVELS, bool(self.paired), monitor.rng):
-            steps, x, is_category, plain = (
-                [summary.step],
-                summary.train,
-                summary.is_category,
-                summary.plain,
-            )
-            dev_x = None if dev_x is None else summary.step.transform(dev_x)
-        bins = bin_features(x, is_category, self.bins, dev_x)
-        center, scale = compute_target_scale(data)
-        y = (np.concatenate([part.y for part in parts]) - center) / scale
-        weight = None if data.weight is None else np.concatenate([part.weights for part in parts])
+        start = fit_linear_start(data, self.log_link, monitor.rng) if self.paired else None
+        if start and not data.n_classes and self.log_link is None and valid is not None:
+            monitor.best_params["log_link"] = start.has_log_link
+        features = derive_features(data, self.interactions or 0, start, monitor.context)
         shape = TreeShape(
             leaves=min(self.leaves, len(data) + 1),
             max_depth=self.max_depth or self.leaves,
@@ -223,30 +214,7 @@ class GradientBoosting(Learner[Predictor]):
             cuts=self.cuts,
             noise=self.noise or 0.0,
         )
-        shapes = [(shape, plain)]
-        if self.paired:
-            # With many more cuts, it finds the sharp thresholds that a few random ones blur.
-            small = replace(
-                shape,
-                leaves=min(shape.leaves, max(_SMALL_LEAVES, shape.leaves // 4)),
-                rate=1.3 * shape.rate,
-                cuts=max(shape.cuts, len(data) // 16),
-                noise=shape.noise / 2,
-            )
-            shapes.append((small, x.shape[1]))
-        return steps, [(Booster(bins, y, weight, len(data), loss, s), seen) for s, seen in shapes]
-
-    def _grow(self, series: list[tuple[Booster, int]], step: int, rng: np.random.Generator) -> None:
-        """Add a tree to each series."""
-        assert self.features and self.rows
-        plain = series[0][1]
-        for booster, seen in series:
-            if step == 1 or (self.features < 1 and step % _TREES_PER_DRAW == 1):
-                drawn = rng.permutation(plain)[: max(1, round(self.features * plain))]
-                booster.use_features(np.append(np.sort(drawn), np.arange(plain, seen)))
-            if self.rows < 1:
-                booster.draw_rows(self.rows, rng)
-            booster.add_tree(int(rng.integers(2**31)))
+        return TreeSeries(data, valid, features, start, shape, self.bins)
 
     def count_models(self, data: Dataset) -> int:
         return self.trees or 1

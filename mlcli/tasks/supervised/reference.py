@@ -27,7 +27,7 @@ _MAX_ROWS, _MAX_FEATURES, _MAX_CELLS = 6000, 300, 1_500_000
 _MAX_VALIDATION_ROWS = 2000
 _FOLDS = 3
 # The default algorithm in larger steps: within a few percent of its cost, in a third of its time.
-_NEAR_DEFAULT = {"learning_rate": 0.15, "paired": True}
+_NEAR_DEFAULT = {"learning_rate": 0.15, "paired": True, "interactions": 0}
 # A tree's time grows with the classes, so trees × classes is bounded too.
 _MAX_TREES, _MAX_TREE_OUTPUTS = 300, 2000
 
