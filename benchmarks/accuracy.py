@@ -1,18 +1,25 @@
-"""Test log loss or RMSE against peers, on the same train, dev and test rows.
+"""Test log loss or RMSE against AutoGluon and CatBoost, on the same rows and one thread each.
 
-Usage: python benchmarks/accuracy.py FOLDER [catboost] [scikit-learn] [flaml] [--tuning-half]
+Usage: python benchmarks/accuracy.py FOLDER CACHE [train] [compare] [tune] [--tuning | --hard]
+       [--only NAME,NAME]
+
+CACHE keeps the peers' results, which take a minute a table, and four for `tune`. AutoGluon needs an
+older pandas than mlcli does, so PEER_PYTHON may name another environment's interpreter.
 """
 
+import argparse
+import hashlib
+import json
+import os
 import sys
 import tempfile
-import warnings
-from collections import defaultdict
+import time
 from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from accuracy_peer import cost_of, parts_of
+from hard_tables import HARD_TABLES
 from harness import (
     MLCLI,
     RealTable,
@@ -23,52 +30,51 @@ from harness import (
     real_tables,
     timed_process,
 )
-from peer_script import SCIKIT_LEARN, build, encoder
-from sklearn import datasets
 
+import mlcli
 from mlcli.core.specs import RunSpec
+from mlcli.core.splitters import TEST
 from mlcli.io.table import StringColumn
 from mlcli.tasks.load_table import load_table
 
-HERE = Path(__file__).resolve().parent
-PEER = [sys.executable, HERE / "accuracy_peer.py"]
+PEER = [
+    os.environ.get("PEER_PYTHON", sys.executable),
+    Path(__file__).resolve().with_name("accuracy_peer.py"),
+]
 # Twins of other tables; tables that every tool gets all but perfectly right, where a ratio means
-# nothing; one of 14 rows; and one of pixels.
-LEFT_OUT = {"adult_test", "penguins_raw", "mushroom", "shuttle", "play_tennis", "mnist_5k"}
+# nothing; those of under 100 rows; one of pixels; and those that need a split by group or time.
+LEFT_OUT = {
+    "adult_test",
+    "penguins_raw",
+    "mushroom",
+    "shuttle",
+    "play_tennis",
+    "claims",
+    "mnist_5k",
+}
+LEFT_OUT |= {"daily_births", "liver_visits", "pupil_scores", "texas_housing", "verbal_aggression"}
 LEAKS = {"bike_sharing_hour": ("casual", "registered")}
-_SMALL_BYTES = 200_000
+COMMANDS = {"train": ["train"], "compare": ["compare"], "tune": ["tune", "--time-limit", 60]}
+LOWEST, HIGHEST = 2 / 3, 3 / 2
 
 
-def tables(folder, tuning_half):
-    """Alternate tables by name. The first half chose defaults; the second is reported."""
+def list_tables(folder, is_tuning):
+    """Every third table by name is reported. The defaults were chosen on the others."""
     listed = [table for table in real_tables(folder) if table.name not in LEFT_OUT]
-    if tuning_half:
-        return listed[::2]
-    bundled = HERE.parent / "datasets"
-    shipped = [
-        RealTable("election", bundled / "election.csv", "vote", True, "classification"),
-        RealTable("doctor_visits", bundled / "doctor_visits.csv", "mdvis", True, "regression"),
-    ]
-    for name, task in (("digits", "classification"), ("diabetes", "regression")):
-        getattr(datasets, f"load_{name}")(as_frame=True).frame.to_csv(f"{name}.csv", index=False)
-        shipped.append(RealTable(name, Path(f"{name}.csv").resolve(), "target", True, task))
-    return listed[1::2] + shipped
+    return [table for place, table in enumerate(listed) if (place % 3 != 2) == is_tuning]
 
 
-def shared_rows(table, seed):
-    """Writes mlcli's rows, cleaned and with their parts, for peers. Returns mlcli's arguments."""
+def write_hard_tables():
+    for name, (make, task) in HARD_TABLES.items():
+        make(np.random.default_rng(1)).to_csv(path := Path(f"{name}.csv").resolve(), index=False)
+        yield RealTable(name, path, "y", True, task)
+
+
+def share_rows(table):
+    """Write the typed rows with their parts, and the test lines. Return mlcli's arguments."""
     drop = LEAKS.get(table.name, ())
-    spec = RunSpec(
-        data=str(table.path),
-        target=(table.target,),
-        header=table.header,
-        drop=drop,
-        group="none",
-        order_by="none",
-        refit=False,
-        seed=seed,
-        cv=2,
-    )
+    roles = {"target": (table.target,), "header": table.header, "drop": drop}
+    spec = RunSpec(data=str(table.path), group="none", order_by="none", **roles)
     splits = load_table(spec, [], table.task)
     rows, (target,) = splits.typed, splits.schema.targets
     columns = {
@@ -80,90 +86,79 @@ def shared_rows(table, seed):
     frame = pd.DataFrame(columns).assign(
         y=target.encode(rows.targets[target.column]), part=splits.split_ids
     )
-    frame[frame["part"] < 3].to_csv("rows.csv", index=False)
-    # Every tool learns from the same randomly drawn train rows.
-    same = ["--group", "none", "--order-by", "none", "--no-refit", "--cv", "none", "--seed", seed]
+    frame[frame["part"] <= TEST].to_csv("rows.csv", index=False)
+    lines = table.path.read_bytes().strip().splitlines(keepends=True)
+    tested = (lines[table.header + row] for row in np.flatnonzero(splits.split_ids == TEST))
+    Path("test.csv").write_bytes(b"".join([*lines[: table.header], *tested]))
+    same = ["--group", "none", "--order-by", "none"]
     return [*table.arguments, *same, *(word for name in drop for word in ("--drop", name))]
 
 
-def test_cost():
+def measure_test_cost():
     metrics = in_process("evaluate", "model.mlcli", "--on", "test")["metrics"]
     return metrics.get("log_loss", metrics.get("rmse"))
 
 
-def ours(command, arguments):
-    return timed_process(
-        [*MLCLI, command, *arguments, "-o", "model.mlcli", "--json"], "."
-    ), test_cost()
+def run_peer(peer, table, cache):
+    parts = pd.read_csv("rows.csv")[["y", "part"]].to_csv().encode()
+    path = cache / f"{table.name}.{peer}.{hashlib.sha256(parts).hexdigest()[:8]}.json"
+    if not path.exists():
+        path.write_text(
+            timed_process([*PEER, peer, table.task, "rows.csv"], ".").output.splitlines()[-1]
+        )
+    return json.loads(path.read_text())
 
 
-def summarise(names, measure, chosen):
-    """A row per table and their geometric mean. Small tables are split three ways."""
-    print_header("table", *names)
-    means = []
-    for table in chosen:
-        means.append(np.exp(np.log(measure(table)).mean(axis=0)).tolist())
-        print_row(table.name, *means[-1])
-    print_row("geometric mean", *map(geometric_mean, zip(*means, strict=True)))
-
-
-def catboost(chosen):
-    def measure(table):
-        for seed in range(3 if table.path.stat().st_size < _SMALL_BYTES else 1):
-            arguments = shared_rows(table, seed)
-            peer = timed_process([*PEER, "catboost", table.task], ".")
-            (trained, cost), (_, best) = ours("train", arguments), ours("compare", arguments)
-            # Loading the compiled loops is part of our fit, as loading CatBoost is not of its own.
-            fit = trained.document["seconds"]["fit"] / peer.document["fit"]
-            yield (
-                cost / peer.document["cost"],
-                best / peer.document["cost"],
-                fit,
-                trained.seconds / peer.seconds,
-            )
-
-    summarise(
-        ["train", "compare", "fit time", "process time"], lambda table: list(measure(table)), chosen
+def run_ours(command, arguments):
+    done = timed_process(
+        [*MLCLI, *COMMANDS[command], *arguments, "--threads", 1, "-o", "model.mlcli"], "."
     )
+    cost, model = measure_test_cost(), mlcli.load("model.mlcli")
+    start = time.process_time()
+    model.predict("test.csv")
+    seconds, size = time.process_time() - start, Path("model.mlcli").stat().st_size
+    return {"cost": cost, "cpu": done.cpu_seconds, "bytes": size, "predict": seconds}
 
 
-def flaml(chosen):
-    def measure(table):
-        arguments = shared_rows(table, 0)
-        peer = timed_process([*PEER, "flaml", table.task], ".")
-        tuned, cost = ours("tune", [*arguments, "--time-limit", 15])
-        return [(cost / peer.document["cost"], tuned.seconds, peer.seconds)]
-
-    summarise(["tune", "mlcli, s", "FLAML, s"], measure, chosen)
-
-
-def scikit_learn(chosen):
-    ratios = defaultdict(list)
-    for table in (table for table in chosen if table.path.stat().st_size < 3 * _SMALL_BYTES):
-        arguments, has_classes = shared_rows(table, 0), table.task == "classification"
-        (x, y), _, (test, truth) = parts_of("rows.csv")
-        for algorithm, (*paths, scaled) in SCIKIT_LEARN.items():
-            if (path := paths[not has_classes]) is None:
-                continue
-            model = build(f"sklearn.{path}", {"probability": True} if path == "svm.SVC" else {})
-            fitted = encoder(x, scaled).fit(x)
-            # scikit-learn's SVR and network need a scaled target to be any good.
-            center, spread = (0, 1) if has_classes else (y.mean(), y.std())
-            with warnings.catch_warnings(action="ignore"):
-                model.fit(fitted.transform(x), (y - center) / spread)
-            cost = spread * cost_of(
-                model, fitted.transform(test), (truth - center) / spread, has_classes
-            )
-            in_process("train", *arguments, "-a", algorithm, "-o", "model.mlcli")
-            ratios[algorithm].append(test_cost() / cost)
-    print_header("algorithm", "tables", "geometric mean", "worst")
-    for algorithm, found in ratios.items():
-        print_row(algorithm, len(found), geometric_mean(found), max(found))
+def report(command, tables, cache, has_autogluon):
+    keys = ("cost", "cpu", "bytes", "predict") * has_autogluon
+    titles = ("cost ÷ AutoGluon", "CPU time", "file size", "prediction time") * has_autogluon
+    print_header(command, "cost ÷ CatBoost", *titles)
+    ratios = []
+    for table in tables:
+        ours = run_ours(command, share_rows(table))
+        peer = has_autogluon and run_peer("autogluon" + "-long" * (command == "tune"), table, cache)
+        ratios.append(
+            [
+                ours["cost"] / run_peer("catboost", table, cache)["cost"],
+                *(ours[k] / peer[k] for k in keys),
+            ]
+        )
+        print_row(table.name, *ratios[-1])
+    held = np.array(ratios)
+    held[:, :2] = held[:, :2].clip(LOWEST, HIGHEST)
+    print_row("geometric mean", *map(geometric_mean, held.T))
+    print_row("median", *np.median(ratios, axis=0).tolist())
+    print_row("worst", *np.max(ratios, axis=0).tolist())
 
 
 if __name__ == "__main__":
-    peers = {"catboost": catboost, "scikit-learn": scikit_learn, "flaml": flaml}
-    source = Path(sys.argv[1]).resolve()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=lambda text: Path(text).resolve())
+    parser.add_argument("cache", type=lambda text: Path(text).resolve())
+    parser.add_argument("commands", nargs="*", default=list(COMMANDS))
+    parser.add_argument("--tuning", action="store_true", help="the other tables, against CatBoost")
+    parser.add_argument("--hard", action="store_true", help="synthetic tables, against CatBoost")
+    parser.add_argument("--only", type=lambda text: text.split(","))
+    given = parser.parse_args()
+    given.cache.mkdir(exist_ok=True)
+    os.environ.update(
+        dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    )
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for asked in [name for name in sys.argv[2:] if name in peers] or peers:
-            peers[asked](tables(source, "--tuning-half" in sys.argv))
+        chosen = (
+            list(write_hard_tables()) if given.hard else list_tables(given.folder, given.tuning)
+        )
+        chosen = [table for table in chosen if table.name in (given.only or [table.name])]
+        for asked in given.commands:
+            report(asked, chosen, given.cache, not (given.tuning or given.hard))

@@ -1,51 +1,93 @@
-"""A peer at its defaults on rows.csv, which accuracy.py writes. Usage: catboost|flaml TASK"""
+"""A peer on one thread, on the rows that accuracy.py writes.
+
+Usage: catboost|autogluon|autogluon-long TASK ROWS.csv
+"""
 
 import json
 import sys
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 
-def parts_of(path):
+def read_parts(path):
     frame = pd.read_csv(path)
-    parts = (frame[frame["part"] == part].drop(columns="part") for part in range(3))
-    return [(rows.drop(columns="y"), rows["y"]) for rows in parts]
+    return [frame[frame["part"] == part].drop(columns="part") for part in range(3)]
 
 
-def cost_of(model, x, y, has_classes):
-    if not has_classes:
-        return float(np.sqrt(np.mean((model.predict(x) - y) ** 2)))
+def compute_cost(outputs, y):
+    """Log loss for a probability column per class, and RMSE for numbers."""
+    if outputs.ndim == 1:
+        return float(np.sqrt(np.mean((outputs - y) ** 2)))
     # The same floor as mlcli's own probabilities have.
-    chances = model.predict_proba(x)[np.arange(len(y)), y.astype(int)]
-    return float(-np.log(np.maximum(chances, 1e-6)).mean())
+    return float(-np.log(np.maximum(outputs[np.arange(len(y)), y.astype(int)], 1e-6)).mean())
 
 
-def catboost(train, dev, task):
+def fit_catboost(train, dev, has_classes, folder):
+    """Its defaults, with early stopping on dev."""
     from catboost import CatBoostClassifier, CatBoostRegressor
 
-    kind = CatBoostClassifier if task == "classification" else CatBoostRegressor
-    categories = list(train[0].select_dtypes(exclude="number"))
-    model = kind(
-        cat_features=categories, early_stopping_rounds=100, verbose=0, allow_writing_files=False
+    model = (CatBoostClassifier if has_classes else CatBoostRegressor)(
+        cat_features=list(train.select_dtypes(exclude="number")),
+        early_stopping_rounds=100,
+        thread_count=1,
+        verbose=0,
+        allow_writing_files=False,
     )
-    return model, lambda: model.fit(*train, eval_set=dev)
+    model.fit(train.drop(columns="y"), train["y"], eval_set=(dev.drop(columns="y"), dev["y"]))
+    model.save_model(str(folder / "model"))
+    return partial(model.predict_proba if has_classes else model.predict, thread_count=1)
 
 
-def flaml(train, dev, task):
-    from flaml import AutoML
+def fit_autogluon(train, dev, has_classes, folder, seconds=60):
+    """Five folds of train and dev in sequence, with a weighted ensemble and no stacking."""
+    from autogluon.tabular import TabularPredictor
 
-    model = AutoML(task=task, metric="log_loss" if task == "classification" else "rmse", verbose=0)
-    return model, lambda: model.fit(*train, X_val=dev[0], y_val=dev[1], time_budget=30)
+    rows = pd.concat([train, dev], ignore_index=True)
+    classes = "binary" if rows["y"].nunique() == 2 else "multiclass"
+    model = TabularPredictor(
+        "y",
+        problem_type=classes if has_classes else "regression",
+        eval_metric="log_loss" if has_classes else "root_mean_squared_error",
+        learner_kwargs={"label_count_threshold": 1},
+        path=str(folder),
+        verbosity=0,
+    ).fit(
+        rows,
+        time_limit=seconds,
+        num_bag_folds=5,
+        num_stack_levels=0,
+        num_cpus=1,
+        ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
+    )
+    # As it is deployed: only the models of the final ensemble, held in memory.
+    model.delete_models(models_to_keep="best", dry_run=False)
+    model.save_space()
+    model.persist()
+    return model.predict_proba if has_classes else model.predict
 
+
+PEERS = {
+    "catboost": fit_catboost,
+    "autogluon": fit_autogluon,
+    "autogluon-long": partial(fit_autogluon, seconds=240),
+}
 
 if __name__ == "__main__":
-    train, dev, test = parts_of("rows.csv")
-    model, fit = {"catboost": catboost, "flaml": flaml}[sys.argv[1]](train, dev, sys.argv[2])
-    start = time.perf_counter()
-    fit()
-    seconds = time.perf_counter() - start
-    print(
-        json.dumps({"fit": seconds, "cost": cost_of(model, *test, sys.argv[2] == "classification")})
-    )
+    peer, task, path = sys.argv[1:]
+    train, dev, test = read_parts(path)
+    with tempfile.TemporaryDirectory() as folder:
+        predict = PEERS[peer](train, dev, task == "classification", Path(folder))
+        fitted = time.process_time()
+        outputs = np.asarray(predict(test.drop(columns="y")))
+        figures = {
+            "predict": time.process_time() - fitted,
+            "cpu": fitted,
+            "bytes": sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()),
+            "cost": compute_cost(outputs, test["y"].to_numpy()),
+        }
+    print(json.dumps(figures))

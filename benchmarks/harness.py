@@ -47,7 +47,7 @@ def real_tables(folder):
             Path(folder).resolve() / entry["file"],
             entry["target"],
             entry["header"],
-            "regression" if entry["task"] == "regression" else "classification",
+            "regression" if entry["task"] in ("regression", "count") else "classification",
         )
         for entry in sorted(entries, key=lambda entry: entry["name"])
         if isinstance(entry["target"], str) and entry["task"] != "text"
@@ -58,6 +58,7 @@ def real_tables(folder):
 class Finished:
     seconds: float
     megabytes: float
+    cpu_seconds: float
     output: str
 
     @property
@@ -70,7 +71,7 @@ _STOPWATCH = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 1024}", end="")
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 1024} {sum(usage[:2])}", end="")
 sys.exit(bool(status))
 """
 
