@@ -138,7 +138,7 @@ class ValidationSpec:
     )
     cv: int | None = setting(
         None,
-        "Cross-validate in K folds of train+dev, or none. compare and tune do on small tables.",
+        "Cross-validate in K folds of train+dev, or none. compare and tune do up to 60,000 rows.",
         low=1,
         high=100,
         none=1,
@@ -180,6 +180,29 @@ class PreprocessingSpec:
         "Scaling of numbers, for algorithms that need it.",
         choices=("standard", "minmax", "robust", "none"),
         tasks=_TABULAR,
+    )
+    pairs: int | None = setting(
+        None,
+        "Add up to N sums, differences, products or ratios of two numbers.",
+        low=1,
+        high=100,
+        metavar="N",
+        tasks=_SUPERVISED,
+    )
+    crosses: int | None = setting(
+        None,
+        "Add up to N target-encoded combinations of two categories.",
+        low=1,
+        high=100,
+        metavar="N",
+        tasks=_SUPERVISED,
+    )
+    target_encode: int | None = setting(
+        None,
+        "Replace each category of this many levels or more by its out-of-fold mean target.",
+        low=1,
+        metavar="LEVELS",
+        tasks=_SUPERVISED,
     )
     select: int | None = setting(
         None, "Keep the K most informative features.", low=1, metavar="K", tasks=_SUPERVISED

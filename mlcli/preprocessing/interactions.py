@@ -24,6 +24,7 @@ _MAX_CROSSED, _MAX_CROSSED_LEVELS = 30, 4096
 # Numbers whose spreads differ by less than this factor may be in the same units.
 _SIMILAR_SPREAD = 3
 _LARGEST = 1e30
+_ADDITIVE = {"trees": 100, "learning_rate": 0.4, "leaves": 2}
 _PILOT = {"trees": 30, "learning_rate": 0.25, "leaves": 6, "bins": 64, "early_stopping": False}
 
 
@@ -70,13 +71,16 @@ class CategoryCross(Transformer):
         return np.asarray(first * (self.levels + 1) + second)
 
 
-def compute_residuals(data: Dataset, context: FitContext) -> tuple[Dataset, Array]:
+def compute_residuals(
+    data: Dataset, context: FitContext, is_additive: bool = False
+) -> tuple[Dataset, Array]:
     """Draw a sample of the rows, and find what a quick boosting model leaves unexplained in it.
 
+    An additive model leaves every interaction, and not only those that trees are slow to learn.
     The residuals have a few uncorrelated columns, each of variance 1 or less.
     """
     sample = data.sample(_MAX_ROWS, context.rng)
-    pilot = registry.create(registry.DEFAULT, _PILOT)
+    pilot = registry.create(registry.DEFAULT, _PILOT | (_ADDITIVE if is_additive else {}))
     residuals = sample.outputs - pilot.fit_once(sample, None, context).model.predict(sample.x)
     residuals /= np.abs(residuals).max() or 1.0
     if not data.n_classes:
@@ -91,7 +95,7 @@ def compute_residuals(data: Dataset, context: FitContext) -> tuple[Dataset, Arra
 def find_pair_features(sample: Dataset, residuals: Array, most: int) -> PairFeatures:
     """Choose up to `most` pair features, whose quantile bins best explain the residuals."""
     candidates = _list_pairs(sample, residuals)
-    count, step = len(candidates.operations), max(1, _BLOCK_CELLS // len(sample))
+    count, step = len(candidates.operations) if most else 0, max(1, _BLOCK_CELLS // len(sample))
     bins = np.empty((count, len(sample)), np.uint8)
     for block in (slice(i, i + step) for i in range(0, count, step)):
         bins[block] = _assign_bins(candidates.take(block).transform(sample.x).T)

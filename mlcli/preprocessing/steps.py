@@ -30,6 +30,10 @@ def build_pipeline(learner: Learner[Any], spec: PreprocessingSpec) -> Pipeline:
         steps.append(ClassWeighting(spec.class_weight))
     if spec.remove_outliers:
         steps.append(OutlierRemoval(spec.remove_outliers, spec.detector))
+    if spec.pairs or spec.crosses or spec.target_encode:
+        from mlcli.preprocessing.feature_steps import FeatureConstruction
+
+        steps.append(FeatureConstruction(spec.pairs or 0, spec.crosses or 0, spec.target_encode))
     if spec.select:
         steps.append(FeatureSelection(spec.select))
     if spec.scale:

@@ -22,6 +22,7 @@ CHANGES = {
     "final": ("amount", {}, True),
     "seed": ("amount", {}, 1),
     "scale": ("amount", {}, "minmax"),
+    "target_encode": ("amount", {}, 2),
     "select": ("amount", {}, 2),
     "pca": ("amount", {}, 2),
     "remove_outliers": ("amount", {}, 0.2),
@@ -35,8 +36,16 @@ CHANGES = {
     "dev": ("amount", {}, "other.csv"),
     "test": ("amount", {}, "other.csv"),
 }
-# The tests of reading, of reinforcement learning and of several targets vary these.
-TESTED_ELSEWHERE = {"data", "target", "env", "alone", *get_settings(ReadingSpec)}
+# The tests of reading, reinforcement learning, several targets and interactions vary these.
+TESTED_ELSEWHERE = {
+    "data",
+    "target",
+    "env",
+    "alone",
+    "pairs",
+    "crosses",
+    *get_settings(ReadingSpec),
+}
 LEARNERS = {
     "knn": {"algorithm": "knn"},
     "ensemble": {"algorithm": "ensemble", "params": {"members": ["knn"], "weights": [1]}},
