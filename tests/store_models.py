@@ -33,6 +33,14 @@ CASES = {
     "default-boosting": ("new.csv", f"{PAIR} -s learning_rate=0.5"),
     "default-boosting-amount": ("new.csv", f"{AMOUNT} -s learning_rate=0.5 --refit"),
     "interactions": ("products.csv", "products.csv -t y -s learning_rate=0.9 -s interactions=2"),
+    "pair-features": (
+        "products.csv",
+        "products.csv -t y -a linear-regression --pairs 2 --crosses 1",
+    ),
+    "folds": (
+        "new.csv",
+        f"{PAIR} -a ensemble -s members=gradient-boosting,knn --cv 3 --drop note -s members.gradient-boosting.trees=3",
+    ),
     "gaussian-process": ("new.csv", f"{GRADE} -a gaussian-process --drop note"),
     "extra-trees": ("new.csv", f"{AMOUNT} -a extra-trees -s trees=3"),
     "embeddings": ("new.csv", f"{PAIR} -a neural-network -s hidden=4 --drop note"),
@@ -130,7 +138,7 @@ def list_tags(path):
     """The tags of the types that a model file holds, once it is migrated."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        document = json.dumps(write_object(archive, read_model_file(path), "arrays"))
+        document = json.dumps(write_object(archive, read_model_file(path), "arrays", {}))
     return set(re.findall(r'\{"type": "([^"]+)", "fields"', document))
 
 

@@ -113,7 +113,8 @@ def parallel_map(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 def parallel_stream(work: Callable[[T], R], items: Iterable[T], lead: float = 1) -> Iterator[R]:
     """As `parallel_map`, but at most `lead` items a thread ahead of the caller."""
-    if getattr(_state, "in_worker", False):
+    # Jobs on threads of their own would queue for the pool's one thread.
+    if count_threads() == 1 and threading.current_thread() is not threading.main_thread():
         yield from _map_in_time(work, items)
         return
     ahead: deque[Future[R]] = deque()

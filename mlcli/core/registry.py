@@ -1,5 +1,6 @@
 """Every algorithm by name. A module is imported only when its algorithm is asked for."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -22,6 +23,12 @@ REFERENCES: dict[str, dict[str, Any]] = {
 UNVALIDATED_REFERENCES: dict[str, dict[str, Any]] = {
     "gradient-boosting": {"early_stopping": False, "trees": 30}
 }
+# From the model that is easiest to read and to deploy. Any other comes after these.
+SIMPLEST_FIRST = (
+    *("linear-regression", "logistic-regression", "ordinal-regression", "naive-bayes"),
+    *("decision-tree", "knn", "svm", "gaussian-process", "random-forest", "extra-trees"),
+    *("bagging", "adaboost", "gradient-boosting", "neural-network"),
+)
 REDUCER = "pca"
 DETECTOR = "isolation-forest"
 AGENT = "q-learning"
@@ -95,6 +102,16 @@ def normalize_name(name: str) -> str:
     if spelled not in ALGORITHMS:
         raise unknown_name_error("algorithm", name, ALGORITHMS)
     return spelled
+
+
+def get_member_algorithm(name: str) -> str:
+    """Get the algorithm of a member of a blend, which is named as in knn or knn-2."""
+    return normalize_name(re.sub(r"[-_]\d+\s*$", "", name))
+
+
+def normalize_member_name(name: str) -> str:
+    number = re.search(r"[-_](\d+)\s*$", name)
+    return get_member_algorithm(name) + (f"-{number[1]}" if number else "")
 
 
 def get_learner_type(name: str) -> "type[Learner[Any]]":

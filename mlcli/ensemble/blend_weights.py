@@ -1,23 +1,27 @@
 """Weights for a blend of models, chosen on rows that none of them was trained on."""
 
+import math
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
-from mlcli.core.splitters import KFold
+from mlcli.core.splitters import list_choice_folds
 from mlcli.engines.calibration import fit_inverse_temperature
-from mlcli.engines.losses import softmax
+from mlcli.engines.losses import Softmax, safe_log, softmax
+from mlcli.engines.optimizers import Objective, quasi_newton
 
 _FOLDS = 5
 _MAX_CELLS = 50_000
-_ROUNDS = 60
+_MAX_STEPS, _TOLERANCE = 60, 1e-5
 # The weights are pulled towards their prior as if by this many rows.
-_PRIOR_ROWS = 5
-# A member with less weight than this is not worth storing or running.
-_MIN_WEIGHT = 0.03
+_PRIOR_ROWS = 8
+# A member is not worth storing or running under the first weight, nor under the second unless it
+# adds this much to the log likelihood of a row.
+_MIN_WEIGHT, _SURE_WEIGHT, _MIN_GAIN = 0.03, 0.1, 1e-4
 # No member's certainty counts for more than these odds.
 _MIN_PROBABILITY = 1e-4
 
@@ -46,43 +50,73 @@ def _scores(probabilities: Array) -> Array:
 
 
 def fit_blend_weights(outputs: Array, truth: Dataset, prior: Array) -> WeightedAverage:
-    """The most probable weights under a Dirichlet prior, by exponentiated gradient steps.
+    """The most probable weights under a Dirichlet prior. Members that add nothing get 0.
 
     `outputs` is rows × members × outputs.
     """
     rows = np.arange(len(truth))[:: -(-outputs[:, 0].size // _MAX_CELLS)]
     outputs, truth = outputs[rows], truth.take(rows)
-    wanted, row_weights = truth.outputs, truth.weights[:, None]
-    scores = _scores(outputs) if truth.n_classes else outputs - wanted[:, None]
-    weights = prior = prior / prior.sum()
-    for _ in range(_ROUNDS):
-        blended = _mean(scores, weights)
+    errors = outputs - truth.outputs[:, None]
+    scores = _scores(outputs) if truth.n_classes else errors / (np.abs(errors).max() or 1.0)
+    # By member, a product with the weights is one pass over memory.
+    scores = np.ascontiguousarray(scores.transpose(1, 0, 2)).reshape(len(prior), -1)
+    loss = Softmax(truth.n_classes)
+
+    def evaluate(weights: Array) -> tuple[float, Array]:
+        """The negative log likelihood, and its gradient in the weights."""
+        blended = (weights @ scores).reshape(len(truth), -1)
         if truth.n_classes:
-            gradients = softmax(blended) - wanted
+            costs, slopes = loss.evaluate(blended, truth.y)
+            cost = float(costs @ truth.weights)
         else:
-            # The Gaussian likelihood, at the variance that the blend leaves.
-            gradients = blended / (np.mean(row_weights * blended**2) or 1.0)
-        gradient = np.einsum("ik,imk->m", row_weights * gradients, scores)
-        gradient += _PRIOR_ROWS * (1 - prior / weights) - gradient @ weights
-        weights = weights * np.exp(np.clip(-gradient / (_PRIOR_ROWS + 0.3 * len(truth)), -0.5, 0.5))
-        weights /= weights.sum()
-    weights = weights * (weights >= _MIN_WEIGHT)
-    weights /= weights.sum()
+            # The likelihood is Gaussian, at the variance that the blend leaves.
+            variance = float(truth.weights @ blended[:, 0] ** 2) / len(truth) + 1e-30
+            cost, slopes = len(truth) / 2 * math.log(variance), blended / variance
+        return cost, scores @ (truth.weights[:, None] * slopes).ravel()
+
+    weights = _maximize_posterior(evaluate, prior / prior.sum(), len(truth))
+    least = evaluate(weights)[0]
+    for member in np.argsort(weights, kind="stable")[:-1]:
+        rest = weights * (np.arange(len(weights)) != member)
+        rest /= rest.sum()
+        if weights[member] < _MIN_WEIGHT or (
+            weights[member] < _SURE_WEIGHT and evaluate(rest)[0] < least + _MIN_GAIN * len(truth)
+        ):
+            weights = rest
     if not truth.n_classes:
         return WeightedAverage(weights, None)
-    return WeightedAverage(
-        weights, fit_inverse_temperature(_mean(scores, weights), truth, prior_precision=20)
+    blended = (weights @ scores).reshape(len(truth), -1)
+    return WeightedAverage(weights, fit_inverse_temperature(blended, truth, prior_precision=20))
+
+
+def _maximize_posterior(evaluate: Objective, prior: Array, rows: int) -> Array:
+    """Take quasi-Newton steps in the logarithms of the weights."""
+
+    def evaluate_logits(logits: Array) -> tuple[float, Array]:
+        weights = softmax(logits[None])[0]
+        cost, gradient = evaluate(weights)
+        cost -= _PRIOR_ROWS * float(prior @ safe_log(weights))
+        gradient = weights * (gradient - gradient @ weights) + _PRIOR_ROWS * (weights - prior)
+        return cost / rows, gradient / rows
+
+    logits = np.log(prior)
+    steps = quasi_newton(
+        evaluate_logits, logits, precondition=lambda g: g / (prior + 0.05), tolerance=0
     )
+    costs = [math.inf]
+    for logits, cost in islice(steps, _MAX_STEPS):  # noqa: B007
+        costs.append(cost)
+        if len(costs) > 3 and costs[-3] - cost < _TOLERANCE:
+            break
+    return softmax(logits[None]).ravel()
 
 
-def predict_blend_out_of_fold(
-    outputs: Array, truth: Dataset, prior: Array, rng: np.random.Generator
-) -> Array:
+def predict_blend_out_of_fold(outputs: Array, truth: Dataset, prior: Array) -> Array:
     """Each row's blend under weights that were chosen on the other rows."""
-    # Rows that no fold predicts, such as the earliest by time, get the prior weights.
+    # A lone group has no others to choose on, and gets the prior weights.
     unfitted = WeightedAverage(prior / prior.sum(), 1.0 if truth.n_classes else None)
     blended = unfitted.transform(outputs.reshape(len(outputs), -1))
-    for train, valid in KFold(_FOLDS).split(truth, rng):
-        average = fit_blend_weights(outputs[train], truth.take(train), prior)
-        blended[valid] = average.transform(outputs[valid].reshape(len(valid), -1))
+    for others, own in list_choice_folds(truth, _FOLDS):
+        average = fit_blend_weights(outputs[others], truth.take(others), prior)
+        blended[own] = average.transform(outputs[own].reshape(len(own), -1))
     return blended

@@ -1,20 +1,20 @@
 """Blending."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.composition import PredictorUnion, chain_models
+from mlcli.core.composition import PipelineModel, PredictorUnion, WeightedSum, chain_models
 from mlcli.core.dataset import Dataset
 from mlcli.core.errors import UserError
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import PATIENCE_SECONDS, Learner
 from mlcli.core.matrix import Array
-from mlcli.core.model import Predictor
+from mlcli.core.model import Model, Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
 from mlcli.ensemble.blend_weights import (
@@ -23,6 +23,7 @@ from mlcli.ensemble.blend_weights import (
     predict_blend_out_of_fold,
 )
 from mlcli.preprocessing.pipeline import Pipeline, predict_validation
+from mlcli.preprocessing.target import ClipProbabilities
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Ensemble(Learner[Predictor]):
 
     max_eval_rows: ClassVar = 3000
 
-    members: tuple[str, ...] = setting((), "The algorithms. Default: those that `compare` runs.")
+    members: tuple[str, ...] = setting(
+        (), "The algorithms; name a repeat as in knn-2. Default: those that `compare` runs."
+    )
     members_params: dict[str, Any] = setting({}, "Their settings, each given as members.knn.k=9.")
     weights: tuple[float, ...] = setting((), "A weight per member. Default: chosen on dev.", low=0)
     sharpness: float = setting(
@@ -48,8 +51,8 @@ class Ensemble(Learner[Predictor]):
 
     def resolve_params(self, data: Dataset) -> Self:
         task = "classification" if data.n_classes else "regression"
-        members = tuple(map(registry.normalize_name, self.members))
-        for name in members:
+        members = tuple(map(registry.normalize_member_name, self.members))
+        for name in map(registry.get_member_algorithm, members):
             if task not in registry.get_learner_type(name).tasks or name == registry.get_name(self):
                 raise UserError(f"{name} cannot be a member of an ensemble for {task}.")
         if self.weights and (len(self.weights) != len(members) or not sum(self.weights)):
@@ -71,10 +74,11 @@ class Ensemble(Learner[Predictor]):
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
         dev, models, outputs = valid, dict[str, Predictor](), []
         weights = dict(zip(self.members, self.weights or [1.0] * len(self.members), strict=True))
+        learners = self._create_members(data)
         for name in filter(weights.get, self.members):
             # Each member draws what it would draw if it were trained alone.
             context = FitContext(copy.deepcopy(monitor.rng), monitor.deadline)
-            result = Pipeline(self._member(name)).fit(data, dev, context)
+            result = Pipeline(learners[name]).fit(data, dev, context)
             monitor.absorb(result)
             models[name] = result.model
             if dev is not None:
@@ -91,28 +95,43 @@ class Ensemble(Learner[Predictor]):
             return chain_models(PredictorUnion(tuple(models.values())), mixture)
         return blend_models(models, np.stack(outputs, axis=1), dev, monitor)
 
-    def _member(self, name: str) -> Learner[Any]:
-        keys = {key: key.partition(".") for key in self.members_params}
-        own = (key for key, (owner, _, _) in keys.items() if registry.normalize_name(owner) == name)
-        return registry.create(name, {keys[key][2]: self.members_params[key] for key in own})
+    def list_member_params(self, data: Dataset) -> dict[str, dict[str, Any]]:
+        """List the settings of each member, by its name."""
+        settings = {name: dict[str, Any]() for name in self.resolve_params(data).members}
+        for key, value in self.members_params.items():
+            owner, _, own_key = key.partition(".")
+            settings.get(registry.normalize_member_name(owner), {})[own_key] = value
+        return settings
+
+    def _create_members(self, data: Dataset) -> dict[str, Learner[Any]]:
+        settings = self.list_member_params(data).items()
+        return {
+            name: registry.create(registry.get_member_algorithm(name), own)
+            for name, own in settings
+        }
 
     def estimate_fit_time(self, data: Dataset) -> float:
-        return sum(
-            self._member(name).estimate_fit_time(data) for name in self.resolve_params(data).members
-        )
+        return sum(own.estimate_fit_time(data) for own in self._create_members(data).values())
+
+
+def get_prior_weights(names: Collection[str]) -> Array:
+    """Get each member's weight before any row is seen. Variants share their algorithm's."""
+    algorithms = [*map(registry.get_member_algorithm, names)]
+    return np.array(
+        [registry.ALGORITHMS[own].prior_weight / algorithms.count(own) for own in algorithms]
+    )
 
 
 def blend_models(
     models: Mapping[str, Predictor], outputs: Array, truth: Dataset, monitor: Monitor
-) -> Predictor:
+) -> PipelineModel:
     """Blend fitted models, with weights that are fitted to their validation predictions.
 
     `outputs` is the rows of `truth` × models × outputs.
-
     """
-    prior = np.array([registry.ALGORITHMS[name].prior_weight for name in models])
+    prior, clip = get_prior_weights(models), ClipProbabilities((truth.n_classes,))
     mixture = fit_blend_weights(outputs, truth, prior)
-    monitor.oof_predictions = predict_blend_out_of_fold(outputs, truth, prior, monitor.rng)
+    monitor.oof_predictions = clip.transform(predict_blend_out_of_fold(outputs, truth, prior))
     used = {
         name: weight
         for name, weight in zip(models, mixture.weights.tolist(), strict=True)
@@ -124,4 +143,18 @@ def blend_models(
     ranked = sorted(used, key=lambda name: -used[name])
     monitor.details["blend"] = ", ".join(f"{used[name]:.0%} {name}" for name in ranked)
     members = PredictorUnion(tuple(models[name] for name in used))
-    return chain_models(members, replace(mixture, weights=np.array(list(used.values()))))
+    return chain_models(members, replace(mixture, weights=np.array(list(used.values()))), clip)
+
+
+def with_members(blend: Model, members: Sequence[Predictor]) -> PipelineModel:
+    """Put other fits of the same members into a model of `blend_models`."""
+    return chain_models(PredictorUnion(tuple(members)), *chain_models(blend).steps[1:])
+
+
+def average_models(models: Sequence[Predictor], data: Dataset) -> Predictor:
+    """Make the mean of some models. For one target of classes, it is that of the log odds."""
+    weights = np.full(len(models), 1 / len(models))
+    if len(data.targets) > 1 or not data.n_classes:
+        return WeightedSum(tuple(models), weights)
+    mean = WeightedAverage(weights, 1.0)
+    return chain_models(PredictorUnion(tuple(models)), mean, ClipProbabilities((data.n_classes,)))

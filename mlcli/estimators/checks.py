@@ -32,6 +32,7 @@ _WITH_NETWORKS = (
 _WITH_FULL_TREES = (
     algorithms.DecisionTreeClassifier,
     algorithms.RandomForestClassifier,
+    algorithms.ExtraTreesClassifier,
     algorithms.BaggingClassifier,
 )
 

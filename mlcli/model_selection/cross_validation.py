@@ -48,7 +48,7 @@ class CVResult:
         """Set how probabilities become classes. `class_weights` has an entry for each target."""
         predictions = {
             part: [
-                replace(p, threshold=threshold, class_weights=weights)
+                replace(p, threshold=threshold, class_weights=weights, decisions=None)
                 for p, weights in zip(own, class_weights, strict=True)
             ]
             for part, own in self.predictions.items()
@@ -86,11 +86,16 @@ def cross_validate(
             fit = learner.fit(fold.train, fold.valid if fold.may_tune else None, context)
         with measure_time(seconds, "score"):
             results.append(score_fold(fit, fold, max_train_rows, seed))
+    return replace(pool_results(results), seconds=seconds)
+
+
+def pool_results(results: Sequence[CVResult]) -> CVResult:
+    keys = {key for result in results for key in result.seconds}
     return CVResult(
-        tuple(result.fits[0] for result in results),
+        tuple(fit for result in results for fit in result.fits),
         _pool([result.predictions for result in results]),
         _pool([result.baselines for result in results]),
-        seconds,
+        {key: sum(result.seconds.get(key, 0.0) for result in results) for key in keys},
     )
 
 

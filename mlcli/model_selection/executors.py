@@ -1,7 +1,6 @@
 """Executors, which run jobs in this process, in local worker processes, or on a Dask cluster.
 
 Each worker receives the data once, and hands it to every job that it runs.
-
 """
 
 import logging
@@ -18,12 +17,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from mlcli import __version__
-from mlcli.core.deadline import enforce_time_limit
+from mlcli.core.deadline import cut_off_at_exit, enforce_time_limit
 from mlcli.core.errors import RunFailed, TimedOut, UserError
 from mlcli.core.parallel import limit_threads
 from mlcli.core.resources import count_processors
@@ -63,7 +63,9 @@ def _perform(job: Job[R], data: Any, progress: Progress = ignore_progress) -> R 
 class Executor(ABC):
     """Runs jobs that share one value, such as the splits of a table."""
 
+    # How many jobs run at once, and the threads that each should ask for.
     size = 1
+    threads: int | None = None
 
     @abstractmethod
     def _submit(self, job: Job[R], timeout: float | None) -> Any: ...
@@ -111,13 +113,22 @@ class _SerialExecutor(Executor):
         return future
 
 
+class _ThreadExecutor(Executor):
+    def __init__(self, data: Any, progress: Progress, pool: futures.Executor, count: int) -> None:
+        self._data, self._progress, self._pool = data, progress, pool
+        self.size, self.threads = count, 1
+
+    def _submit(self, job: Job[R], timeout: float | None) -> Any:
+        return self._pool.submit(copy_context().run, _perform, job, self._data, self._progress)
+
+
 class _ProcessExecutor(Executor):
     def __init__(self, data: Any, count: int) -> None:
         from pebble import ProcessPool
 
         # A forked worker starts at once, with the libraries and the table already in memory.
         method: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        self.size = count
+        self.size, self.threads = count, 1
         self.pool: Any = ProcessPool(
             count, initializer=_start_worker, initargs=[data], context=method
         )
@@ -148,7 +159,8 @@ def _perform_locally(job: Job[R]) -> R | UserError:
 
 
 class _DaskExecutor(Executor):
-    def __init__(self, client: Any, data: Any) -> None:
+    def __init__(self, client: Any, data: Any, threads: int | None) -> None:
+        self.threads = threads
         self._client, self._finished = client, threading.Event()
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
@@ -207,13 +219,16 @@ def _require_version(package: str, ours: str, theirs: Iterable[str]) -> None:
 
 @contextmanager
 def open_executor(
-    resources: ResourceSpec, data: Any, progress: Progress, jobs: int = 0
+    resources: ResourceSpec, data: Any, progress: Progress, jobs: int = 0, in_threads: bool = False
 ) -> Iterator[Executor]:
-    """The cluster if there is one; else a process per core, up to `jobs`; else this process."""
+    """The cluster if there is one; else a process per core, up to `jobs`; else this process.
+
+    With `in_threads`, this process runs a job on each core.
+    """
     if resources.scheduler:
         with _client(resources.scheduler) as client:
             try:
-                yield _DaskExecutor(client, data)
+                yield _DaskExecutor(client, data, resources.threads)
             except (OSError, futures.CancelledError):
                 raise RunFailed(
                     f"Lost the scheduler {resources.scheduler}.", _RUNS_ARE_KEPT
@@ -225,6 +240,13 @@ def open_executor(
         finally:
             executor.pool.stop()
             executor.pool.join()
+    elif in_threads and (count := count_workers(resources)) > 1:
+        pool = futures.ThreadPoolExecutor(count)
+        try:
+            with cut_off_at_exit():
+                yield _ThreadExecutor(data, progress, pool, count)
+        finally:
+            pool.shutdown(wait=False)
     else:
         yield _SerialExecutor(data, progress)
 

@@ -25,18 +25,15 @@ class Trial:
     is_default: bool = False
     # ok, dropped, failed or timeout
     status: str = "ok"
-    # The cost after each stage that it ran; lower is better.
-    costs: list[float] = field(default_factory=list)
+    # Its validation error in the end, and at the first stage if it had two. Lower is better.
+    cost: float = math.inf
+    first_cost: float = math.inf
     # Its validation score, if it ran every stage.
     score: float | None = None
     seconds: float = 0.0
     reason: str = ""
     # Its settings with the automatic ones filled in, which is where the next step starts from.
     resolved: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def cost(self) -> float:
-        return self.costs[-1] if self.status == "ok" and self.costs else math.inf
 
 
 def make_search_space(
@@ -84,11 +81,17 @@ def _values_in(text: str, algorithm: str, name: str) -> list[Any]:
 
 
 def propose(
-    trials: Sequence[Trial], spaces: Mapping[str, Mapping[str, list[Any]]], rng: np.random.Generator
+    trials: Sequence[Trial],
+    spaces: Mapping[str, Mapping[str, list[Any]]],
+    weights: Mapping[str, float],
+    rng: np.random.Generator,
 ) -> Trial | None:
-    """A new trial, if one can be found. The better an algorithm, the more often it is drawn."""
+    """A new trial, if one can be found.
+
+    An algorithm is drawn the more often the higher its weight, and then the lower its error.
+    """
     leaders: dict[str, Trial] = {}
-    for trial in sorted(trials, key=lambda trial: trial.cost):
+    for trial in sorted(trials, key=lambda trial: (-weights.get(trial.algorithm, 0), trial.cost)):
         if spaces[trial.algorithm] and trial.resolved:
             leaders.setdefault(trial.algorithm, trial)
     seen = {_key(t.algorithm, params) for t in trials for params in (t.params, _pinned(t, spaces))}

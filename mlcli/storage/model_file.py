@@ -37,15 +37,16 @@ _UNREADABLE = (
 
 def write_model_file(path: str | Path, fitted: FittedModel, record: RunRecord | None) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        written: dict[int, str] = {}
         model = {
             "format": FORMAT,
             "version": __version__,
-            "model": write_object(archive, fitted, "arrays"),
+            "model": write_object(archive, fitted, "arrays", written),
         }
         _write_json(archive, _MODEL, model)
         if record is not None:
             record = redact_record(record, fitted, Path(path).resolve().parent)
-            _write_json(archive, _RUN, write_object(archive, record, "run"))
+            _write_json(archive, _RUN, write_object(archive, record, "run", written))
         _write_json(archive, _CHECKSUMS, _list_checksums(archive))
 
 

@@ -18,20 +18,25 @@ _MAX_COMPRESSED = 1 << 18
 _WRITTEN_AT_ONCE = 1 << 20
 
 
-def write_object(archive: zipfile.ZipFile, value: Any, folder: str) -> Any:
-    """Return the JSON of `value`, and write its arrays into `folder` of the archive."""
+def write_object(archive: zipfile.ZipFile, value: Any, folder: str, written: dict[int, str]) -> Any:
+    """Return the JSON of `value`, and write its arrays into `folder` of the archive.
+
+    `written` has the entry of each array by its id, so that one that is held twice is stored once.
+    """
     if isinstance(value, np.ndarray):
-        name = f"{folder}/{len(archive.filelist)}"
-        _write_array(archive, zipfile.ZipInfo(name), value)
-        return {"array": name, "dtype": value.dtype.name, "shape": value.shape}
+        if id(value) not in written:
+            written[id(value)] = f"{folder}/{len(archive.filelist)}"
+            _write_array(archive, zipfile.ZipInfo(written[id(value)]), value)
+        return {"array": written[id(value)], "dtype": value.dtype.name, "shape": value.shape}
     if isinstance(value, Stored):
         items = fields(cast(Any, value))
         named = {
-            item.name: write_object(archive, getattr(value, item.name), folder) for item in items
+            item.name: write_object(archive, getattr(value, item.name), folder, written)
+            for item in items
         }
         return {"type": get_tag(value), "fields": named}
     if isinstance(value, tuple):
-        return [write_object(archive, item, folder) for item in value]
+        return [write_object(archive, item, folder, written) for item in value]
     if isinstance(value, dict | list):
         return {"json": to_plain_json(value)}
     value = value.item() if isinstance(value, np.generic) else value

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from time import perf_counter
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -104,7 +104,8 @@ class TableTask(Task[TableSplits]):
     ) -> tuple[TableSplits, Run] | None:
         """Refit to `parts`, and return them merged with that run. None if time runs out first."""
         with suppress(TimedOut):
-            if not is_past(context.deadline):
+            # The models of folds need no time.
+            if splits.folds or not is_past(context.deadline):
                 merged = splits.merge(parts)
                 refit = self.refit(merged, run, context)
                 return None if refit.fit.timed_out else (merged, refit)
@@ -125,7 +126,16 @@ class TableTask(Task[TableSplits]):
         # Sorted, they say nothing of the order of the rows.
         with pause_cutoff():
             hashes = np.sort(hash_encoded_rows(rows))
-        summary = summarize_training(learned, partial(self.compute_outputs, run.fit.model))
+        speeds = []
+
+        def compute_outputs(x: Array) -> Array:
+            start = perf_counter()
+            outputs = self.compute_outputs(run.fit.model, x)
+            speeds.append(len(x) / (perf_counter() - start))
+            return outputs
+
+        summary = summarize_training(learned, compute_outputs)
+        run = replace(run, rows_per_second=speeds[0] if speeds else None)
         validation = replace(run.validation, row_hashes=hashes)
         return replace(run, validation=validation, training_summary=summary)
 

@@ -10,6 +10,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.fitting import FitResult
 from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
+from mlcli.core.model import Predictor
 from mlcli.core.specs import RunSpec
 from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.inspection.drift.summary import TrainingSummary
@@ -69,11 +70,15 @@ class Run:
     # A weight for each output, if classes are weighted in the decision.
     class_weights: tuple[float, ...] = ()
     validation: Validation = field(default_factory=Validation)
+    # The model of each fold, if their mean is to be saved. For a blend, the runs that it holds.
+    fold_models: tuple[Predictor, ...] = ()
+    members: "tuple[Run, ...]" = ()
     # The schema of a refitted model. Any other has that of the splits.
     schema: Schema | None = None
     threshold: float | None = None
     feature_statistics: FeatureStatistics | None = None
     training_summary: TrainingSummary | None = None
+    rows_per_second: float | None = None
     # The size of each part, where only the fit decides that.
     rows: dict[str, int] | None = None
 

@@ -1,35 +1,23 @@
 """An ordinary table as its encoded parts and folds."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mlcli.core.dataset import Dataset, TargetInfo, stack_targets
-from mlcli.core.errors import UserError
-from mlcli.core.learner import SUPERVISED
 from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
-from mlcli.core.splitters import (
-    DEV,
-    PARTS,
-    TRAIN,
-    StratifiedKFold,
-    assign_parts,
-    iterate_folds,
-    parse_shares,
-)
+from mlcli.core.splitters import DEV, PARTS, TRAIN, StratifiedKFold, assign_parts, parse_shares
 from mlcli.engines.mutual_information import make_strata
 from mlcli.io.encoders import fit_encoder
 from mlcli.io.table import Column, concatenate_columns
 from mlcli.io.target import Target
 from mlcli.model_selection.cross_validation import Fold
+from mlcli.model_selection.folds import Folds, make_folds
 from mlcli.tasks.run import DataSplits, DataSummary
 from mlcli.tasks.typed_table import TypedTable
-
-_AUTOMATIC_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -48,10 +36,12 @@ class TableSplits(DataSplits):
     typed: TypedTable | None = None
     # The feature columns of a ready dev part.
     dev_columns: dict[str, Column] | None = None
+    # Where runs are scored out of fold. They stay in a merge that has just their rows.
+    folds: Folds | None = None
     # The parts that the saved model is to learn from.
     learned_parts: tuple[str, ...] = ("train",)
     # The predictions of reference fits, which the diagnoses of several runs share.
-    reference_cache: dict[tuple[str, int], Any] = field(default_factory=dict)
+    reference_cache: dict[tuple[str, int, int], Any] = field(default_factory=dict)
 
     @property
     def parts(self) -> dict[str, Dataset]:
@@ -61,32 +51,16 @@ class TableSplits(DataSplits):
     def holdout(self) -> Fold:
         return Fold(self.train, self.dev, may_tune=True)
 
-    def assign_folds(self, count: int) -> tuple[Array, Array]:
-        """Return the rows of train and dev, and the fold of each."""
-        assert self.typed is not None and self.split_ids is not None
-        rows = np.flatnonzero(self.split_ids <= DEV)
-        return rows, self.typed.assign_folds(rows, count, self.spec.seed)
-
-    def make_folds(self, count: int) -> Iterator[Fold]:
-        """Divide train and dev into folds, each with an encoding fitted on its training rows."""
-        if self.typed is None or self.schema is None:
-            # Rows that came as a matrix have no encoding to fit.
-            both = self.train if self.dev is None else self.train.concatenate(self.dev)
-            pairs = StratifiedKFold(count).split(both, np.random.default_rng(self.spec.seed))
-            yield from (Fold(both.take(train), both.take(valid)) for train, valid in pairs)
-            return
-        typed, (rows, fold_ids) = self.typed, self.assign_folds(count)
-        for train, valid in iterate_folds(fold_ids, by_time=typed.times is not None):
-            schema = typed.fit_schema(rows[train], self.schema.targets, self.spec, [])
-            yield Fold(typed.encode(schema, rows[train]), typed.encode(schema, rows[valid]))
-
     def merge(self, parts: Sequence[str]) -> "TableSplits":
         """Make these parts the training rows, with their levels and words learned again."""
         typed, schema, split_ids = self.typed, self.schema, self.split_ids
+        folds = self.folds if tuple(parts) == PARTS[:2] and not self.spec.dev else None
         if typed is not None and schema is not None and split_ids is not None:
             is_merged = np.isin(split_ids, [PARTS.index(part) for part in parts])
             split_ids, rows = np.where(is_merged, TRAIN, split_ids), np.flatnonzero(is_merged)
-            if self.dev_columns is None or "dev" not in parts:
+            if folds is not None:
+                train = folds.pooled
+            elif self.dev_columns is None or "dev" not in parts:
                 schema = typed.fit_schema(rows, schema.targets, self.spec, [])
                 train = typed.encode(schema, rows)
             else:
@@ -105,7 +79,7 @@ class TableSplits(DataSplits):
                 train = replace(train, x=x, features=encoder.features)
         else:
             train = self._concatenate_dev()
-        return replace(self, train=train, dev=None, schema=schema, split_ids=split_ids)
+        return replace(self, train=train, dev=None, schema=schema, split_ids=split_ids, folds=folds)
 
     def _concatenate_dev(self) -> Dataset:
         """Join train and dev as they are encoded. A class that train lacks counts as no label."""
@@ -113,16 +87,38 @@ class TableSplits(DataSplits):
         known = [np.where(s.is_labelled, s.y, np.nan) for s in self.dev.split_by_target()]
         return self.train.concatenate(replace(self.dev, y=stack_targets(known, len(self.dev))))
 
-    def with_folds(self, max_dev_rows: int) -> "TableSplits":
-        """Settle an automatic `cv`: folds if dev is smaller than this, and they can be made."""
-        count = self.spec.n_folds
-        is_small = self.rows["dev"] < max_dev_rows and len(self.train) < 10 * max_dev_rows
-        if self.spec.cv is None and is_small and self.task in SUPERVISED and not self.spec.dev:
-            with suppress(UserError):
-                if self.typed is not None:
-                    self.assign_folds(_AUTOMATIC_FOLDS)
-                count = _AUTOMATIC_FOLDS
-        return replace(self, spec=replace(self.spec, cv=count if count > 1 else None))
+    def with_folds(self, count: int) -> "TableSplits":
+        """Divide train and dev into folds. Their levels and words are then learned from both.
+
+        Those use no target, and one encoding lets the models of the folds be averaged.
+        """
+        typed, schema, split_ids, seed = self.typed, self.schema, self.split_ids, self.spec.seed
+        pooled, has_dev = self.train, self.dev is not None and not self.spec.dev
+        if typed is not None and schema is not None and split_ids is not None:
+            rows = np.flatnonzero(split_ids <= DEV)
+            is_dev = split_ids[rows] == DEV
+            if has_dev:
+                schema = typed.fit_schema(rows, schema.targets, self.spec, [])
+                pooled = typed.encode(schema, rows)
+
+            def assign(own: Array, count: int) -> Array:
+                return typed.assign_folds(rows[own], count, seed)
+
+        else:
+            pooled = self._concatenate_dev() if has_dev else pooled
+            is_dev = np.arange(len(pooled)) >= len(self.train)
+
+            def assign(own: Array, count: int) -> Array:
+                return StratifiedKFold(count).assign(pooled.take(own), np.random.default_rng(seed))
+
+        folds = make_folds(pooled, is_dev, count, assign)
+        parts = (pooled.take(np.flatnonzero(own)) for own in (~is_dev, is_dev))
+        train, dev = parts if has_dev else (self.train, self.dev)
+        spec = replace(self.spec, cv=count)
+        return replace(self, spec=spec, schema=schema, train=train, dev=dev, folds=folds)
+
+    def without_folds(self) -> "TableSplits":
+        return replace(self, spec=replace(self.spec, cv=1), folds=None)
 
     def with_targets(self, targets: tuple[Target, ...]) -> "TableSplits":
         """Describe the same labels in another way, such as with another positive class."""

@@ -1,27 +1,29 @@
-"""The candidates of `compare` and `tune`: choosing, fitting and blending them."""
+"""The candidates of `compare` and `tune`: choosing and blending them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from mlcli.core import registry
 from mlcli.core.errors import TimedOut, UserError, unknown_name_error
 from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.core.params import flatten_settings, get_settings, normalize_key
+from mlcli.metrics.uncertainty import is_tied
 from mlcli.model_selection.session import Session
 from mlcli.tasks import get_task
 from mlcli.tasks.run import DataSplits, Run
-from mlcli.tasks.supervised.blending import blend_out_of_fold, blend_runs
+from mlcli.tasks.supervised.blending import blend_runs
 from mlcli.tasks.table_splits import TableSplits
 from mlcli.workflows.config import Config
-from mlcli.workflows.train import fit_and_validate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
+    # Its algorithm, numbered if several candidates have that one.
+    name: str
     # The settings as they were given.
     params: dict[str, Any]
+    # Its fit to train, scored on dev.
     run: Run
     # The same run with the scores that it is ranked by, which may be out of fold.
     ranked: Run
@@ -34,6 +36,7 @@ class Candidate:
             algorithm=self.run.algorithm,
             params=self.params,
             algorithms=(),
+            cv=splits.spec.cv if self.ranked.validation.folds > 1 else None,
         )
 
 
@@ -58,12 +61,6 @@ def explain_skipping(forecast: float, seconds_left: float) -> str:
     return f"It would take about {forecast:,.0f} s."
 
 
-def fit_candidate(
-    algorithm: str, params: dict[str, Any], splits: DataSplits, session: Session
-) -> Candidate:
-    return Candidate(params, *fit_and_validate(splits, registry.create(algorithm, params), session))
-
-
 def blend_candidates(
     splits: DataSplits, candidates: Sequence[Candidate], session: Session
 ) -> Candidate | None:
@@ -71,27 +68,29 @@ def blend_candidates(
 
     Also None if the time limit cuts it off, so that the candidates themselves are not lost.
     """
-    names = tuple(candidate.run.algorithm for candidate in candidates)
-    if (
-        splits.task not in SUPERVISED
-        or not splits.rows["dev"]
-        or len(names) < 2
-        or registry.BLENDER in names
-    ):
+    runs = {candidate.name: candidate.ranked for candidate in candidates}
+    if splits.task not in SUPERVISED or len(runs) < 2 or registry.BLENDER in runs:
         return None
     assert isinstance(splits, TableSplits)
-    params: dict[str, Any] = {"members": names}
-    for name, candidate in zip(names, candidates, strict=True):
-        params |= {f"members.{name}.{k}": v for k, v in flatten_settings(candidate.params).items()}
-    make_context = partial(session.make_context, splits.spec.seed, registry.BLENDER)
-    blender = registry.create(registry.BLENDER, params)
+    params: dict[str, Any] = {"members": tuple(runs)}
+    for own in candidates:
+        params |= {f"members.{own.name}.{k}": v for k, v in flatten_settings(own.params).items()}
+    context = session.make_context(splits.spec.seed, registry.BLENDER)
     try:
-        run = ranked = blend_runs(splits, blender, [c.run for c in candidates], make_context())
-        if splits.spec.cv:
-            ranked = blend_out_of_fold(splits, run, [c.ranked for c in candidates], make_context())
+        run = blend_runs(splits, registry.create(registry.BLENDER, params), runs, context)
     except TimedOut:
         return None
-    return Candidate(params, run, ranked)
+    return Candidate(registry.BLENDER, params, run, run)
+
+
+def choose_winner(best: Candidate, blend: Candidate | None, metric: str) -> Candidate:
+    """Choose the blend, unless it has one member or the best single candidate is clearly better."""
+    if blend is None or len(blend.ranked.members) < 2:
+        return best
+    if blend.ranked.get_cost(metric) <= best.ranked.get_cost(metric):
+        return blend
+    (single,), (blended,) = (own.ranked.predictions["dev"] for own in (best, blend))
+    return blend if is_tied(single, blended, metric) else best
 
 
 def assign_settings(

@@ -18,7 +18,7 @@ from mlcli.model_selection.session import Session
 from mlcli.tasks.parts import Part
 from mlcli.tasks.run import DataSummary, Run
 from mlcli.tasks.table_splits import TableSplits
-from mlcli.workflows.train import fit_run
+from mlcli.workflows.fitting import fit_run
 from mlcli.workflows.trained_model import TrainedModel
 
 
@@ -62,7 +62,7 @@ class Refitter:
                 self._splits, spec=config, train=self.train.take(np.sort(self._order[:rows]))
             )
             with suppress(UserError):
-                run = fit_run(splits, registry.create(algorithm, config.params), self._session)
+                run = fit_run(registry.create(algorithm, config.params), splits, self._session)
                 self._runs[key] = None if run.fit.timed_out else run
         return self._runs[key]
 

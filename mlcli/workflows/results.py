@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+from mlcli.core import registry
 from mlcli.core.errors import RunFailed
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.formatting import format_number, pluralize
@@ -53,6 +54,8 @@ class TrainResult(RunRecord, Result):
     metric: str
     # The names of the settings that the user gave.
     given_params: tuple[str, ...]
+    # How fast the model predicts rows that are already read.
+    rows_per_second: float | None = None
     # Both are None if the fit diverged.
     report: TaskReport | None = None
     trained: TrainedModel | None = None
@@ -87,6 +90,8 @@ class LeaderboardEntry:
     reason: str = ""
     params: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The folds behind its dev metrics. One that adds nothing on dev may be spared the others.
+    folds: int = 1
     # Whether a paired test cannot tell it from the best. None where there is no such test.
     tied: bool | None = None
     diagnosis: Diagnosis | None = None
@@ -109,6 +114,8 @@ class Leaderboard(Result):
         The name of the winning algorithm.
     model : TrainedModel
         Its model.
+    simplest : str or None
+        The simplest algorithm that is tied with the best.
     results : list of LeaderboardEntry
         Every algorithm, the best first.
     expected : dict
@@ -130,6 +137,12 @@ class Leaderboard(Result):
     @property
     def best(self) -> str:
         return self.winner.algorithm
+
+    @property
+    def simplest(self) -> str | None:
+        """The simplest algorithm that is tied with the best."""
+        tied = {entry.algorithm for entry in self.results if entry.tied}
+        return next((name for name in registry.SIMPLEST_FIRST if name in tied), None)
 
     @property
     def model(self) -> TrainedModel:

@@ -7,19 +7,19 @@ from typing import Any
 from mlcli.core import registry
 from mlcli.core.deadline import split_time
 from mlcli.core.errors import TimedOut
-from mlcli.core.findings import Diagnosis, Finding, suggest_training
-from mlcli.core.fitting import Diverged, FitContext, History
-from mlcli.core.learner import Learner
-from mlcli.core.params import flatten_settings, format_value
+from mlcli.core.findings import Diagnosis, suggest_training
+from mlcli.core.fitting import Diverged, History
+from mlcli.core.learner import SUPERVISED, Learner
+from mlcli.core.params import flatten_settings
 from mlcli.core.timing import measure_time
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel
 from mlcli.tasks.run import DataSplits, Run
-from mlcli.tasks.supervised.task import score_out_of_fold
 from mlcli.tasks.table_splits import TableSplits
 from mlcli.tasks.validation import Validation
 from mlcli.workflows.config import Config
+from mlcli.workflows.fitting import fit_run, reserve_refit_time, validate_run
 from mlcli.workflows.load_data import get_ranking_metric, load_splits
 from mlcli.workflows.results import TrainResult
 from mlcli.workflows.suggestions import complete_diagnosis
@@ -37,65 +37,29 @@ def train_on_splits(splits: DataSplits, config: Config, session: Session) -> Tra
     """Fit the config's algorithm. A fit that diverges gives a result without a model."""
     learner = registry.create(config.chosen_algorithm, config.params)
     # The refit has a third more rows than the fit.
-    session = reserve_refit_time(splits, session, 0.55)
+    session = reserve_refit_time(splits, session, 0.55 / splits.spec.n_folds)
     try:
-        run, ranked = fit_and_validate(splits, learner, session)
+        first = replace(session, deadline=split_time(session.deadline, 1 / splits.spec.n_folds))
+        run = _blend_out_of_fold(splits, learner, config, session) or validate_run(
+            splits, fit_run(learner, splits, first), session
+        )
     except Diverged as error:
         return _make_diverged_result(splits, config, learner, error)
-    result = make_result(splits, config, run, diagnose_and_time(splits, run, [], session), session)
-    if ranked is run:
-        return result
-    return with_ranked_scores(result, ranked, config)
+    return make_result(splits, config, run, diagnose_and_time(splits, run, [], session), session)
 
 
-def reserve_refit_time(splits: DataSplits, session: Session, share: float) -> Session:
-    """Keep back a share of the time that is left, if the saved model will be fitted again."""
-    if not isinstance(splits, TableSplits) or len(splits.learned_parts) == 1:
-        return session
-    return replace(session, deadline=split_time(session.deadline, 1 - share))
+def _blend_out_of_fold(
+    splits: DataSplits, learner: Learner[Any], config: Config, session: Session
+) -> Run | None:
+    """Under cross-validation, fit the weights of an ensemble out of fold, as `compare` does."""
+    if not isinstance(splits, TableSplits) or not splits.folds or splits.task not in SUPERVISED:
+        return None
+    from mlcli.ensemble.blending import Ensemble
+    from mlcli.workflows.ranking import blend_members
 
-
-def with_ranked_scores(result: TrainResult, ranked: Run, config: Config) -> TrainResult:
-    """Report the scores that a run was ranked by, which may be out of fold."""
-    validation = replace(result.validation, folds=ranked.validation.folds)
-    scored = replace(
-        result, metrics=ranked.metrics, baseline=ranked.baseline, validation=validation
-    )
-    return attach_model(scored, result.model.fitted, config)
-
-
-def fit_run(splits: DataSplits, learner: Learner[Any], session: Session) -> Run:
-    name = registry.get_name(learner)
-    try:
-        run = get_task(splits.task).fit(
-            splits, learner, session.make_context(splits.spec.seed, name)
-        )
-    except Diverged as error:
-        error.hint = " ".join(
-            f"Try {key} {format_value(to)}." for key, to in error.safe_params.items()
-        )
-        raise
-    if run.fit.timed_out:
-        return run.with_findings(Finding("time_limit", f"{name} was stopped by the time limit."))
-    return run
-
-
-def fit_and_validate(
-    splits: DataSplits, learner: Learner[Any], session: Session
-) -> tuple[Run, Run]:
-    """Return the run, and a copy with the scores to rank it by, which may be out of fold."""
-    n_folds = splits.spec.n_folds
-    if n_folds == 1:
-        run = fit_run(splits, learner, session)
-        return run, run
-    assert isinstance(splits, TableSplits)
-    share = replace(session, deadline=split_time(session.deadline, 1 / (1 + n_folds)))
-    run = fit_run(splits, learner, share)
-
-    def make_context(fold: int) -> FitContext:
-        return session.make_context(splits.spec.seed, f"{run.algorithm}, fold {fold}")
-
-    return run, score_out_of_fold(splits, run, n_folds, make_context)
+    if not isinstance(learner, Ensemble) or learner.weights:
+        return None
+    return blend_members(splits, learner, config, session)
 
 
 def diagnose_and_time(
@@ -134,6 +98,7 @@ def make_result(
         oof_predictions=fit.oof_predictions,
         validation=replace(run.validation, structure=splits.structure),
         report=run.report,
+        rows_per_second=run.rows_per_second,
     )
     fitted = FittedModel(
         algorithm=run.algorithm,
@@ -147,10 +112,6 @@ def make_result(
         header=config.header,
         sep=config.sep,
     )
-    return attach_model(result, fitted, config)
-
-
-def attach_model(result: TrainResult, fitted: FittedModel, config: Config) -> TrainResult:
     return replace(result, trained=TrainedModel(fitted, result.to_record(), None, config.sources))
 
 

@@ -193,7 +193,7 @@ def test_boosting(classes):
 
 def test_boosting_keeps_its_best_step_and_survives_a_heavy_tail():
     (x, y), (new, truth) = friedman(500, 0), friedman(500, 1)
-    model, result = fitted("gradient-boosting", dataset(x, y), dataset(new, truth))
+    model, result = fitted("gradient-boosting", dataset(x, y), dataset(new, truth), mix=0.5)
     assert np.mean((model.predict(new)[:, 0] - truth) ** 2) / 2 == pytest.approx(
         min(result.history.dev), rel=1e-4
     )

@@ -207,7 +207,8 @@ def test_compare_ranks_on_the_split_that_train_uses(mlcli):
     ).json
     results = {result["algorithm"]: result for result in document["results"]}
     costs = [result["metrics"]["dev"]["rmse"] for result in results.values()]
-    assert costs == sorted(costs)
+    # The blend comes first unless another is clearly better.
+    assert costs[1:] == sorted(costs[1:])
     assert document["best"] == document["results"][0]["algorithm"]
     assert (results[document["best"]]["tied"], results["knn"]["tied"]) == (True, False)
     assert mlcli("evaluate", "--json").json["metrics"]["rmse"] == pytest.approx(costs[0])

@@ -31,7 +31,7 @@ def make_table(cells, name="x", other="a", **options):
 def fit(cells, name="x", kind=None, **options):
     typed = type_column(make_table(cells, name, **options), name, kind)
     rows = np.arange(len(cells))
-    return typed, fit_encoder({name: typed}, rows, 0 * rows, [])
+    return typed, fit_encoder({name: typed}, rows, [])
 
 
 def encode_later(encoder, cells):

@@ -137,13 +137,15 @@ def test_the_winner_of_a_comparison_is_expected_to_do_no_better_than_it_will():
         library.compare(make_noise(seed), "y", algorithms=names, metric="roc_auc", cv="none")
         for seed in range(25)
     ]
-    assert np.mean([board.metrics["dev"]["roc_auc"] for board in boards]) > 0.55
+    luckiest = [max(entry.metrics["dev"]["roc_auc"] for entry in own.results) for own in boards]
+    assert np.mean(luckiest) > 0.55
+    assert np.mean([board.metrics["dev"]["roc_auc"] for board in boards]) < 0.53
     assert np.mean([board.expected["roc_auc"] for board in boards]) < 0.53
 
 
 def test_compare_ranks_a_small_table_out_of_fold(mlcli):
     flags = [write_mixed("pair"), "-t", "pair", "-a", "knn", "-a", "naive-bayes", "--json"]
-    assert mlcli("compare", *flags).json["validation"]["folds"] == 5
+    assert mlcli("compare", *flags).json["validation"]["folds"] == 4
     assert mlcli("compare", *flags, "--cv", "none").json["validation"]["folds"] == 1
 
 

@@ -232,10 +232,14 @@ def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process
     )
     tuned = process(*arguments, "-o", "deep/best.mlcli", "--json").json
     trials = tuned["trials"]
-    assert (len(trials), trials[0]["params"], tuned["cv"]) == (14, {}, 5)
+    assert (len(trials), trials[0]["params"], tuned["cv"]) == (14, {}, 4)
     assert min(trial["score"] or 99 for trial in trials) < trials[0]["score"]
     assert any(trial["status"] == "dropped" for trial in trials)
-    assert process("train", "-c", "deep/best.yaml", "--json").json["metrics"] == tuned["metrics"]
+    repeated = process("train", "-c", "deep/best.yaml", "--json").json["metrics"]
+    assert repeated["train"] == tuned["metrics"]["train"]
+    # The search reports its own score, which lacks the winner's luck.
+    best = min(trial["score"] or 99 for trial in trials)
+    assert repeated["dev"]["rmse"] == best < tuned["metrics"]["dev"]["rmse"]
     frame = pd.read_csv("data.csv")
     frame.loc[read_split_ids("deep/best.mlcli") == 2, ["a", "amount"]] *= -3
     write(frame)

@@ -7,7 +7,7 @@ from mlcli.core.formatting import format_number
 from mlcli.render.blocks import Block, Cell, DiagnosisBlock, Facts, TableBlock, View, make_bar_chart
 from mlcli.render.suggestions import diagnosis_to_json
 from mlcli.render.views.common import format_verdict
-from mlcli.render.views.files import describe_saved_model
+from mlcli.render.views.files import describe_cost, describe_saved_model, measure_model_file
 from mlcli.render.views.train import describe_validation, import_task_view
 from mlcli.workflows.results import Leaderboard, LeaderboardEntry
 
@@ -19,7 +19,7 @@ def view_leaderboard(board: Leaderboard) -> View:
     extra = [
         name for name in ("accuracy", "r2") if name in best.validation_metrics and name != metric
     ]
-    rows = [_make_row(entry, entry is best, [metric, *extra]) for entry in board.results]
+    rows = [_make_row(entry, best, [metric, *extra]) for entry in board.results]
     rows.append(["", "baseline", None, *map(board.baseline.get, (metric, *extra)), "", ""])
     header = [
         "",
@@ -31,22 +31,27 @@ def view_leaderboard(board: Leaderboard) -> View:
         "time/s",
     ]
     note = "* best" if best.tied is None else "* best   = tied with it, by a paired test at 5%"
+    if any(entry.diagnosis and entry.folds < best.folds for entry in board.results):
+        note += "   - scored on dev alone"
     blocks: list[Block] = [
         Facts(import_task_view(winner.task).describe_data(winner)),
         TableBlock(f"Ranked by {metric}", header, rows, note),
     ]
-    if metric in board.expected:
-        score = f"{metric} {format_number(board.expected[metric])}"
-        blocks.append(Facts([("Expect", f"{score} on new rows, without the luck of having won")]))
+    blocks += [Facts(facts)] if (facts := _describe_winner(board)) else []
     blocks.append(DiagnosisBlock(winner.diagnosis, winner.model_path))
     if winner.model_path:
-        blocks.append(Facts([("Saved", describe_saved_model(winner, board.best))]))
+        blocks.append(
+            Facts([("Saved", describe_saved_model(winner, board.best, *describe_cost(winner)))])
+        )
     document = {
         "metric": metric,
         "best": board.best,
+        "simplest": board.simplest,
         "task": winner.task,
         "rows": winner.rows,
         "model": winner.model_path,
+        "model_bytes": measure_model_file(winner),
+        "rows_per_second": winner.rows_per_second,
         "id": winner.id,
         "cv": board.cv,
         "validation": describe_validation(winner),
@@ -64,7 +69,19 @@ def view_leaderboard(board: Leaderboard) -> View:
     )
 
 
-def _make_row(entry: LeaderboardEntry, is_best: bool, names: Sequence[str]) -> list[Cell]:
+def _describe_winner(board: Leaderboard) -> list[tuple[str, str]]:
+    facts, metric = [], board.metric
+    if "blend" in board.winner.details:
+        facts.append(("Blend", str(board.winner.details["blend"])))
+    if board.simplest not in (None, board.best):
+        facts.append(("Simplest", f"{board.simplest} is the simplest that is tied with the best"))
+    if metric in board.expected:
+        score = f"{metric} {format_number(board.expected[metric])}"
+        facts.append(("Expect", f"{score} on new rows, without the luck of having won"))
+    return facts
+
+
+def _make_row(entry: LeaderboardEntry, best: LeaderboardEntry, names: Sequence[str]) -> list[Cell]:
     scores = [
         entry.metrics.get("train", {}).get(names[0]),
         *map(entry.validation_metrics.get, names),
@@ -72,7 +89,7 @@ def _make_row(entry: LeaderboardEntry, is_best: bool, names: Sequence[str]) -> l
     if entry.diagnosis is None:
         return ["", entry.algorithm, *scores, entry.status, None]
     seconds = entry.seconds.get("fit", 0) + entry.seconds.get("score", 0)
-    mark = "*" if is_best else "=" if entry.tied else ""
+    mark = "*" if entry is best else "=" if entry.tied else "-" if entry.folds < best.folds else ""
     return [
         mark,
         entry.algorithm,

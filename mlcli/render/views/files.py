@@ -1,5 +1,6 @@
 """The results of the commands that write files."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlcli.core.findings import Diagnosis, Suggestion
@@ -20,6 +21,17 @@ def describe_saved_model(result: "TrainResult", *remarks: str) -> str:
     if holds_training_rows(result.model.fitted):
         remarks += ("holds training rows",)
     return f"{result.model_path} ({'; '.join(remarks)})" if remarks else str(result.model_path)
+
+
+def measure_model_file(result: "TrainResult") -> int | None:
+    return Path(result.model_path).stat().st_size if result.model_path else None
+
+
+def describe_cost(result: "TrainResult") -> list[str]:
+    """Give the size of a saved model, and how fast it predicts."""
+    size, speed = measure_model_file(result) or 0, result.rows_per_second
+    remarks = [f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"]
+    return remarks + ([f"{float(f'{speed:.2g}'):,.0f} rows a second"] if speed else [])
 
 
 def view_predictions(output: "PredictionOutput") -> View:

@@ -20,7 +20,7 @@ from mlcli.render.views.common import (
     recall_diagnosis,
 )
 from mlcli.tasks.supervised.evaluation import PredictionReport, TargetScores
-from mlcli.tasks.supervised.task import SupervisedReport
+from mlcli.tasks.supervised.runs import SupervisedReport
 from mlcli.tasks.table_splits import TableSummary
 from mlcli.workflows.results import Evaluation, TrainResult
 

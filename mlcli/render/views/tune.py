@@ -7,7 +7,7 @@ from mlcli.core.formatting import pluralize
 from mlcli.core.params import format_value
 from mlcli.model_selection.search import Trial
 from mlcli.render.blocks import Block, Cell, Chart, DiagnosisBlock, Facts, Series, TableBlock, View
-from mlcli.render.views.files import describe_saved_model
+from mlcli.render.views.files import describe_cost, describe_saved_model, measure_model_file
 from mlcli.render.views.train import import_task_view, train_result_to_json, view_task_report
 from mlcli.workflows.results import TuneResult
 
@@ -37,7 +37,12 @@ def view_tune_result(result: TuneResult) -> View:
     ]
     if result.model_path and result.config_file:
         blocks.append(
-            Facts([("Saved", describe_saved_model(result)), ("Config", result.config_file)])
+            Facts(
+                [
+                    ("Saved", describe_saved_model(result, *describe_cost(result))),
+                    ("Config", result.config_file),
+                ]
+            )
         )
     document = (
         train_result_to_json(result)
@@ -48,6 +53,8 @@ def view_tune_result(result: TuneResult) -> View:
             "metric": result.metric,
             "best": result.best,
             "cv": result.cv,
+            "model_bytes": measure_model_file(result),
+            "rows_per_second": result.rows_per_second,
             "trials": [
                 {key: getattr(t, key) for key in ("algorithm", "params", "status", "score")}
                 for t in trials

@@ -1,84 +1,70 @@
 """Blending the runs of a comparison, without fitting their models again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mlcli.core.composition import chain_models
-from mlcli.core.fitting import FitContext, FitResult
+from mlcli.core.dataset import Dataset
+from mlcli.core.fitting import FitContext
 from mlcli.core.learner import Learner
+from mlcli.core.matrix import Array
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor, run_monitored
 from mlcli.core.timing import measure_time
-from mlcli.ensemble.blending import blend_models
-from mlcli.model_selection.cross_validation import score_fold
-from mlcli.preprocessing.target import ClipProbabilities
+from mlcli.ensemble.blend_weights import fit_blend_weights
+from mlcli.ensemble.blending import blend_models, get_prior_weights
+from mlcli.model_selection.cross_validation import CVResult, Fold, score_fold
 from mlcli.tasks.run import Run
-from mlcli.tasks.supervised.task import make_run
+from mlcli.tasks.supervised.runs import make_run, with_validation_outputs
 from mlcli.tasks.table_splits import TableSplits
-from mlcli.tasks.threshold import cross_fit_threshold
 
 
 def blend_runs(
-    splits: TableSplits, learner: Learner[Any], runs: Sequence[Run], context: FitContext
+    splits: TableSplits, learner: Learner[Any], runs: Mapping[str, Run], context: FitContext
 ) -> Run:
-    """Blend fitted candidates into a weighted ensemble, with weights fitted on dev predictions."""
-    seconds: dict[str, float] = {}
+    """Blend scored runs, by member name, with weights that fit their validation predictions."""
+    seconds, first = dict[str, float](), next(iter(runs.values()))
+    outputs, truth, is_known = _stack_predictions(runs)
+
+    def blend(monitor: Monitor) -> Predictor:
+        models = {name: run.fit.model for name, run in runs.items()}
+        return blend_models(models, outputs[is_known], truth, monitor)
+
     with measure_time(seconds, "fit"):
-        fit = _fit_blend(splits, learner, runs, context)
-    if splits.dev is not None and not splits.dev.has_target.all():
-        outputs = fit.model.predict(splits.dev.x)
-        outputs[splits.dev.has_target] = fit.oof_predictions
-        fit = replace(fit, oof_predictions=outputs)
-    with measure_time(seconds, "score"):
-        result = score_fold(fit, splits.holdout, learner.max_eval_rows, splits.spec.seed)
-    return make_run(splits, learner, replace(result, seconds=seconds))
-
-
-def blend_out_of_fold(
-    splits: TableSplits, blend: Run, runs: Sequence[Run], context: FitContext
-) -> Run:
-    """Give `blend` the scores of a blend of the out-of-fold predictions in `runs`."""
-    outputs = _fit_blend(splits, blend.learner, runs, context).oof_predictions
-    assert outputs is not None
-    dev = replace(
-        runs[0].predictions["dev"][0], outputs=outputs, threshold=blend.threshold, decisions=None
-    )
-    if metric := blend.validation.threshold_metric:
-        dev = cross_fit_threshold(dev, metric)
-    metrics = {"train": blend.metrics["train"], "dev": dev.metrics()}
-    return replace(
-        blend,
-        predictions={"dev": [dev]},
-        metrics=metrics,
-        baseline=runs[0].baseline,
-        baselines=runs[0].baselines,
-        validation=replace(blend.validation, folds=runs[0].validation.folds),
-    )
-
-
-def _fit_blend(
-    splits: TableSplits, learner: Learner[Any], runs: Sequence[Run], context: FitContext
-) -> FitResult[Predictor]:
-    """Its out-of-fold predictions cover the validation rows that have a target."""
-    truth = runs[0].predictions["dev"][0].to_dataset()
-    outputs, known = (
-        np.stack([run.predictions["dev"][0].outputs for run in runs], axis=1),
-        truth.is_labelled,
-    )
-    truth = replace(truth.drop_unlabelled(), weight=truth.weights[known])
-    models = {run.algorithm: run.fit.model for run in runs}
-    fit = run_monitored(
-        partial(blend_models, models, outputs[known], truth), asdict(learner), Monitor(context)
-    )
+        fit = run_monitored(blend, asdict(learner), Monitor(context))
     # A row of an unseen class is wrong for every member, so any of their predictions serves.
-    oof = outputs[:, 0].copy()
-    oof[known] = fit.oof_predictions
-    return replace(
-        fit,
-        model=chain_models(fit.model, ClipProbabilities((truth.n_classes,))),
-        oof_predictions=oof,
+    held_out = outputs[:, 0].copy()
+    held_out[is_known] = fit.oof_predictions
+    with measure_time(seconds, "score"):
+        on_train = score_fold(
+            fit, Fold(splits.train, None), learner.max_eval_rows, splits.spec.seed
+        )
+        result = CVResult(
+            (replace(fit, oof_predictions=None),),
+            first.predictions | on_train.predictions,
+            first.baselines | on_train.baselines,
+            seconds,
+        )
+        result = with_validation_outputs(splits, result, held_out)
+    members = tuple(runs[name] for name in fit.best_params["members"])
+    return replace(make_run(splits, learner, result), members=members)
+
+
+def estimate_blend_weights(runs: Mapping[str, Run]) -> dict[str, float]:
+    """Estimate how much each run would add to a blend."""
+    outputs, truth, is_known = _stack_predictions(runs)
+    average = fit_blend_weights(outputs[is_known], truth, get_prior_weights(runs))
+    return dict(zip(runs, average.weights.tolist(), strict=True))
+
+
+def _stack_predictions(runs: Mapping[str, Run]) -> tuple[Array, Dataset, Array]:
+    """Return rows × runs × outputs, the targets of the rows of known classes, and their mask."""
+    each = [run.predictions["dev"][0] for run in runs.values()]
+    truth = each[0].to_dataset()
+    return (
+        np.stack([own.outputs for own in each], axis=1),
+        truth.drop_unlabelled(),
+        truth.is_labelled,
     )

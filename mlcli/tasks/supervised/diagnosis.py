@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlcli.core import registry
-from mlcli.core.dataset import Dataset, TargetInfo
+from mlcli.core.dataset import TargetInfo
 from mlcli.core.errors import TimedOut, UserError, unknown_name_error
 from mlcli.core.findings import (
     VERDICTS,
@@ -17,12 +17,14 @@ from mlcli.core.findings import (
     suggest_training,
 )
 from mlcli.core.formatting import quote
+from mlcli.core.matrix import Array
 from mlcli.core.specs import PreprocessingSpec
 from mlcli.inspection.evidence import Evidence, describe_missed_class
 from mlcli.inspection.verdict import diagnose_fit, diagnose_without_references
 from mlcli.io.numbers import to_number
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric, list_metrics
+from mlcli.model_selection.cross_validation import Fold
 from mlcli.tasks.run import Run
 from mlcli.tasks.supervised.reference import (
     cross_validate_references,
@@ -51,14 +53,11 @@ def parse_goal(text: str | None, target: TargetInfo) -> tuple[str, float] | None
 
 
 def diagnose_run(splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
-    if splits.dev is None:
+    if splits.dev is None and splits.folds is None:
         again = suggest_training(run.algorithm, split="auto")
         return Diagnosis(None, "Without dev rows, overfitting cannot be seen.", (again,))
     try:
-        each = [
-            _gather_evidence(splits, splits.dev, run, rivals, i)
-            for i in range(len(splits.train.targets))
-        ]
+        each = [_gather_evidence(splits, run, rivals, i) for i in range(len(splits.train.targets))]
         diagnoses = [diagnose_fit(evidence) for evidence in each]
     except TimedOut:
         unjudged = diagnose_without_references(run.fit.history, run.fit.timed_out)
@@ -89,8 +88,7 @@ def _suggest(
     if verdict == "inconclusive" and was_compared and spec.n_folds > 1:
         return [suggest_evaluation(has_test)]
     if verdict in ("no_signal", "inconclusive"):
-        has_folds = splits.rows["train"] > 20 and splits.train.groups is None
-        return [Suggestion("compare", {"cv": 5 if has_folds else None})]
+        return [Suggestion("compare", {"cv": None})]
     if verdict == "good_fit":
         suggestions = [] if was_compared else [Suggestion("compare")]
         return (
@@ -141,9 +139,22 @@ def _suggest_other_fits(
     return suggestions
 
 
-def _gather_evidence(
-    splits: TableSplits, dev_data: Dataset, run: Run, rivals: Sequence[Run], index: int
-) -> Evidence:
+def _list_folds(splits: TableSplits, index: int, rows: Array) -> list[Fold]:
+    """List the folds of one target, which validate on only these `rows` of its predictions."""
+    folds, start, listed = [splits.holdout], 0, []
+    if splits.folds is not None:
+        folds = [splits.folds.take(i, may_tune=True) for i in range(len(splits.folds.pairs))]
+    for fold in folds:
+        assert fold.valid is not None
+        train, valid = (part.split_by_target()[index] for part in (fold.train, fold.valid))
+        present = np.flatnonzero(valid.has_target)
+        if len(own := rows[(rows >= start) & (rows < start + len(present))] - start):
+            listed.append(Fold(train, valid.take(present[own]), may_tune=True))
+        start += len(present)
+    return listed
+
+
+def _gather_evidence(splits: TableSplits, run: Run, rivals: Sequence[Run], index: int) -> Evidence:
     """Gather the evidence about one target."""
     spec, cache, train = splits.spec, splits.reference_cache, splits.train.split_by_target()[index]
     goal = parse_goal(spec.goal, train.targets[0]) if index == 0 else None
@@ -160,16 +171,16 @@ def _gather_evidence(
     }
     for name in list_references(train.targets[0]):
         if name not in redundant:
-            if (name, index) not in cache:
-                single = dev_data.split_by_target()[index]
-                shown = single.take(np.flatnonzero(single.has_target)[rows])
-                cache[name, index] = predict_with_reference(name, train, shown, spec.seed)
-            references[name] = replace(dev.take(rows), outputs=cache[name, index], decisions=None)
+            if (key := (name, index, run.validation.folds)) not in cache:
+                cache[key] = predict_with_reference(
+                    name, _list_folds(splits, index, rows), spec.seed
+                )
+            references[name] = replace(dev.take(rows), outputs=cache[key], decisions=None)
 
     def cross_validated() -> list[Predictions]:
-        if ("folds", index) not in cache:
-            cache["folds", index] = cross_validate_references(train, spec.seed)
-        return list(cache["folds", index])
+        if ("train", index, 0) not in cache:
+            cache["train", index, 0] = cross_validate_references(train, spec.seed)
+        return list(cache["train", index, 0])
 
     return Evidence(
         train=run.predictions["train"][index],

@@ -63,13 +63,13 @@ def list_references(target: TargetInfo) -> list[str]:
     ]
 
 
-def predict_with_reference(name: str, train: Dataset, dev: Dataset, seed: int) -> Array:
-    """Fit the reference `name`, and return its outputs for `dev`."""
-    params = registry.REFERENCES[name]
+def predict_with_reference(name: str, folds: Sequence[Fold], seed: int) -> Array:
+    """Fit the reference `name` to each fold, and return its outputs for their validation rows."""
+    params, train = registry.REFERENCES[name], folds[0].train
     if name == registry.DEFAULT:
         trees = np.clip(_MAX_TREE_OUTPUTS // max(train.n_classes, 1), params["trees"], _MAX_TREES)
         params = _NEAR_DEFAULT | {"trees": int(trees)}
-    result = _validate(name, params, [Fold(train, dev, may_tune=True)], seed)
+    result = _validate(name, params, folds, seed)
     return result.predictions["dev"][0].outputs
 
 

@@ -1,0 +1,1 @@
+other: {batch_size: 50, expert_rows: 60}
