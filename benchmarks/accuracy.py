@@ -14,6 +14,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from contextlib import chdir
 from pathlib import Path
 
@@ -115,7 +116,8 @@ def run_ours(command, arguments):
     )
     cost, model = measure_test_cost(), mlcli.load("model.mlcli")
     start = time.process_time()
-    model.predict("test.csv")
+    with warnings.catch_warnings(action="ignore"):
+        model.predict("test.csv")
     seconds, size = time.process_time() - start, Path("model.mlcli").stat().st_size
     return {"cost": cost, "cpu": done.cpu_seconds, "bytes": size, "predict": seconds}
 

@@ -39,7 +39,8 @@ CASES = {
     ),
     "folds": (
         "new.csv",
-        f"{PAIR} -a ensemble -s members=gradient-boosting,knn --cv 3 --drop note -s members.gradient-boosting.trees=3",
+        f"{PAIR} -a ensemble -s members=gradient-boosting,knn --cv 3 --drop note "
+        "-s members.gradient-boosting.trees=3",
     ),
     "gaussian-process": ("new.csv", f"{GRADE} -a gaussian-process --drop note"),
     "extra-trees": ("new.csv", f"{AMOUNT} -a extra-trees -s trees=3"),

@@ -17,6 +17,7 @@ from tables import (
     write_mixed,
 )
 
+from mlcli.algorithms.neural.embedding import draw_embedding
 from mlcli.algorithms.neural.heads import MultitaskLoss, fit_heads
 from mlcli.algorithms.neural.network import NetworkTrainer
 from mlcli.core.parallel import limit_threads
@@ -42,8 +43,11 @@ def mixed_tasks(rng, rows=12):
     ]
 
 
-@pytest.mark.parametrize(("dropout", "linear"), [(0.0, ()), (0.3, ()), (0.0, (1,))])
-def test_backpropagation_matches_finite_differences(dropout, linear):
+@pytest.mark.parametrize(
+    ("dropout", "linear", "embedded"),
+    [(0.0, (), None), (0.3, (), None), (0.0, (1,), None), (0.3, (), [0, 2])],
+)
+def test_backpropagation_matches_finite_differences(dropout, linear, embedded):
     tasks = mixed_tasks(np.random.default_rng(0))
     heads, start = fit_heads(tasks)
     cost, x = MultitaskLoss(heads, tasks), tasks[0].x
@@ -51,7 +55,11 @@ def test_backpropagation_matches_finite_differences(dropout, linear):
     def trainer_at(parameters=None):
         """The same seed drops the same units, and float64 layers make differences exact."""
         rng = np.random.default_rng(1)
-        trainer = NetworkTrainer((3, 6, 4, len(start)), rng, 0.1, dropout=dropout, linear=linear)
+        embedding = embedded and draw_embedding(3, np.array(embedded), 5, rng)
+        sizes = (embedding.width if embedded else 3, 6, 4, len(start))
+        trainer = NetworkTrainer(
+            sizes, rng, 0.1, dropout=dropout, linear=linear, embedding=embedding
+        )
         if parameters is not None:
             trainer.network = trainer.laid_out(parameters)
         return trainer
