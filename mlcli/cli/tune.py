@@ -9,7 +9,7 @@ from mlcli.workflows.config import TUNE_KEYS, Config
     from_file=True,
     algorithms="An algorithm to tune; repeat it. Default: choose among all that suit.",
     params="A setting to hold fixed; repeat it.",
-    cv="Cross-validate in K folds. Default: 5 if dev has under 500 rows.",
+    cv="Cross-validate in K folds. Default: 4, up to 60,000 rows.",
     out="Where the winner goes; its config goes beside it. Default: runs/ID.mlcli.",
 )
 def command(config: Config, plot: Plot = None, as_json: Json = False) -> None:

@@ -115,7 +115,7 @@ def validate_settings(
 def _nested(values: Mapping[str, Any], known: Mapping[str, SettingField]) -> dict[str, Any]:
     """`base.k` is the entry `k` of the setting `base_params`."""
     nested = {key: value for key, value in values.items() if "." not in key}
-    for key in values.keys() - nested.keys():
+    for key in (key for key in values if "." in key):
         owner, _, inner = key.partition(".")
         group = f"{normalize_key(owner)}_params"
         if group in known and isinstance(nested.get(group) or {}, Mapping):

@@ -88,7 +88,7 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
 
     def without_algorithm(self) -> "Config":
         """Drop what only one command takes. A suggestion must not overwrite a model, either."""
-        own = (*list_keys(AlgorithmSpec, SearchSpec), "alone", "cv", "scheduler", "out")
+        own = (*list_keys(AlgorithmSpec, SearchSpec), "alone", "scheduler", "out")
         return replace(self, **{key: get_options()[key].default for key in own})
 
     def with_algorithm(self, algorithm: str, changes: Mapping[str, Any]) -> "Config":

@@ -1,21 +1,25 @@
 """Fit one algorithm and diagnose it."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from mlcli.core import registry
 from mlcli.core.deadline import split_time
-from mlcli.core.errors import TimedOut
+from mlcli.core.errors import TimedOut, UserError
 from mlcli.core.findings import Diagnosis, suggest_training
 from mlcli.core.fitting import Diverged, History
 from mlcli.core.learner import SUPERVISED, Learner
 from mlcli.core.params import flatten_settings
 from mlcli.core.timing import measure_time
+from mlcli.model_selection.folds import choose_fold_count
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel
 from mlcli.tasks.run import DataSplits, Run
+from mlcli.tasks.supervised.diagnosis import is_borderline
 from mlcli.tasks.table_splits import TableSplits
 from mlcli.tasks.validation import Validation
 from mlcli.workflows.config import Config
@@ -24,6 +28,9 @@ from mlcli.workflows.load_data import get_ranking_metric, load_splits
 from mlcli.workflows.results import TrainResult
 from mlcli.workflows.suggestions import complete_diagnosis
 from mlcli.workflows.trained_model import TrainedModel
+
+# With fewer dev rows, most verdicts are close calls; with more, few are.
+_BORDERLINE_DEV_ROWS, _QUICK_SECONDS = (100, 1500), 0.1
 
 
 def train(config: Config, progress: Progress = ignore_progress) -> TrainResult:
@@ -45,7 +52,31 @@ def train_on_splits(splits: DataSplits, config: Config, session: Session) -> Tra
         )
     except Diverged as error:
         return _make_diverged_result(splits, config, learner, error)
-    return make_result(splits, config, run, diagnose_and_time(splits, run, [], session), session)
+    diagnosis = diagnose_and_time(splits, run, [], session)
+    with measure_time(run.seconds, "diagnose"), suppress(UserError):
+        diagnosis = _settle_borderline(splits, run, diagnosis, session)
+    return make_result(splits, config, run, diagnosis, session)
+
+
+def _settle_borderline(
+    splits: DataSplits, run: Run, diagnosis: Diagnosis, session: Session
+) -> Diagnosis:
+    """Judge a quick fit again out of fold, if its verdict may be the luck of the dev rows."""
+    spec, (fewest, most) = splits.spec, _BORDERLINE_DEV_ROWS
+    if not isinstance(splits, TableSplits) or splits.task not in SUPERVISED:
+        return diagnosis
+    is_cheap = (
+        fewest <= splits.rows["dev"] <= most
+        and run.learner.estimate_fit_time(splits.train) < _QUICK_SECONDS
+    )
+    if spec.cv or spec.dev or session.deadline < math.inf or not is_cheap:
+        return diagnosis
+    if not is_borderline(splits, run, diagnosis.verdict):
+        return diagnosis
+    splits = splits.with_folds(choose_fold_count(splits.rows["train"], splits.rows["dev"]))
+    settled = get_task(splits.task).diagnose(splits, validate_run(splits, run, session), [])
+    remark = f" These figures are from {splits.spec.cv} folds, as dev alone was a close call."
+    return replace(settled, evidence=settled.evidence + remark)
 
 
 def _blend_out_of_fold(

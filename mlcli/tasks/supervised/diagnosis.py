@@ -33,7 +33,7 @@ from mlcli.tasks.supervised.reference import (
 )
 from mlcli.tasks.table_splits import TableSplits
 
-_MAX_JUDGED_ROWS = 5000
+_MAX_JUDGED_ROWS, _RESAMPLES = 5000, 5
 
 
 def parse_goal(text: str | None, target: TargetInfo) -> tuple[str, float] | None:
@@ -73,6 +73,26 @@ def diagnose_run(splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagno
         )
     suggestions = _suggest(splits, run, diagnosis.verdict or "", evidence, bool(rivals))
     return diagnosis.with_suggestions(suggestions or [Suggestion("compare")])
+
+
+def is_borderline(splits: TableSplits, run: Run, verdict: str | None) -> bool:
+    """Say whether resampling the dev rows of one target changes the verdict on its fit."""
+    if verdict not in ("good_fit", "inconclusive", "overfitting", "underfitting"):
+        return False
+    evidence, rng = _gather_evidence(splits, run, [], 0), np.random.default_rng(0)
+    dev, baseline = (own.take(evidence.rows) for own in (evidence.dev, evidence.baseline))
+    for rows in rng.integers(len(dev), size=(_RESAMPLES, len(dev))):
+        resample = replace(
+            evidence,
+            dev=dev.take(rows),
+            baseline=baseline.take(rows),
+            rows=np.arange(len(rows)),
+            references={name: own.take(rows) for name, own in evidence.references.items()},
+            missed_class=describe_missed_class(dev.take(rows)),
+        )
+        if diagnose_fit(resample).verdict not in (verdict, "no_signal"):
+            return True
+    return False
 
 
 def _suggest(
