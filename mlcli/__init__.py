@@ -11,7 +11,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mlcli.api import compare, drift, evaluate, inspect, load, make_app, serve, train, tune
+    from mlcli.api import (
+        compare,
+        drift,
+        evaluate,
+        export,
+        inspect,
+        load,
+        make_app,
+        serve,
+        train,
+        tune,
+    )
     from mlcli.core.errors import RunFailed, UserError
     from mlcli.workflows.drift import DriftResult
     from mlcli.workflows.inspect import Inspection
@@ -33,6 +44,7 @@ __all__ = [
     "compare",
     "drift",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "make_app",
@@ -44,7 +56,7 @@ __all__ = [
 # Each is imported on first use, so that `mlcli --help` loads neither NumPy nor pandas.
 _MODULES = {
     **dict.fromkeys(("compare", "evaluate", "inspect", "load", "train", "tune"), "api"),
-    **dict.fromkeys(("drift", "make_app", "serve"), "api"),
+    **dict.fromkeys(("drift", "export", "make_app", "serve"), "api"),
     **dict.fromkeys(("RunFailed", "UserError"), "core.errors"),
     **dict.fromkeys(
         ("Evaluation", "Leaderboard", "TrainResult", "TuneResult"), "workflows.results"

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from fastapi import FastAPI
 
+    from mlcli.workflows.export import ExportResult
+
 FilePath: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = "pd.DataFrame | FilePath"
 AnyModel: TypeAlias = TrainedModel | TrainResult | Leaderboard | FilePath
@@ -190,6 +192,23 @@ def make_app(model: AnyModel, *, max_body: float = 10, **options: Any) -> "FastA
 
     request = make_config(options, SERVE_KEYS, "make_app")
     return serve_workflow.make_app(_resolve_model(model, request), request, max_body)
+
+
+def export(model: AnyModel, out: FilePath, **options: Any) -> "ExportResult":
+    """Write a classifier or a regressor as an ONNX file. Needs the extra `export`.
+
+    `options` are `threshold` and `runs_dir`.
+
+    Returns
+    -------
+    ExportResult
+        It lists the file's `inputs` and `outputs`.
+    """
+    from mlcli.render.suggestions import format_call
+    from mlcli.workflows import export as export_workflow
+
+    request = make_config({"out": out, **options}, ("out", "threshold", "runs_dir"), "export")
+    return export_workflow.export(_resolve_model(model, request), request, format_call)
 
 
 def inspect(

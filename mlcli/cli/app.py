@@ -19,6 +19,7 @@ from mlcli.cli import (
     evaluate,
     examples,
     explain,
+    export,
     init,
     inspect,
     predict,
@@ -36,7 +37,7 @@ _MODULES = {
     "Prepare": (examples, inspect, init, algorithms),
     "Train": (train, compare, tune, batch, runs),
     "Judge": (evaluate, diagnose, explain, report),
-    "Put to use": (predict, drift, serve),
+    "Put to use": (predict, drift, serve, export),
 }
 # By name: the function, and its heading in the help.
 COMMANDS = {
