@@ -15,6 +15,7 @@ _VIEWS = {
     "Diagnostics": "diagnose.view_diagnostics",
     "Explanation": "explain.view_explanation",
     "DriftResult": "drift.view_drift",
+    "ExportResult": "export.view_export",
     "Report": "report.view_report",
     "RunListing": "runs.view_run_listing",
     "BatchResult": "runs.view_batch_result",
