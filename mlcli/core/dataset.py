@@ -7,10 +7,13 @@ from typing import Literal, Self
 
 import numpy as np
 
+from mlcli.core.cost import Cost
 from mlcli.core.errors import unknown_name_error
-from mlcli.core.matrix import Array, stack_rows, take_rows
+from mlcli.core.matrix import Array, get_dense_block, stack_rows, take_rows
 from mlcli.core.stored import Stored
 from mlcli.core.vocabulary import Vocabulary
+
+Domain = Literal["real", "nonnegative", "positive"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Feature(Stored):
     kind: Literal["number", "category", "word", "flag", "text", "topic"] = "number"
     levels: tuple[str, ...] = ()
     vocabulary: Vocabulary | None = None
+    # Whether predictions are in proportion to this number, which is above 0 in every row.
+    is_exposure: bool = False
 
     @property
     def n_terms(self) -> int:
@@ -49,6 +54,9 @@ class TargetInfo:
     ordered: bool = False
     # Finds the class that a user's spelling means, where that need not be exact.
     match_label: Callable[[str], int] | None = field(default=None, compare=False, repr=False)
+    # For a number, the cost that it is scored by, and the values that it takes.
+    cost: Cost = field(default_factory=Cost)
+    domain: Domain = "real"
 
     def find_class(self, label: str) -> int:
         if self.match_label is not None:
@@ -73,6 +81,11 @@ class TargetInfo:
     def n_outputs(self) -> int:
         """How many columns a model predicts for it: one per class, or one for a number."""
         return len(self.classes) or 1
+
+
+def find_domain(y: Array) -> Domain:
+    lowest = np.fmin.reduce(y)
+    return "positive" if lowest > 0 else "nonnegative" if lowest == 0 else "real"
 
 
 def split_outputs(outputs: Array, targets: Sequence[TargetInfo]) -> list[Array]:
@@ -130,6 +143,15 @@ class Dataset:
     def has_structure(self) -> bool:
         """Whether rows depend on each other, through groups or time."""
         return self.groups is not None or self.time is not None
+
+    @property
+    def exposure_feature(self) -> int | None:
+        return next((i for i, feature in enumerate(self.features) if feature.is_exposure), None)
+
+    @property
+    def exposure(self) -> Array | None:
+        feature = self.exposure_feature
+        return None if feature is None else get_dense_block(self.x)[:, feature]
 
     @cached_property
     def labels(self) -> Array:

@@ -11,10 +11,14 @@ import numpy as np
 
 from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import Array
-from mlcli.core.stored import Stored
+from mlcli.core.stored import InvalidModel, Stored
 
 # exp() of this still fits in float32, with room for a sum.
 _SAFE_EXPONENT = 60.0
+# The exponential of much more than this overflows in float64.
+MAX_LOGARITHM = 700.0
+# No Newton step through a log link is longer than this.
+_MAX_LOG_STEP = 5
 
 
 class Loss(Stored, ABC):
@@ -74,11 +78,54 @@ class Absolute(Loss):
 
 
 @dataclass(frozen=True)
-class Tweedie(Loss):
-    """Half the Tweedie deviance with a log link. The variance is mean^power, for 1 < power < 2."""
+class Pinball(Loss):
+    """The pinball loss of a quantile: half the smoothed absolute error, plus a linear term."""
 
-    name = "half Tweedie deviance"
+    name = "pinball loss"
+    level: float
+    rounding: float
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        sizes, signs = Absolute(self.rounding).evaluate(scores, y)
+        tilt = 0.5 - self.level
+        return sizes / 2 + tilt * (scores[:, 0] - y), signs / 2 + tilt
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """Half the squared error up to a threshold, and linear beyond it."""
+
+    name = "Huber loss"
+    threshold: float
+
+    def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        residuals = scores - y[:, None]
+        clipped = np.clip(residuals, -self.threshold, self.threshold)
+        return (clipped * (residuals - clipped / 2))[:, 0], clipped
+
+    def differentiate(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
+        # The weights of iteratively reweighted least squares, as the true Hessian may be 0.
+        weights = self.threshold / np.maximum(np.abs(scores - y[:, None]), self.threshold)
+        return *self.evaluate(scores, y), weights
+
+
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """Half the Tweedie deviance with a log link. The variance is mean^power, for 1 ≤ power ≤ 2.
+
+    Power 1 is the Poisson deviance, and 2 the gamma deviance.
+    """
+
+    name = "half deviance"
+    # It has no bound. This holds while no prediction is far above the mean, which is 1.
+    max_curvature = 4.0
     power: float
+    # The largest logarithm to predict.
+    ceiling: float = MAX_LOGARITHM
+
+    def check(self) -> None:
+        if not (1 <= self.power <= 2 and self.ceiling <= MAX_LOGARITHM):
+            raise InvalidModel("a deviance's power or ceiling is out of range")
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
         return self.differentiate(scores, y)[:2]
@@ -87,14 +134,19 @@ class Tweedie(Loss):
         scores = np.clip(scores, -_SAFE_EXPONENT, _SAFE_EXPONENT)
         up, down = 2 - self.power, self.power - 1
         rising, falling = np.exp(up * scores), y[:, None] * np.exp(-down * scores)
-        costs = (rising / up + falling / down)[:, 0] - y**up / (up * down)
-        return costs, rising - falling, up * rising + down * falling
+        gradients, hessians = rising - falling, up * rising + down * falling
+        if up and down:
+            costs = (rising / up + falling / down)[:, 0] - y**up / (up * down)
+        else:
+            log_ratios = np.log(np.maximum(y, np.finfo(y.dtype).tiny)) - scores[:, 0]
+            costs = y * log_ratios + gradients[:, 0] if up else -gradients[:, 0] - log_ratios
+        return costs, gradients, np.maximum(hessians, np.abs(gradients) / _MAX_LOG_STEP)
 
     def fit_intercept(self, prior: Array) -> Array:
         return safe_log(prior)
 
     def inverse_link(self, scores: Array) -> Array:
-        return np.asarray(np.exp(np.minimum(scores, _SAFE_EXPONENT)))
+        return np.asarray(np.exp(np.clip(scores, -MAX_LOGARITHM, self.ceiling), dtype=float))
 
 
 class _LogLoss(Loss):

@@ -1,6 +1,7 @@
 """What a verdict rests on: costs with their standard errors, and the classes that a model misses.
 
-A cost is the log loss for classes, and the squared error for numbers.
+A cost is the log loss for classes, and for numbers the loss of their metric: by default the
+squared error.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlcli.core.dataset import TargetInfo
 from mlcli.core.fitting import History
 from mlcli.core.formatting import pluralize, quote
 from mlcli.core.matrix import Array
 from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import get_cost_metric
 from mlcli.metrics.uncertainty import Estimate
 
 # A class with a recall under this is not found: the odd hit would make the verdict a coin toss.
@@ -46,12 +47,13 @@ class Evidence:
         return min(costs, key=costs.__getitem__, default=None)
 
 
-def get_cost_metric(target: TargetInfo) -> str:
-    return "log_loss" if target.classes else "rmse"
-
-
 def compute_costs(scored: Predictions) -> Array:
-    return scored.compute_log_losses() if scored.target.classes else scored.compute_squared_errors()
+    return np.asarray(scored.row_costs(get_cost_metric(scored.target)))
+
+
+def convert_to_score(scored: Predictions, cost: float) -> float:
+    """Convert a mean cost to the value of its metric."""
+    return scored.in_units(cost) if scored.target.cost.is_squared else cost
 
 
 def estimate_mean(values: Array, scored: Predictions) -> Estimate:
@@ -69,8 +71,8 @@ def estimate_excess(worse: Predictions, better: Predictions) -> Estimate:
 
 
 def compute_score(scored: Predictions) -> float:
-    """Compute the log loss or the RMSE."""
-    return scored.in_units(estimate_cost(scored).mean)
+    """Compute the metric of the cost, such as the log loss or the RMSE."""
+    return convert_to_score(scored, estimate_cost(scored).mean)
 
 
 def describe_missed_class(scored: Predictions) -> str | None:

@@ -14,12 +14,14 @@ from mlcli.core.dataset import Dataset, Feature, TargetInfo
 from mlcli.core.matrix import Array
 from mlcli.core.model import Model
 from mlcli.engines.linear import compute_scores
-from mlcli.engines.losses import Logistic, Squared
+from mlcli.engines.losses import Logistic, Pinball, Squared, Tweedie
+from mlcli.engines.rates import convert_to_rates
 from mlcli.engines.trees import Trees
 from mlcli.inspection.equation import Equation, make_equation
 from mlcli.inspection.tree_rules import TreeRule, extract_rules
+from mlcli.preprocessing.exposure import ExposureModel
 from mlcli.preprocessing.numeric import NumericPreprocessor
-from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
+from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget, PredictionFloor
 from mlcli.preprocessing.text import DenseTextFeatures
 from mlcli.preprocessing.tfidf import TfidfScaler
 
@@ -48,6 +50,9 @@ class LinearSummary:
     cuts: Array | None
     # The weaker terms of texts, and their n-grams, which have no names.
     n_unlisted: int = 0
+    has_log_link: bool = False
+    # Pearson's estimate of the variance over mean^power, where a deviance has standard errors.
+    dispersion: float | None = None
 
 
 @dataclass(frozen=True)
@@ -89,8 +94,16 @@ def summarize_model(
     threshold: float | None,
 ) -> ModelSummary | None:
     """Summarize a supervised model. `train` holds the rows that it was fitted to, where known."""
-    steps = [step for step in chain_models(model).steps if not isinstance(step, ClipProbabilities)]
-    response, x = target.column, None if train is None else train.x
+    steps, response = list(chain_models(model).steps), target.column
+    is_weighted, exposure = train is not None and train.weight is not None, None
+    if isinstance(outer := steps[0], ExposureModel):
+        steps = list(chain_models(outer.rate).steps[1:])
+        response = f"{response} / {features[outer.feature].column}"
+        features = [feature for feature in features if not feature.is_exposure]
+        if train is not None:
+            exposure, train = train.exposure, convert_to_rates(train, target.cost)
+    steps = [step for step in steps if not isinstance(step, ClipProbabilities | PredictionFloor)]
+    x = None if train is None else train.x
     while isinstance(first := steps[0], ColumnSelector | DenseTextFeatures):
         if isinstance(first, ColumnSelector):
             features = [features[i] for i in first.kept]
@@ -103,14 +116,17 @@ def summarize_model(
         response = f"log({response} + {shift:g})" if shift else f"log({response})"
     match steps:
         case [NumericPreprocessor() as design, LinearModel() as linear]:
-            equation, errors = make_equation(design, linear, features), None
+            equation, errors, dispersion = make_equation(design, linear, features), None, None
             # Penalties, weights, selection and an unfinished solver all break the usual formula.
             is_plain = not (params.get("l1") or params.get("l2")) and params.get("solver") == "auto"
-            if is_plain and train is not None and x is train.x and train.weight is None:
+            if is_plain and train is not None and x is train.x and not is_weighted:
                 y = train.y if shift is None else np.log(train.y + shift)
-                errors = _standard_errors(equation, linear, design.transform(train.x), y)
+                errors, dispersion = _estimate_errors(
+                    equation, linear, design.transform(train.x), y, exposure
+                )
             sample = None if x is None else design.transform(x[:: 1 + len(x) // _MAX_SAMPLE_ROWS])
-            return _summarize_linear(equation, linear, errors, sample, target, response)
+            summary = _summarize_linear(equation, linear, errors, sample, target, response)
+            return replace(summary, dispersion=dispersion)
         case [TfidfScaler() as scaler, LinearModel() as linear]:
             n_dense = 1 + len(scaler.dense.describe(tuple(features)))
             dense = replace(linear, parameters=linear.parameters[:n_dense])
@@ -134,21 +150,37 @@ def summarize_model(
     return ComponentSummary() if is_readable and len(steps) > 2 else None
 
 
-def _standard_errors(equation: Equation, model: LinearModel, x: Array, y: Array) -> Array | None:
+def _estimate_errors(
+    equation: Equation, model: LinearModel, x: Array, y: Array, exposure: Array | None
+) -> tuple[Array | None, float | None]:
+    """Estimate the standard errors, and a deviance's dispersion. `y` is per unit of exposure."""
+    loss = model.loss
     if (
-        not isinstance(model.loss, Squared | Logistic)
+        not isinstance(loss, Squared | Logistic | Tweedie)
         or len(x) * len(model.parameters) > _MAX_ERROR_CELLS
     ):
-        return None
+        return None, None
     terms = model.terms.transform(x)
     rows = np.column_stack([np.ones(len(x)), terms])
-    slopes = model.loss.evaluate(compute_scores(terms, model.parameters), y)[1]
-    if isinstance(model.loss, Logistic):
-        return equation.standard_errors(rows * np.sqrt(model.loss.hessian(slopes)))
+    scores = compute_scores(terms, model.parameters)
+    if isinstance(loss, Logistic):
+        return equation.standard_errors(
+            rows * np.sqrt(loss.hessian(loss.evaluate(scores, y)[1]))
+        ), None
     freedom = len(x) - np.linalg.matrix_rank(rows, rtol=1e-11)
     if freedom < 1:
-        return None
-    return np.asarray(equation.standard_errors(rows) * np.linalg.norm(slopes) / np.sqrt(freedom))
+        return None, None
+    means, sizes = loss.inverse_link(scores), 1.0 if exposure is None else exposure[:, None]
+    # The roots of the weights of iteratively reweighted least squares, and Pearson's residuals.
+    roots, residuals = np.sqrt(sizes), y[:, None] - means
+    if isinstance(loss, Tweedie):
+        roots, residuals = (means * sizes) ** (1 - loss.power / 2), residuals / means
+    deviation = float(np.linalg.norm(roots * residuals) / np.sqrt(freedom))
+    errors = equation.standard_errors(rows * roots)
+    if not isinstance(loss, Tweedie):
+        return errors * deviation, None
+    # The Poisson distribution fixes its dispersion at 1.
+    return errors if loss.power == 1 else errors * deviation, deviation**2
 
 
 def _summarize_linear(
@@ -169,9 +201,14 @@ def _summarize_linear(
         scales[1 : 1 + sample.shape[1]] = sample.std(axis=0)
     cuts = model.loss.cuts if isinstance(model.loss, ProportionalOdds) else None
     strengths = equation.strengths(values, scales)
-    return LinearSummary(
+    summary = LinearSummary(
         target, response, equation.names, values, errors, strengths, equation.references, cuts
     )
+    if isinstance(model.loss, Tweedie):
+        return replace(summary, response=f"log(mean of {response})", has_log_link=True)
+    if isinstance(model.loss, Pinball):
+        return replace(summary, response=f"The {model.loss.level:g} quantile of {response}")
+    return summary
 
 
 def _add_terms(

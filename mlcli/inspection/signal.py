@@ -1,15 +1,17 @@
 """The test of whether the features say anything about the target.
 
-It uses squared errors, which for classes is the Brier score: unlike log loss, no single row can
-decide it.
+For numbers it uses their cost. For classes it uses the Brier score: unlike log loss, no single row
+can decide it.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from mlcli.inspection.evidence import estimate_mean
+from mlcli.core.matrix import Array
+from mlcli.inspection.evidence import compute_costs, estimate_mean
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.uncertainty import Estimate
 
@@ -18,6 +20,8 @@ _LARGE_GAIN = 0.25
 # A correlation with the target below this is no signal, however many rows confirm it.
 _FAINTEST = 0.065
 _AMPLE_DEV = 3000
+# Tukey's outer fences, in interquartile ranges.
+_FENCE = 3
 
 
 def has_signal(
@@ -26,8 +30,9 @@ def has_signal(
     cross_validated: Callable[[], list[Predictions]],
 ) -> bool:
     """Whether any of `models` beats `baseline` on their rows, or follows the target."""
-    errors = baseline.compute_squared_errors()
-    gains = [estimate_mean(errors - own.compute_squared_errors(), own) for own in models]
+    baseline, *models = _clip_outliers([baseline, *models])
+    errors = _compute_errors(baseline)
+    gains = [estimate_mean(errors - _compute_errors(own), own) for own in models]
     gain, level = max(gains, key=lambda each: each.mean), estimate_mean(errors, baseline).mean
     if gain.exceeds(1 if baseline.groups is None else 2) and gain.mean > _LARGE_GAIN * level:
         return True
@@ -37,11 +42,29 @@ def has_signal(
     if dev_rows > _AMPLE_DEV:
         return on_dev > _FAINTEST
     # A few dev rows can hide a real signal, which cross-validation on train rows will show.
-    on_train, train_rows = max(map(_correlate, cross_validated()))
+    on_train, train_rows = max(map(_correlate, _clip_outliers(cross_validated())))
     rows = dev_rows + train_rows
     pooled = (on_dev * dev_rows + on_train * train_rows) / rows
     outputs = max(1, baseline.outputs.shape[1] - 1)
     return pooled > max(3.2 / math.sqrt(rows * outputs), _FAINTEST)
+
+
+def _clip_outliers(each: list[Predictions]) -> list[Predictions]:
+    """Clip the far-out targets that a robust cost ignores, and that would hide what it gains.
+
+    The bounds hold every prediction, so differences in the cost stay as they are.
+    """
+    if each[0].target.cost.quantile is None:
+        return each
+    low, high = np.quantile(each[0].y, [0.25, 0.75])
+    outputs = np.hstack([own.predicted for own in each])
+    fence = _FENCE * (high - low)
+    y = np.clip(each[0].y, min(low - fence, outputs.min()), max(high + fence, outputs.max()))
+    return [replace(own, y=y) for own in each]
+
+
+def _compute_errors(scored: Predictions) -> Array:
+    return scored.compute_squared_errors() if scored.target.classes else compute_costs(scored)
 
 
 def _correlate(scored: Predictions) -> tuple[float, float]:
@@ -49,11 +72,18 @@ def _correlate(scored: Predictions) -> tuple[float, float]:
 
     A correlation shows a signal before it lowers the error.
     """
-    truth = scored.y[:, None]
+    outputs, truth = scored.outputs, scored.y[:, None]
+    if scored.exposure is not None:
+        # Both grow with the exposure, which is no signal. Its root evens out the rows' variances.
+        exposure = scored.exposure[:, None]
+        outputs, truth = (
+            (values - exposure * values.sum() / exposure.sum()) / np.sqrt(exposure)
+            for values in (outputs, truth)
+        )
     if scored.target.classes:
         truth = 1.0 * (truth == np.arange(len(scored.target.classes)))
     units = []
-    for values in (scored.outputs, truth):
+    for values in (outputs, truth):
         centered = values - values.mean(axis=0)
         centered /= np.abs(centered).max() or 1.0
         units.append(centered / (np.linalg.norm(centered) or 1.0))

@@ -13,14 +13,14 @@ from mlcli.inspection.data_checks import SMALL_DEV
 from mlcli.inspection.evidence import (
     Evidence,
     compute_score,
+    convert_to_score,
     estimate_cost,
     estimate_excess,
     estimate_mean,
-    get_cost_metric,
 )
 from mlcli.inspection.signal import has_signal
 from mlcli.metrics.predictions import Predictions
-from mlcli.metrics.registry import get_metric
+from mlcli.metrics.registry import get_cost_metric, get_metric
 from mlcli.metrics.uncertainty import Estimate
 
 # A model falls short when its cost is this many times the attainable,
@@ -105,7 +105,7 @@ def _compare_with_best(evidence: Evidence) -> _Shortfall:
         on_dev,
     )
     # Train rows have a scale of their own.
-    scale = (evidence.train.in_units(1.0) / dev.in_units(1.0)) ** 2
+    scale = (convert_to_score(evidence.train, 1.0) / convert_to_score(dev, 1.0)) ** 2
     errors = _Errors(
         estimate_cost(baseline).mean,
         estimate_cost(best).mean,
@@ -132,7 +132,7 @@ def _compare_with_goal(evidence: Evidence) -> _Shortfall:
     errors = _Errors(baseline, metric.to_error(goal), train, on_dev)
     costs = dev.row_costs(name)
     spread = estimate_mean(dev.compute_squared_errors() if costs is None else costs, dev)
-    noise = on_dev * spread.error / (spread.mean or 1) / (2 if name == "rmse" else 1)
+    noise = on_dev * spread.error / (spread.mean or 1) / (2 if name in ("rmse", "rmsle") else 1)
     return _Shortfall(
         f"1 - {name}" if metric.greater_is_better else name,
         errors,
@@ -216,7 +216,7 @@ def _may_be_weak(evidence: Evidence, errors: _Errors) -> bool:
     # Where both are all but perfect, their ratio says nothing.
     if excess.mean <= 0 or most < _NIL * errors.signal:
         return False
-    highest = default.in_units(estimate_cost(default).mean + most)
+    highest = convert_to_score(default, estimate_cost(default).mean + most)
     return highest > _WEAK_RATIO * compute_score(default)
 
 

@@ -49,6 +49,15 @@ def pack(
         packed[i] = (gradient << 32) + np.int64(hessians[i] * (1 / hessian_unit) + dither)
 
 
+@kernel
+def label_rows(leaves: Array, rows: Array, labels: Array) -> None:
+    """Give each row its leaf, from the `leaves` and `rows` that one thread of `grow` left."""
+    for leaf in range(len(leaves)):
+        for bound in (_START, _REST_START):
+            for i in range(leaves[leaf, bound], leaves[leaf, bound + 1]):
+                labels[rows[index(i)]] = leaf
+
+
 @helper
 def _meet(signals: Array, threads: int) -> bool:
     """Wait for all threads, and say whether the fit goes on."""

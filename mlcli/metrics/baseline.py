@@ -1,4 +1,4 @@
-"""The baseline that a model must beat: the mean, or in time the recent level or the last season."""
+"""The baseline that a model must beat: a constant, or in time the recent level or last season."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,8 @@ import numpy as np
 from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import Array
 from mlcli.core.stored import Stored
+from mlcli.engines.costs import compute_quantile
+from mlcli.engines.rates import convert_to_rates
 from mlcli.metrics.predictions import Predictions
 
 _DAY = 86_400.0
@@ -22,7 +24,7 @@ _MIN_RECENT_ROWS, _MAX_PHASES = 20, 400
 class Baseline(Stored):
     """Predicts a constant for each target, or one number by the same season before."""
 
-    # Each target's mean or class frequencies.
+    # Each target's mean, quantile or class frequencies. With an exposure, they are per unit of it.
     priors: tuple[tuple[float, ...], ...]
     # The seasonal naive forecast: the mean target at each phase of the last period.
     period: float | None = None
@@ -35,7 +37,9 @@ class Baseline(Stored):
             replace(
                 own,
                 outputs=np.broadcast_to(
-                    self._predict(np.array(prior), own.time), own.outputs.shape
+                    self._predict(np.array(prior), own.time)
+                    * (1 if own.exposure is None else own.exposure[:, None]),
+                    own.outputs.shape,
                 ),
                 threshold=None,
                 class_weights=None,
@@ -52,7 +56,10 @@ class Baseline(Stored):
 
 def fit_baseline(train: Dataset) -> Baseline:
     """Fit the baseline. A season is used if it beats the recent level on the last quarter."""
-    singles = [_drop_features(single).drop_unlabelled() for single in train.split_by_target()]
+    singles = [
+        _drop_features(convert_to_rates(single, single.targets[0].cost)).drop_unlabelled()
+        for single in train.split_by_target()
+    ]
     level = Baseline(tuple(tuple(_compute_level(single).tolist()) for single in singles))
     data = singles[0]
     if data.time is None or data.n_classes or len(singles) > 1:
@@ -64,7 +71,12 @@ def fit_baseline(train: Dataset) -> Baseline:
 
     def compute_error(period: float | None) -> float:
         outputs = _add_season(level, early, period)._predict(_compute_level(early), late.time)
-        return float(np.abs(outputs.ravel() - late.y).mean())
+        columns = np.broadcast_to(outputs, (len(late), 1))
+        scored, cost = (
+            Predictions(columns, late.y, late.targets[0], late.weights),
+            late.targets[0].cost,
+        )
+        return float(np.asarray(scored.row_costs("mae" if cost.is_squared else cost.metric)).mean())
 
     span = np.ptp(data.time[~is_late])
     periods = [period for period in _PERIODS if span / 1000 < period <= span]
@@ -75,15 +87,23 @@ def _drop_features(data: Dataset) -> Dataset:
     return replace(data, x=np.empty((len(data), 0)), features=())
 
 
+def _compute_constant(data: Dataset) -> Array:
+    """Compute the constant prediction of the least cost."""
+    level = data.targets[0].cost.quantile
+    return data.prior if level is None else np.array([compute_quantile(data.y, level, data.weight)])
+
+
 def _compute_level(data: Dataset) -> Array:
     if data.time is None:
-        return data.prior
+        return _compute_constant(data)
     share = max(
         _RECENT_CLASSES if data.n_classes else _RECENT_NUMBERS, _MIN_RECENT_ROWS / len(data)
     )
     recent = data.take(np.flatnonzero(data.time >= np.quantile(data.time, max(0, 1 - share))))
     if not recent.weights.any():
-        return data.prior
+        return _compute_constant(data)
+    if data.targets[0].cost.quantile is not None:
+        return _compute_constant(recent)
     # One row's worth of the overall frequencies keeps a class that is absent of late possible.
     return np.asarray((len(recent) * recent.prior + data.prior) / (len(recent) + 1))
 
@@ -97,5 +117,8 @@ def _add_season(level: Baseline, data: Dataset, period: float | None) -> Baselin
     counts = np.bincount(bins)
     if len(counts) < 3:
         return level
-    means = (np.bincount(bins, values) / counts for values in (phases, data.y[rows]))
-    return Baseline(level.priors, period, *means)
+    places, means = (np.bincount(bins, values) / counts for values in (phases, data.y[rows]))
+    if data.targets[0].cost.has_log_link:
+        # One row's worth of the level keeps every mean above 0, where a deviance is infinite.
+        means = (counts * means + level.priors[0][0]) / (counts + 1)
+    return Baseline(level.priors, period, places, means)

@@ -8,10 +8,15 @@ import numpy as np
 
 from mlcli.core.dataset import Dataset, TargetInfo, split_outputs
 from mlcli.core.matrix import Array
+from mlcli.engines.losses import Tweedie
 from mlcli.metrics.ranking import Ranking
 from mlcli.metrics.registry import get_metric, list_metrics
 
 _IMPOSSIBLE = 1e-6
+# In a deviance, no prediction counts as less than this share of the largest target.
+_MIN_MEAN = 1e-15
+# The metrics of numbers that follow from the squared and the absolute errors.
+_BASIC_METRICS = ("rmse", "mae", "r2")
 # Ranking metrics sort the rows once per class; with more classes than this they are left out.
 _MAX_RANKED_CLASSES = 100
 
@@ -44,14 +49,15 @@ class Predictions:
     class_weights: Array | None = None
     # The predicted classes, where each row has a threshold of its own.
     decisions: Array | None = None
+    exposure: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array) -> "Predictions":
-        groups, time, decisions = (
+        groups, time, decisions, exposure = (
             None if values is None else values[rows]
-            for values in (self.groups, self.time, self.decisions)
+            for values in (self.groups, self.time, self.decisions, self.exposure)
         )
         return replace(
             self,
@@ -61,6 +67,7 @@ class Predictions:
             groups=groups,
             time=time,
             decisions=decisions,
+            exposure=exposure,
         )
 
     def to_dataset(self) -> Dataset:
@@ -113,6 +120,33 @@ class Predictions:
     def compute_absolute_errors(self) -> Array:
         return np.asarray(np.abs(self.predicted - self.y))
 
+    def compute_squared_log_errors(self) -> Array:
+        """A negative prediction counts as 0. NaN for a negative target."""
+        y = np.where(self.y < 0, np.nan, self.y)
+        return np.asarray((np.log1p(np.maximum(self.predicted, 0)) - np.log1p(y)) ** 2)
+
+    def compute_relative_errors(self) -> Array:
+        """NaN for a target of 0."""
+        return self.compute_absolute_errors() / np.where(self.y == 0, np.nan, np.abs(self.y))
+
+    def compute_deviances(self) -> Array:
+        power = self.target.cost.power
+        assert power is not None
+        scores = np.log(np.maximum(self.outputs / self._size, _MIN_MEAN))
+        halves = Tweedie(power).evaluate(scores, np.maximum(self.y, 0) / self._size)[0]
+        return np.asarray(2 * self._size ** (2 - power) * np.maximum(halves, 0))
+
+    def compute_pinball_losses(self) -> Array:
+        level, residuals = self.target.cost.quantile, self.y - self.predicted
+        assert level is not None
+        return np.asarray(np.maximum(level * residuals, (level - 1) * residuals))
+
+    @cached_property
+    def further_losses(self) -> dict[str, Array]:
+        """By metric, the per-row losses of each numeric metric that is not a basic one."""
+        names = () if self.target.classes else list_metrics(self.target)
+        return {n: np.asarray(self.row_costs(n)) for n in names if n not in _BASIC_METRICS}
+
     def row_costs(self, metric: str) -> Array | None:
         """Compute per-row losses whose mean ranks models as `metric` does, where there are such."""
         row_loss = get_metric(metric).row_loss
@@ -150,6 +184,9 @@ class Predictions:
             "rmse": self.in_units(error),
             "mae": shares @ np.abs(self.predicted - self.y),
             "r2": 1 - error / spread if spread > 1e-30 else np.nan,
+            **{
+                name: average_losses(name, own, shares) for name, own in self.further_losses.items()
+            },
         }
 
     def _of_classes(self, shares: Array) -> dict[str, float]:
@@ -174,6 +211,11 @@ class Predictions:
             "rank_mae": np.sum(confusion * gaps),
             "quadratic_kappa": 1 - np.sum(confusion * gaps**2) / by_chance,
         }
+
+
+def average_losses(metric: str, losses: Array, shares: Array) -> float:
+    """Compute a metric that is the mean of its per-row losses, or for RMSLE the root of that."""
+    return float(shares @ losses) ** (0.5 if metric == "rmsle" else 1)
 
 
 def compute_class_scores(confusion: Array) -> tuple[Array, Array, Array]:

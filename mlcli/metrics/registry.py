@@ -27,6 +27,10 @@ class Metric:
     default_rank: float = math.inf
     # Whether a decision threshold can be chosen by it.
     tunes_threshold: bool = False
+    # The domains of numeric target for which it is defined; empty for all.
+    domains: tuple[str, ...] = ()
+    # Whether it scores only a target whose cost it matches.
+    needs_cost: bool = False
 
     def to_cost(self, value: float) -> float:
         """Orient a value so that lower is better."""
@@ -40,6 +44,10 @@ class Metric:
 _zero_one = operator.methodcaller("compute_zero_one_losses")
 _absolute = operator.methodcaller("compute_absolute_errors")
 _squared = operator.methodcaller("compute_squared_errors")
+_squared_log = operator.methodcaller("compute_squared_log_errors")
+_relative = operator.methodcaller("compute_relative_errors")
+_deviance = operator.methodcaller("compute_deviances")
+_pinball = operator.methodcaller("compute_pinball_losses")
 
 METRICS = {
     metric.name: metric
@@ -54,9 +62,15 @@ METRICS = {
         Metric("log_loss", False, _CLASSES, operator.methodcaller("compute_log_losses"), 1),
         Metric("rank_mae", False, ("ordinal",), _absolute),
         Metric("quadratic_kappa", True, ("ordinal",)),
+        Metric("poisson_deviance", False, _NUMBERS, _deviance, 0, needs_cost=True),
+        Metric("gamma_deviance", False, _NUMBERS, _deviance, 0, needs_cost=True),
+        Metric("tweedie_deviance", False, _NUMBERS, _deviance, 0, needs_cost=True),
+        Metric("pinball_loss", False, _NUMBERS, _pinball, 0, needs_cost=True),
         Metric("rmse", False, _NUMBERS, _squared, 1),
         Metric("mae", False, _NUMBERS, _absolute),
         Metric("r2", True, _NUMBERS, _squared),
+        Metric("rmsle", False, _NUMBERS, _squared_log, domains=("nonnegative", "positive")),
+        Metric("mape", False, _NUMBERS, _relative, domains=("positive",)),
         # Several targets.
         Metric("relative_cost", False, default_rank=1),
         # Clustering.
@@ -96,7 +110,18 @@ def get_metric(name: str) -> Metric:
 
 
 def list_metrics(target: TargetInfo) -> tuple[str, ...]:
-    return tuple(name for name, metric in METRICS.items() if target.kind in metric.kinds)
+    return tuple(
+        name
+        for name, metric in METRICS.items()
+        if target.kind in metric.kinds
+        and (not metric.domains or target.domain in metric.domains)
+        and (not metric.needs_cost or name == target.cost.metric)
+    )
+
+
+def get_cost_metric(target: TargetInfo) -> str:
+    """Get the metric that matches what a model of this target minimizes."""
+    return "log_loss" if target.classes else target.cost.metric
 
 
 def choose_default_metric(names: Iterable[str]) -> str:

@@ -62,6 +62,8 @@ def _compute_influence(scored: Predictions) -> Array:
         parts.append(1 / np.bincount(scored.labels)[scored.labels])
     else:
         parts.append(np.abs(scored.y - np.median(scored.y)))
+        if (losses := scored.further_losses.get(scored.target.cost.metric)) is not None:
+            parts.append(scored.weights * losses)
     return np.asarray(sum(part / (part.sum() or 1.0) for part in parts))
 
 
@@ -119,15 +121,15 @@ def _make_number_row(scored: Predictions, is_right: bool) -> tuple[Array, Array]
     """An exact prediction of an extreme target, or an error beyond the largest that was seen."""
     if is_right:
         center = np.median(scored.y)
-        y = np.array([center + _extrapolate_maximum(np.abs(scored.y - center))])
+        y = np.array([center + extrapolate_maximum(np.abs(scored.y - center))])
         return y[:, None], y
     errors = scored.compute_absolute_errors()
-    error = _extrapolate_maximum(errors) or np.ptp(scored.y) or np.abs(scored.y).max() or 1.0
+    error = extrapolate_maximum(errors) or np.ptp(scored.y) or np.abs(scored.y).max() or 1.0
     predicted = scored.predicted[[errors.argmax()]]
     return predicted[:, None], predicted + error
 
 
-def _extrapolate_maximum(sizes: Array) -> float:
+def extrapolate_maximum(sizes: Array) -> float:
     """A typical value beyond the largest, in a Pareto tail with Hill's estimate of its index."""
     sizes = np.sort(sizes[sizes > 0])
     if len(sizes) < 2:

@@ -11,7 +11,7 @@ from mlcli.core.errors import RunFailed, UserError
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
 from mlcli.metrics.predictions import Predictions
-from mlcli.metrics.registry import choose_default_metric
+from mlcli.metrics.registry import get_cost_metric
 
 
 def pair_with_targets(outputs: Array, data: Dataset) -> list[Predictions]:
@@ -26,7 +26,14 @@ def pair_with_targets(outputs: Array, data: Dataset) -> list[Predictions]:
         if not present.any():
             raise UserError(f"No row to be scored has a value for {quote(target.column)}.")
         predictions = Predictions(
-            values, single.y, target, single.weights, None, data.groups, data.time
+            values,
+            single.y,
+            target,
+            single.weights,
+            None,
+            data.groups,
+            data.time,
+            exposure=data.exposure,
         )
         paired.append(predictions if present.all() else predictions.take(np.flatnonzero(present)))
     return paired
@@ -41,7 +48,7 @@ def compute_metrics(
         return each[0]
     ratios = []
     for metrics, baseline in zip(each, baselines, strict=True):
-        cost = choose_default_metric(metrics)
+        cost = get_cost_metric(baseline.target)
         ratios.append(metrics[cost] / (baseline.metrics()[cost] or np.nan))
     named = {own.target.column: metrics for own, metrics in zip(predictions, each, strict=True)}
     return {**named, "relative_cost": float(np.mean(ratios))}
@@ -53,7 +60,7 @@ def pool_predictions(folds: Sequence[Predictions]) -> Predictions:
         return folds[0]
     names = [
         name
-        for name in ("outputs", "y", "weights", "groups", "time")
+        for name in ("outputs", "y", "weights", "groups", "time", "exposure")
         if getattr(folds[0], name) is not None
     ]
     arrays: dict[str, Any] = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlcli.core.matrix import Array
-from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.predictions import Predictions, average_losses
 from mlcli.metrics.registry import get_metric
 from mlcli.metrics.resampling import (
     Bootstrap,
@@ -14,6 +14,7 @@ from mlcli.metrics.resampling import (
     compute_pseudo_count,
     draw_pseudo_weights,
     extrapolate_log_loss,
+    extrapolate_maximum,
 )
 
 Z95 = 1.96
@@ -145,19 +146,16 @@ def _compute_shifts(
             for values in (telling, scored.compute_squared_errors())
         )
     draws = (np.append(*pair) for pair in zip(bootstrap.draw_weights(), pseudo, strict=True))
-    center, losses = sample.metrics(np.append(bootstrap.mean_weights, 0 * pseudo[0])), None
-    if scored.target.classes:
-        # The pseudo-rows are certain, so their log loss in a known class would be infinite.
-        losses, count = sample.compute_log_losses(), len(sample) - size
-        total = count * compute_pseudo_count(count)
-        is_known = sample.labels[size:] < len(scored.target.classes)
-        losses[size:][is_known] = 0 if are_right else extrapolate_log_loss(scored) / total
-    resampled = []
-    for draw in draws:
-        resampled.append(sample.metrics(draw))
-        if losses is not None:
-            weights = draw * sample.weights
-            resampled[-1]["log_loss"] = float(weights @ losses / (weights.sum() or np.nan))
+    losses = _list_pseudo_losses(scored, sample, size, are_right)
+
+    def measure(draw: Array) -> dict[str, float]:
+        weights = draw * sample.weights
+        shares = weights / (weights.sum() or np.nan)
+        own = {name: average_losses(name, values, shares) for name, values in losses.items()}
+        return sample.metrics(draw) | own
+
+    center = measure(np.append(bootstrap.mean_weights, 0 * pseudo[0]))
+    resampled = [measure(draw) for draw in draws]
     shifts = {}
     for name, middle in center.items():
         values = np.array([metrics[name] for metrics in resampled]) - middle
@@ -165,6 +163,26 @@ def _compute_shifts(
             level = 0.975 if get_metric(name).greater_is_better == are_right else 0.025
             shifts[name] = float(np.quantile(values, level, method="weibull"))
     return shifts
+
+
+def _list_pseudo_losses(
+    scored: Predictions, sample: Predictions, size: int, are_right: bool
+) -> dict[str, Array]:
+    """By metric, the losses of `sample`, where its rows from `size` on need their own."""
+    if not scored.target.classes:
+        # The largest error need not be the largest relative one, or the largest deviance.
+        return {
+            name: np.append(
+                sample.further_losses[name][:size], 0 if are_right else extrapolate_maximum(own)
+            )
+            for name, own in scored.further_losses.items()
+        }
+    # The pseudo-rows are certain, so their log loss in a known class would be infinite.
+    losses, count = sample.compute_log_losses(), len(sample) - size
+    total = count * compute_pseudo_count(count)
+    is_known = sample.labels[size:] < len(scored.target.classes)
+    losses[size:][is_known] = 0 if are_right else extrapolate_log_loss(scored) / total
+    return {"log_loss": losses}
 
 
 def is_tied(best: Predictions, other: Predictions, metric: str) -> bool:

@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 
 from mlcli.core.composition import PipelineModel, PredictorUnion, chain_models, transform_features
+from mlcli.core.cost import Cost, find_cost
 from mlcli.core.dataset import Dataset
+from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.fitting import FitContext, FitResult
+from mlcli.core.formatting import quote
 from mlcli.core.learner import SUPERVISED, BaseLearner, Learner, fit_with_validation
 from mlcli.core.matrix import Array, LazyMatrix, is_sparse, to_dense
 from mlcli.core.model import AnomalyScorer, Model, Predictor, Transformer
+from mlcli.engines.costs import check_target_values
 from mlcli.preprocessing.blank_rows import fit_blank_score_floor
+from mlcli.preprocessing.exposure import fit_rates
 from mlcli.preprocessing.numeric import fit_numeric_preprocessor
 from mlcli.preprocessing.smearing import estimate_smearing_factor
 from mlcli.preprocessing.sparse_scaler import fit_sparse_scaler
-from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
+from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget, fit_prediction_floor
 from mlcli.preprocessing.tfidf import fit_tfidf_scaler
 from mlcli.preprocessing.trend import fit_detrended
 
@@ -55,6 +60,7 @@ class Pipeline(BaseLearner[PipelineModel]):
 
     A learner that does not accept sparse columns gets dense features in place of each text.
     With several targets it fits one model per target, unless `final` is multi-output.
+    With an exposure it fits the rate. A count is never predicted below 0.
     """
 
     final: Learner[Any]
@@ -70,6 +76,29 @@ class Pipeline(BaseLearner[PipelineModel]):
         self.final.check_targets(train.targets)
         if len(train.targets) > 1 and not self.final.is_multi_output:
             return self._fit_each_target(train, valid, context)
+        if not set(self.final.tasks) <= set(SUPERVISED):
+            return self._fit_steps(train, valid, context)
+        cost = _get_cost(self.final)
+        if cost.has_log_link:
+            _check_values(train, cost)
+
+        def fit(rates: Dataset, valid_rates: Dataset | None) -> FitResult[PipelineModel]:
+            result = self._fit_steps(rates, valid_rates, context)
+            if not (floor := fit_prediction_floor(train, rates, cost)):
+                return result
+            oof = result.oof_predictions
+            return replace(
+                result,
+                model=chain_models(result.model, floor),
+                oof_predictions=None if oof is None else floor.transform(oof),
+            )
+
+        # An algorithm without a choice of cost may still be scored by one.
+        return fit_rates(fit, train, valid, train.targets[0].cost if cost.is_squared else cost)
+
+    def _fit_steps(
+        self, train: Dataset, valid: Dataset | None, context: FitContext
+    ) -> FitResult[PipelineModel]:
         if is_sparse(train.x) and not (train.has_text or self.final.accepts_sparse):
             train, valid = _make_dense(train), valid and _make_dense(valid)
         fitted = []
@@ -109,7 +138,7 @@ class Pipeline(BaseLearner[PipelineModel]):
         context: FitContext,
     ) -> float:
         # A quantile of the logarithm is the logarithm of that quantile, so it has no such bias.
-        if result.params.get("cost") in ("absolute", "quantile"):
+        if _get_cost(self.final).quantile is not None:
             return 1.0
 
         def refit(rows: Dataset) -> FitResult[PipelineModel]:
@@ -147,6 +176,19 @@ def predict_validation(result: FitResult[Predictor], valid: Dataset) -> Array:
     )
 
 
+def _get_cost(learner: Learner[Any]) -> Cost:
+    """Get the cost of a learner, or of its base or its members."""
+    return find_cost(vars(learner)) or Cost()
+
+
+def _check_values(data: Dataset, cost: Cost) -> None:
+    for single in data.split_by_target():
+        column = single.targets[0].column
+        check_target_values(cost, single.y, column)
+        if not (single.y * single.weights > 0).any():
+            raise UserError(f"{quote(column)} is 0 in every training row: nothing to learn.")
+
+
 def _make_dense(data: Dataset) -> Dataset:
     return replace(data, x=to_dense(data.x))
 
@@ -157,7 +199,10 @@ def _detrend_and_fit(
     """Sums of trees are constant past their last time, so their trend is fitted apart."""
     fit = partial(_encode_and_fit, learner, context=context)
     is_tree_ensemble = learner.scaling is None and learner.count_models(train) > 1
-    return fit_detrended(fit, train, valid) if is_tree_ensemble else fit(train, valid)
+    # A target less its trend may be negative, which a log link cannot fit.
+    if not is_tree_ensemble or _get_cost(learner).has_log_link:
+        return fit(train, valid)
+    return fit_detrended(fit, train, valid)
 
 
 def _encode_and_fit(

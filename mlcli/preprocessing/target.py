@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mlcli.core.cost import Cost
+from mlcli.core.dataset import Dataset
 from mlcli.core.limits import MAX_CLASSES
 from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
 from mlcli.core.stored import InvalidModel
+from mlcli.engines.losses import MAX_LOGARITHM
 
 # No probability is ever nearer than this to 0 or 1.
 _MIN_PROBABILITY = 1e-6
-# The exponential of much more than this overflows.
-MAX_LOGARITHM = 700.0
+# A deviance is infinite at a prediction of 0, so the least is this share of the mean.
+_MIN_SHARE_OF_MEAN = 0.01
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,39 @@ class ClipProbabilities(Transformer):
     def transform(self, x: Array) -> Array:
         counts = np.repeat(self.classes, np.maximum(self.classes, 1))
         return np.asarray(x * (1 - _MIN_PROBABILITY * counts) + _MIN_PROBABILITY * (counts > 0))
+
+
+@dataclass(frozen=True)
+class PredictionFloor(Transformer):
+    """Raises predictions to the least that their target allows, such as 0 for a count."""
+
+    # For each output; −inf where there is no limit.
+    floors: tuple[float, ...]
+
+    def transform(self, x: Array) -> Array:
+        return np.asarray(np.maximum(x, self.floors))
+
+
+def fit_prediction_floor(totals: Dataset, rates: Dataset, cost: Cost) -> PredictionFloor | None:
+    """Fit the floor of predicted rates, if any target needs one.
+
+    Without an exposure, `totals` and `rates` are the same rows. `cost` is the fit's own.
+    """
+    floors: list[float] = []
+    for total, rate in zip(totals.split_by_target(), rates.split_by_target(), strict=True):
+        target, y, floor = total.targets[0], total.y[total.has_target], -np.inf
+        if not (target.classes or cost.has_log_link) and len(y) and y.min() >= 0:
+            if target.cost.has_log_link:
+                floor = _MIN_SHARE_OF_MEAN * float(rate.drop_unlabelled().prior[0])
+            elif totals.exposure is not None or _are_counts(y):
+                floor = 0.0
+        floors += [floor] * target.n_outputs
+    return PredictionFloor(tuple(floors)) if np.isfinite(floors).any() else None
+
+
+def _are_counts(y: Array) -> bool:
+    """Whole numbers that never recur are points on a scale, which may go on below 0."""
+    return bool((y == np.rint(y)).all()) and len(np.unique(y)) < len(y)
 
 
 @dataclass(frozen=True)

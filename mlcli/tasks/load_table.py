@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mlcli.core.dataset import Dataset
+from mlcli.core.cost import Cost
+from mlcli.core.dataset import Dataset, find_domain
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, quote
@@ -16,6 +17,8 @@ from mlcli.core.matrix import Array
 from mlcli.core.specs import RunSpec
 from mlcli.core.splitters import DEV, PARTS, TEST, TRAIN
 from mlcli.core.timing import measure_time
+from mlcli.engines.costs import check_target_values
+from mlcli.engines.rates import convert_to_rates
 from mlcli.inspection.data_checks import (
     DRIFT_ROWS,
     check_class_balance,
@@ -42,6 +45,7 @@ _SHORT_ROWS = 20_000
 def load_table(spec: RunSpec, learners: Sequence[Learner[Any]], task: str | None) -> TableSplits:
     """Make the splits of `spec.data`. `task` is None where the target decides it."""
     seconds: dict[str, float] = {}
+    _check_regression_options(spec, task)
     with measure_time(seconds, "read"):
         table, fingerprint = read_training_table(spec)
     with measure_time(seconds, "prepare"):
@@ -57,6 +61,9 @@ def load_table(spec: RunSpec, learners: Sequence[Learner[Any]], task: str | None
         targets = {name: parse_target(table, name, kind or "") for name, kind in kinds.items()}
         keeps_unlabelled = not supervised or any(learner.uses_unlabelled for learner in learners)
         typed = type_table(table, targets, spec, supervised)
+        for name, values in typed.targets.items():
+            if spec.cost and not isinstance(values, StringColumn):
+                check_target_values(spec.cost, values, name, table.locate)
         structure = _choose_structure(typed, spec)
         spec = replace(spec, group=structure.group, order_by=structure.order_by)
         typed, split_ids = split_typed_rows(
@@ -67,6 +74,16 @@ def load_table(spec: RunSpec, learners: Sequence[Learner[Any]], task: str | None
         return replace(splits, fingerprints=fingerprints, structure=structure)
 
 
+def _check_regression_options(spec: RunSpec, task: str | None) -> None:
+    if task == "classification" and (spec.cost or spec.exposure):
+        option = f"The {spec.cost.name} cost" if spec.cost else "--exposure"
+        raise UserError(f"{option} is for regression, not classification.", "Leave it out.")
+    if spec.log_target and spec.cost and spec.cost.has_log_link:
+        raise UserError(
+            f"The {spec.cost.name} cost fits a logarithm already.", "Leave out --log-target."
+        )
+
+
 def _choose_structure(typed: TypedTable, spec: RunSpec) -> Structure:
     """Take the groups and time that the user named, or else detect them."""
     group, order_by = (
@@ -74,10 +91,15 @@ def _choose_structure(typed: TypedTable, spec: RunSpec) -> Structure:
     )
     if group or order_by or spec.dev or not typed.supervised:
         return Structure(group=group, order_by=order_by)
+    if spec.exposure:
+        # A column with a type is no candidate for the groups.
+        spec = replace(spec, types=spec.types | {spec.exposure: "number"})
     return detect_structure(typed, spec)
 
 
 def _infer_task(table: Table, name: str, spec: RunSpec) -> str:
+    if spec.cost or spec.exposure:
+        return "regression"
     forced = {table.require(column): kind for column, kind in spec.types.items()}.get(name)
     if forced or (spec.order and len(spec.target) == 1):
         return "regression" if forced == "number" else "classification"
@@ -94,6 +116,8 @@ def _fit_targets(typed: TypedTable, train: Array, spec: RunSpec) -> list[Target]
         target = fit_target(
             name, labels, positive, order or get_class_order(table, name), table.findings
         )
+        if typed.supervised and not isinstance(values, StringColumn):
+            target = replace(target, cost=spec.cost or Cost(), domain=find_domain(values))
         targets.append(attach_label_type(target, table))
     return targets
 
@@ -148,13 +172,15 @@ def _encode(
         findings += check_split_sizes(rows, typed.supervised)
         for single in parts["train"].split_by_target() if typed.supervised else ():
             findings += check_class_balance(single, single.targets[0])
-            findings += check_target_leakage(single, single.targets[0])
-    targets = parts["train"].targets
+            # A target is meant to follow its exposure.
+            rates = convert_to_rates(single, single.targets[0].cost)
+            findings += check_target_leakage(rates, single.targets[0])
+    targets, is_inferred = parts["train"].targets, not (task or spec.cost or spec.exposure)
     return TableSplits(
         spec=replace(spec, sources={}),
         task="multitask" if typed.supervised and len(targets) > 1 else task or targets[0].task,
         rows=rows,
-        summary=TableSummary(table.source, table.rows, len(used), targets, task is None),
+        summary=TableSummary(table.source, table.rows, len(used), targets, is_inferred),
         findings=findings,
         seconds=seconds,
         fingerprints=fingerprints,

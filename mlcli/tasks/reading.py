@@ -13,6 +13,7 @@ from mlcli.core.findings import Finding
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
 from mlcli.core.specs import FRAME_NAMES, RunSpec
+from mlcli.engines.costs import check_target_values
 from mlcli.io import infer, parsing
 from mlcli.io.categories import fit_levels
 from mlcli.io.csv.dialect import ReadOptions
@@ -154,6 +155,11 @@ class NewDataReader:
             with suppress(UserError):
                 time = read_times(table, spec.time_column, allows_blanks=True)[picked]
         labels = [target.parse(table, picked) for target in self._schema.targets]
+        places = np.arange(table.rows)[picked]
+        for target, y in zip(self._schema.targets, labels, strict=True):
+            check_target_values(
+                target.cost, y, target.column, lambda i: table.locate(int(places[i]))
+            )
         return self._schema.make_dataset(x, labels, weight, groups, time)
 
 

@@ -17,6 +17,7 @@ from mlcli.core.splitters import assign_folds, assign_parts
 from mlcli.io import infer, screening
 from mlcli.io.categories import fit_levels
 from mlcli.io.encoders import fit_encoder
+from mlcli.io.exposure import check_exposures
 from mlcli.io.number_format import NumberFormat
 from mlcli.io.schema import Schema
 from mlcli.io.table import Column, StringColumn, Table, find_blanks
@@ -50,6 +51,7 @@ class TypedTable:
         self, train: Array, targets: Sequence[Target], spec: RunSpec, findings: list[Finding]
     ) -> Schema:
         forced = {self.table.require(name) for name in spec.types}
+        forced |= {name for name, typed in self.features.items() if typed.is_exposure}
         features = screening.drop_constants(self.features, train, forced, findings)
         encoder = fit_encoder(features, train, findings)
         table = self.table
@@ -107,7 +109,13 @@ def type_features(table: Table, spec: RunSpec) -> dict[str, infer.TypedColumn]:
         raise UserError(f"{quote(both.pop())} is the target, so it cannot be dropped.")
     forced = {table.require(name): kind for name, kind in spec.types.items()}
     names = infer.sort_column_names([name for name in table.columns if name not in left_out])
+    exposure = spec.exposure and table.require(spec.exposure)
+    if exposure and (exposure in left_out or forced.setdefault(exposure, "number") != "number"):
+        raise UserError(f"{quote(exposure)} is the exposure, so it can have no other role or type.")
     typed = {name: infer.type_column(table, name, forced.get(name)) for name in names}
+    if exposure:
+        check_exposures(typed[exposure].values, table, exposure)
+        typed[exposure] = replace(typed[exposure], is_exposure=True)
     typed |= {
         name: replace(typed[name], is_subject=True)
         for name in names

@@ -1,63 +1,81 @@
 """Linear regression."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
+from mlcli.algorithms.cost_learner import CostLearner
 from mlcli.algorithms.linear.base import LinearLearner, LinearModel
 from mlcli.core.dataset import Dataset
-from mlcli.core.matrix import is_sparse
+from mlcli.core.matrix import Array, is_sparse
 from mlcli.core.monitor import Monitor
-from mlcli.core.params import setting
-from mlcli.engines.linear import LinearProblem, can_factorize
-from mlcli.engines.losses import Absolute, Squared, compute_target_scale
+from mlcli.engines.costs import HUBER_WIDTH, compute_typical_size, fit_scaled_loss
+from mlcli.engines.linear import LinearProblem, can_factorize, compute_scores
+from mlcli.engines.losses import Absolute, Huber, Tweedie
 from mlcli.preprocessing.polynomial import fit_polynomial_features
+
+# The fit that gives Huber's threshold needs no precision.
+_PILOT_STEPS, _PILOT_ROUNDING = 50, 1e-2
 
 
 @dataclass(frozen=True)
-class LinearRegression(LinearLearner):
-    """Linear regression: least squares, ridge, lasso or elastic net, optionally polynomial."""
+class LinearRegression(CostLearner[LinearModel], LinearLearner):
+    """Linear regression: least squares, ridge, lasso or elastic net, optionally polynomial.
+
+    Other costs make it robust regression, quantile regression, or a generalized linear model.
+    """
 
     tasks: ClassVar = ("regression",)
 
-    cost: str = setting(
-        "squared",
-        "squared fits the mean; absolute fits the median, and resists outliers.",
-        choices=("squared", "absolute"),
-    )
-
     @property
     def reads_blocks(self) -> bool:
-        return self._is_plain and self.cost == "squared"
+        return self._is_plain and self.make_cost().is_squared
+
+    def resolve_params(self, data: Dataset) -> Self:
+        resolved = super().resolve_params(data).with_params({"cost": self.make_cost().name})
+        return resolved.convert_penalty(data) if self.l2 is None else resolved
+
+    def convert_penalty(self, data: Dataset) -> Self:
+        """Take `l2` to be for the standardized target, and convert it to the cost's own units."""
+        if not self.l2 or (cost := self.make_cost()).is_squared:
+            return self
+        scaled = fit_scaled_loss(data.drop_unlabelled(), cost)
+        return self.with_params({"l2": self.l2 * scaled.unit / scaled.scale**2})
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> LinearModel:
-        terms = fit_polynomial_features(data, self.degree)
-        center, scale = compute_target_scale(data)
-        squared = self.cost == "squared"
-        if not squared:
-            center = float(np.median(data.y))
-            scale = float(np.median(np.abs(data.y - center))) or scale
+        terms, cost = fit_polynomial_features(data, self.degree), self.make_cost()
+        scaled = fit_scaled_loss(data, cost, 1e-4 if self.solver == "auto" else 1e-2)
         # The target is fitted at order 1. The penalties keep the meaning they have in its units.
-        l1, l2, unit = self.l1, (self.l2 or 0.0) * scale, scale
-        if squared:
-            l1, l2, unit = self.l1 / scale, self.l2 or 0.0, scale * scale
-        rounding = 1e-4 if self.solver == "auto" else 1e-2
+        factor = scaled.scale / scaled.unit
+        l1, l2 = self.l1 * factor, (self.l2 or 0.0) * factor * scaled.scale
 
         def problem_of(rows: Dataset) -> LinearProblem:
-            loss = Squared() if squared else Absolute(rounding)
-            y = (rows.y - center) / scale
-            return LinearProblem(terms.transform(rows.x), y, rows.weight, loss, l2)
+            y = scaled.standardize(rows.y)
+            return LinearProblem(terms.transform(rows.x), y, rows.weight, scaled.loss, l2)
 
         problem = problem_of(data)
-        has_formula = self.solver == "auto" and squared and not l1 and not is_sparse(data.x)
+        start = np.zeros((problem.x.shape[1] + 1, 1))
+        if isinstance(problem.loss, Huber):
+            problem = replace(problem, loss=self._fit_huber(problem, start, l1, monitor))
+        has_formula = self.solver == "auto" and cost.is_squared and not (l1 or is_sparse(data.x))
         # L-BFGS can stop at the deadline, and a factorization cannot.
         if has_formula and can_factorize(problem.x, monitor.deadline):
             parameters = problem.least_squares()
         else:
-            dev = None if valid is None else problem_of(valid)
-            start = np.zeros((problem.x.shape[1] + 1, 1))
-            parameters = self._solve(problem, dev, start, l1, monitor, unit)
-        parameters = parameters * scale
-        parameters[0] += center
-        return LinearModel(terms, parameters, problem.loss)
+            dev = None if valid is None else replace(problem_of(valid), loss=problem.loss)
+            parameters = self._solve(problem, dev, start, l1, monitor, scaled.unit)
+        parameters = parameters * scaled.scale
+        parameters[0] += scaled.center
+        # A linear model extrapolates by its equation, with no ceiling.
+        return LinearModel(terms, parameters, Tweedie(cost.power) if cost.power else problem.loss)
+
+    def _fit_huber(
+        self, problem: LinearProblem, start: Array, l1: float, monitor: Monitor
+    ) -> Huber:
+        """Set the threshold by the residuals of a fit to the median."""
+        pilot = self.with_params({"solver": "auto", "epochs": _PILOT_STEPS})
+        median = replace(problem, loss=Absolute(_PILOT_ROUNDING))
+        parameters = pilot._solve(median, None, start, l1, monitor.spawn())
+        residuals = problem.y - compute_scores(problem.x, parameters)[:, 0]
+        return Huber(HUBER_WIDTH * compute_typical_size(residuals, problem.weight))

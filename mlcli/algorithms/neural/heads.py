@@ -1,14 +1,16 @@
 """The outputs of a network that serves one target or several, and their cost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from mlcli.core.cost import Cost
 from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
-from mlcli.engines.losses import Loss, compute_target_scale, get_default_loss
+from mlcli.engines.costs import ScaledLoss, fit_scaled_loss
+from mlcli.engines.losses import Loss
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,15 @@ class OutputHeads(Transformer):
         )
 
 
-def fit_heads(tasks: Sequence[Dataset]) -> tuple[OutputHeads, Array]:
-    """The heads, and the scores that predict each target's prior."""
+def fit_heads(
+    tasks: Sequence[Dataset],
+    fit_loss: Callable[[Dataset], ScaledLoss] = lambda task: fit_scaled_loss(task, Cost()),
+) -> tuple[OutputHeads, Array]:
+    """The heads, and the scores of each target's best constant prediction."""
     known = [task.drop_unlabelled() for task in tasks]
-    centers, scales = zip(*map(compute_target_scale, known), strict=True)
-    heads = OutputHeads(tuple(map(get_default_loss, known)), centers, scales)
-    starts = [
-        loss.fit_intercept(task.prior - center)
-        for loss, task, center in zip(heads.losses, known, centers, strict=True)
-    ]
+    each = [fit_loss(task) for task in known]
+    heads = OutputHeads(*zip(*((own.loss, own.center, own.scale) for own in each), strict=True))
+    starts = [own.fit_intercept(task) for own, task in zip(each, known, strict=True)]
     return heads, np.concatenate(starts)
 
 
@@ -59,11 +61,12 @@ class MultitaskLoss:
         single = len(tasks) == 1
         self.name = heads.losses[0].name if single else "mean loss"
         # Several targets share no unit, but one has its own.
-        self._unit = heads.scales[0] * heads.scales[0] if single else 1.0
+        scaled = [*map(ScaledLoss, heads.losses, heads.centers, heads.scales)]
+        self._unit = scaled[0].unit if single else 1.0
         self._parts = []
         for i, (task, own) in enumerate(zip(tasks, heads.columns, strict=True)):
             known = task.y < (task.n_classes or np.inf)
-            y = np.where(known, (task.y - heads.centers[i]) / heads.scales[i], 0)
+            y = np.where(known, scaled[i].standardize(task.y), 0)
             weights = task.weights * known
             weights /= len(tasks) * (weights.mean() or 1.0)
             pulls = None

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mlcli.algorithms.cost_learner import FlexibleCostLearner
 from mlcli.algorithms.neural.embedding import EMBEDDING_WIDTH, draw_embedding
 from mlcli.algorithms.neural.epochs import Examples, run_epochs
 from mlcli.algorithms.neural.heads import MultitaskLoss, fit_heads
 from mlcli.algorithms.neural.network import OPTIMIZERS, NetworkTrainer
 from mlcli.core.composition import chain_models
 from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Learner
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
@@ -25,10 +25,11 @@ _LARGE = 5000
 _FEW_EPOCHS = 20
 _MAX_SEGMENTS, _MAX_EMBEDDED = 400, 100
 _MAX_SEGMENT_CELLS = 100_000_000
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
-class NeuralNetwork(Learner[Predictor]):
+class NeuralNetwork(FlexibleCostLearner[Predictor]):
     """Neural network (multilayer perceptron) with ReLU layers, for one target or several."""
 
     is_multi_output: ClassVar = True
@@ -119,7 +120,7 @@ class NeuralNetwork(Learner[Predictor]):
         assert self.bins and self.epochs and self.batch_size and self.learning_rate
         encoder, (heads, start) = (
             fit_piecewise_linear(tasks[0], self.bins, monitor.rng),
-            fit_heads(tasks),
+            fit_heads(tasks, lambda task: self._fit_loss(task, _ROUNDING, monitor.rng)),
         )
         # Label smoothing keeps the logits bounded on separable data.
         cost = MultitaskLoss(heads, tasks, smoothing=min(0.005, 50 / len(tasks[0])))
@@ -161,7 +162,8 @@ class NeuralNetwork(Learner[Predictor]):
             monitor.best_params.update(epochs=kept, early_stopping=False, **held_fixed)
         if stop and stop.scores is not None:
             monitor.oof_predictions = heads.transform(stop.scores)
-        return chain_models(encoder, network, heads)
+        centers = np.add(heads.centers, self._choose_shifts(valid, monitor))
+        return chain_models(encoder, network, replace(heads, centers=tuple(centers.tolist())))
 
     def estimate_fit_time(self, data: Dataset) -> float:
         full = self.resolve_params(data)
@@ -175,7 +177,8 @@ class NeuralNetwork(Learner[Predictor]):
         pace: dict[str, object] = dict.fromkeys(("learning_rate", "epochs", "batch_size"))
         pace |= {"optimizer": "adam", "early_stopping": True}
         usual = pace | dict.fromkeys(("hidden", "l2", "dropout", "bins", "frequencies"))
-        if self.resolve_params(data) != NeuralNetwork().resolve_params(data):
+        default = NeuralNetwork(cost=self.cost, quantile=self.quantile, power=self.power)
+        if self.resolve_params(data) != default.resolve_params(data):
             return [pace, usual] if verdict == "not_converged" else [usual]
         if verdict == "not_converged":
             return [{"epochs": 4 * (self.resolve_params(data).epochs or 1)}]

@@ -10,6 +10,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.parallel import count_threads, map_blocks
 from mlcli.core.thread_group import ThreadGroup
 from mlcli.engines.binning import Bins
+from mlcli.engines.costs import compute_group_quantiles
 from mlcli.engines.losses import Loss
 from mlcli.engines.trees import Trees
 from mlcli.kernels import boosting, split_finding
@@ -33,6 +34,8 @@ class TreeShape:
     cuts: int
     # Each feature's gain is multiplied by a random factor between 1 − noise and 1.
     noise: float
+    # If given, a leaf's value is this quantile of its residuals, in place of a Newton step.
+    quantile: float | None = None
 
 
 class Booster:
@@ -134,6 +137,9 @@ class Booster:
         )
         rules[split_finding.RATE], rules[split_finding.CUTS] = shape.rate, shape.cuts
         rules[split_finding.NOISE] = shape.noise
+        if shape.quantile is not None:
+            # The grower only finds the leaves.
+            rules[split_finding.RATE] = 0
 
     def _pack(self, rows: slice) -> None:
         gradients, hessians = self._slopes.pop(rows.start)
@@ -152,8 +158,9 @@ class Booster:
         nodes, cut_bins = np.zeros((2 * leaves, 3), np.int32), np.zeros(2 * leaves)
         subsets = np.empty((2 * leaves, BINS // 64), np.int64)
         values = np.empty((leaves, self._loss.width))
+        threads = self._team.size
         shared: tuple[Any, ...] = (
-            *(self._team.size, seed << 24, self._rules, self._signals),
+            *(threads, seed << 24, self._rules, self._signals),
             *(self._words, self._bins.codes, self._features, self._offsets, self._bins.is_category),
             *(
                 self._packed,
@@ -180,10 +187,25 @@ class Booster:
         except KeyboardInterrupt:
             self._signals[boosting.ABORT] = 1
             raise
+        if self._shape.quantile is not None:
+            values = self._add_quantiles(count, threads, self._shape.quantile)
         size = 2 * count - 1
         self._grown.append(
             Trees.single(nodes[:size], cut_bins[:size], subsets[:size], values[:count])
         )
+
+    def _add_quantiles(self, count: int, threads: int, level: float) -> Array:
+        """Add a share of its leaf's quantile to each row's score, and return the leaves' values."""
+        leaves = np.empty(len(self._y), np.uint16)
+        for own_leaves, (rows, *_) in zip(self._space[3], self._own_space[:threads], strict=False):
+            boosting.label_rows(own_leaves[:count], rows, leaves)
+        drawn = np.flatnonzero(self._drawn)
+        residuals = self._y[drawn] - self.scores[drawn, 0]
+        weights = np.ones(len(drawn)) if self._weight is None else self._weight[drawn]
+        quantiles = compute_group_quantiles(residuals, weights, leaves[drawn], count, level)
+        values = self._shape.rate * quantiles[:, None]
+        self.scores += values[leaves]
+        return values
 
     def trees(self, count: int) -> Trees:
         """The first `count` trees, with each cut turned from a bin into a number."""

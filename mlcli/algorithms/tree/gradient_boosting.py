@@ -7,15 +7,17 @@ from typing import Self
 
 import numpy as np
 
+from mlcli.algorithms.cost_learner import FlexibleCostLearner
 from mlcli.algorithms.tree.booster import TreeShape
 from mlcli.algorithms.tree.derived_features import derive_features
-from mlcli.algorithms.tree.linear_start import fit_linear_start
+from mlcli.algorithms.tree.linear_start import fit_linear_start, fit_start_for_cost
 from mlcli.algorithms.tree.series import TreeSeries
 from mlcli.core.dataset import Dataset
-from mlcli.core.learner import Learner
+from mlcli.core.errors import UserError
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor
 from mlcli.core.params import setting
+from mlcli.engines.costs import ScaledLoss
 from mlcli.engines.early_stopping import CrossFittedStop
 from mlcli.engines.losses import get_default_loss
 
@@ -24,10 +26,13 @@ _LARGE = 100_000
 # In fewer rows, the interactions that stand out are mostly luck.
 _MIN_INTERACTION_ROWS = 500
 _TREES_PER_RESERVE = 16
+# A leaf's quantile needs this many rows, so that no outlier decides it, and these on its far side.
+_QUANTILE_ROWS, _TAIL_ROWS = 15, 2
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class GradientBoosting(Learner[Predictor]):
+class GradientBoosting(FlexibleCostLearner[Predictor]):
     """Gradient boosting: a sum of small trees, each fitted to the errors of those before it.
 
     Trees grow leaf-wise on histograms. Categories and missing values need no encoding.
@@ -57,12 +62,15 @@ class GradientBoosting(Learner[Predictor]):
     max_depth: int | None = setting(None, "Maximum tree depth. auto has no limit.", low=1)
     min_leaf: int | None = setting(
         None,
-        "Approximate minimum of rows in a leaf. auto is 3 to 20.",
+        "Approximate minimum of rows in a leaf. auto is 3 to 20, or more for a quantile.",
         low=1,
         tune=(50, 20, 10, 5, 2),
     )
-    l2: float = setting(
-        1.0, "Penalty on the squares of leaf values.", low=0, tune=(30.0, 5.0, 1.0, 0.1)
+    l2: float | None = setting(
+        None,
+        "Penalty on the squares of leaf values. auto is 1, or up to 10 for a deviance.",
+        low=0,
+        tune=(30.0, 5.0, 1.0, 0.1),
     )
     rows: float | None = setting(
         None, "Share of the rows that a tree sees.", above=0, high=1, tune=(0.6, 0.8, 1.0)
@@ -106,6 +114,11 @@ class GradientBoosting(Learner[Predictor]):
     )
     early_stopping: bool = setting(True, "Keep the number of trees that is best on dev.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.log_link is not None and not self.make_cost().is_squared:
+            raise UserError(f"The {self.cost} cost has a link of its own.", "Leave out log_link.")
+
     @property
     def scaling(self) -> None:
         return None
@@ -134,12 +147,21 @@ class GradientBoosting(Learner[Predictor]):
         features = (100 / count / outputs**0.5) ** 0.7
         is_plain = is_large or self.trees or self.leaves or self.max_depth
         paired = not is_plain if self.paired is None else self.paired
+        min_leaf = int(np.clip(rows / 200, 3, 5 if is_smooth else 20))
+        if self.cost in ("absolute", "quantile"):
+            needed = max(_QUANTILE_ROWS, _TAIL_ROWS / min(self.quantile, 1 - self.quantile))
+            min_leaf = max(min_leaf, round(min(needed, rows / 8)))
+        l2 = 1.0
+        if self.make_cost().has_log_link and (mean := np.nanmean(data.y)) > 0:
+            # The gradients of a deviance are as noisy as the target is relative to its mean.
+            l2 = float(np.clip(np.round(10 * np.nanvar(data.y / mean)), 1, 10))
         automatic = {
+            "l2": l2,
             "trees": trees,
             # One tree serves all classes, and so moves each of them less.
             "learning_rate": 0.06 if is_gentle else 0.2 if is_brief and outputs > 1 else 0.1,
             "leaves": int(np.clip(rows**0.5, 8, 96)),
-            "min_leaf": int(np.clip(rows / 200, 3, 5 if is_smooth else 20)),
+            "min_leaf": min_leaf,
             "rows": 0.85 if is_smooth else 1.0,
             "features": 1.0
             if is_brief and not has_words
@@ -154,12 +176,13 @@ class GradientBoosting(Learner[Predictor]):
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
         assert self.trees and self.learning_rate and self.rows and self.features
-        series = self._start_series(data, valid, monitor)
+        scaled = self._fit_loss(data, _ROUNDING, monitor.rng)
+        series = self._start_series(data, valid, scaled, monitor)
         loss, first, mix = series.loss, series.boosters[0], 0.5 if self.mix is None else self.mix
         patience = int(np.clip(3 / self.learning_rate, 20, 200)) * self.early_stopping
         monitor.begin(loss.name, "tree", self.trees, patience)
         monitor.safe_params = {"learning_rate": 0.1}
-        train, dev, unit = slice(len(data)), slice(len(data), None), series.scale * series.scale
+        train, dev, unit = slice(len(data)), slice(len(data), None), scaled.unit
         # The seconds that one step's trees take to predict a row.
         each = len(series.boosters) * 1e-9 * (math.log2(self.leaves or 2) + loss.width)
         # A shift of level in later rows can favour the mean by luck, so the level comes first.
@@ -196,25 +219,32 @@ class GradientBoosting(Learner[Predictor]):
                     mix, mixes = stop.choose_mix(one, two, partial(first.compute_costs, rows=dev))
                     monitor.best_params["mix"] = mix = round(mix, 2)
                 held_out = one + mixes * (two - one)
-            monitor.oof_predictions = loss.inverse_link(held_out * series.scale + series.center)
-        return series.make_model(kept, mix)
+            monitor.oof_predictions = scaled.predict(held_out)
+        return series.make_model(kept, mix, self._choose_shifts(valid, monitor))
 
-    def _start_series(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> TreeSeries:
+    def _start_series(
+        self, data: Dataset, valid: Dataset | None, scaled: ScaledLoss, monitor: Monitor
+    ) -> TreeSeries:
         assert self.leaves and self.min_leaf and self.learning_rate and self.cuts and self.bins
-        start = fit_linear_start(data, self.log_link, monitor.rng) if self.paired else None
-        if start and not data.n_classes and self.log_link is None and valid is not None:
-            monitor.best_params["log_link"] = start.has_log_link
+        cost, start = self.make_cost(), None
+        if self.paired and not cost.is_squared:
+            start = fit_start_for_cost(data, cost, scaled, monitor.rng)
+        elif self.paired:
+            start = fit_linear_start(data, self.log_link, monitor.rng)
+            if not data.n_classes and self.log_link is None and valid is not None:
+                monitor.best_params["log_link"] = start.has_log_link
         features = derive_features(data, self.interactions or 0, start, monitor.context)
         shape = TreeShape(
             leaves=min(self.leaves, len(data) + 1),
             max_depth=self.max_depth or self.leaves,
             min_leaf=self.min_leaf,
-            l2=self.l2,
+            l2=self.l2 or 0.0,
             rate=self.learning_rate,
             cuts=self.cuts,
             noise=self.noise or 0.0,
+            quantile=None if cost.name == "huber" else cost.quantile,
         )
-        return TreeSeries(data, valid, features, start, shape, self.bins)
+        return TreeSeries(data, valid, features, start, shape, self.bins, scaled)
 
     def count_models(self, data: Dataset) -> int:
         return self.trees or 1

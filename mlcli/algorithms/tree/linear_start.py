@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlcli.core.composition import TransformerChain
+from mlcli.core.cost import Cost
 from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
+from mlcli.engines.costs import ScaledLoss, compute_quantile
 from mlcli.engines.losses import compute_target_scale, get_default_loss
 from mlcli.preprocessing.ridge_feature import fit_ridge_feature
+from mlcli.preprocessing.robust_ridge import fit_robust_ridge
 from mlcli.preprocessing.target_encoder import center_targets, list_encoded_classes
 
 # A log link must lower the linear model's squared error to this share.
@@ -22,6 +25,8 @@ _CLASS_SHRINKAGE = 0.5
 # With more rows than this, trees learn classes as well from a constant start.
 _ROWS_PER_COEFFICIENT = 60
 _MAX_CELLS = 50_000
+# Factors on a slope through a log link, and the farthest score that reweighted least squares takes.
+_LOG_FACTORS, _MAX_LOG_SCORE = np.linspace(0, 1.5, 16), 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +52,7 @@ class LinearStart:
     train: Array
     intercept: Array
     slopes: Array
-    # Whether the scores are the logarithm of the target over its mean.
+    # Whether the scores are the logarithm of the target over its mean, unlike the first series'.
     has_log_link: bool = False
 
 
@@ -69,16 +74,62 @@ def fit_linear_start(data: Dataset, log_link: bool | None, rng: np.random.Genera
     return logarithmic if log_link or with_log < _WORTH_A_LOG_LINK * without else plain
 
 
-def _fit_log_start(data: Dataset, rng: np.random.Generator) -> LinearStart:
-    """Regress the logarithm of the target on those of the skewed positive numbers, and the rest."""
+def fit_start_for_cost(
+    data: Dataset, cost: Cost, scaled: ScaledLoss, rng: np.random.Generator
+) -> LinearStart:
+    """Fit the start for a cost other than the squared error."""
+    if cost.power is not None:
+        return _fit_deviance_start(data, cost.power, scaled, rng)
+    assert cost.quantile is not None
+    step, values, _, scale = fit_robust_ridge(data, rng)
+    slopes = np.array([[scale / scaled.scale]])
+    residuals = scaled.standardize(data.y) - (values @ slopes)[:, 0]
+    intercept = compute_quantile(residuals, cost.quantile, data.weight)
+    return LinearStart(step, values, np.array([intercept]), slopes)
+
+
+def _fit_deviance_start(
+    data: Dataset, power: float, scaled: ScaledLoss, rng: np.random.Generator
+) -> LinearStart:
+    """Take one step of reweighted least squares from a regression of the logarithm."""
+    y = scaled.standardize(data.y)
+
+    def calibrate(start: LinearStart) -> LinearStart:
+        """Choose the slope and the intercept by the deviance of the held-out values."""
+        candidates, along = [], (start.train @ start.slopes)[:, 0]
+        for factor in _LOG_FACTORS:
+            means = np.exp(np.clip(factor * along, -4 * _MAX_LOG_SCORE, 4 * _MAX_LOG_SCORE))
+            weights = data.weights * means ** (1 - power)
+            intercept = np.log([weights @ y / (weights @ means)])
+            costs = scaled.loss.evaluate(intercept + factor * along[:, None], y)[0]
+            candidates.append((float(costs @ data.weights), factor, intercept))
+        _, factor, intercept = min(candidates, key=lambda candidate: candidate[0])
+        return LinearStart(start.step, start.train, intercept, factor * start.slopes)
+
+    rough = calibrate(_fit_log_start(data, rng))
+    scores = np.clip(rough.intercept + rough.train @ rough.slopes, -_MAX_LOG_SCORE, _MAX_LOG_SCORE)
+    means, logarithm = np.exp(scores[:, 0]), _fit_log_transform(data)
+    working = replace(data, x=logarithm.transform(data.x), y=scores[:, 0] + y / means - 1)
+    working = working.with_weight(data.weights * means ** (2 - power))
+    step, values = fit_ridge_feature(working, center_targets(working), rng)
+    slopes = np.array([[compute_target_scale(working)[1]]])
+    return calibrate(LinearStart(TransformerChain((logarithm, step)), values, np.zeros(1), slopes))
+
+
+def _fit_log_transform(data: Dataset) -> LogTransform:
+    """Choose the skewed positive numbers."""
     columns, floors = [], []
     for i in data.find_columns("number"):
         known = data.x[~np.isnan(data.x[:, i]), i]
         if len(known) and known.min() > 0 and known.mean() > 1.05 * np.median(known):
             columns.append(i)
             floors.append(known.min() / 2)
-    logarithm = LogTransform(np.array(columns, np.intp), np.array(floors))
-    ratios = data.y / data.prior[0]
+    return LogTransform(np.array(columns, np.intp), np.array(floors))
+
+
+def _fit_log_start(data: Dataset, rng: np.random.Generator) -> LinearStart:
+    """Regress the logarithm of the target on those of the skewed positive numbers, and the rest."""
+    logarithm, ratios = _fit_log_transform(data), data.y / data.prior[0]
     shift = 0.0 if ratios.min() else ratios[ratios > 0].min()
     logged = replace(data, x=logarithm.transform(data.x), y=np.log(ratios + shift))
     step, values = fit_ridge_feature(logged, center_targets(logged), rng)

@@ -12,7 +12,8 @@ from mlcli.core.dataset import Dataset
 from mlcli.core.matrix import Array
 from mlcli.core.model import DecisionFunction, Predictor
 from mlcli.engines.binning import bin_features
-from mlcli.engines.losses import Loss, Tweedie, compute_target_scale, get_default_loss
+from mlcli.engines.costs import MAX_EXTRAPOLATION, ScaledLoss
+from mlcli.engines.losses import Loss, Tweedie
 from mlcli.engines.trees import Trees
 from mlcli.preprocessing.target import InverseLogTarget
 
@@ -22,8 +23,6 @@ _TREES_PER_DRAW = 4
 # With more classes, interactions crowd the table's own features out of the first series.
 _FEW_CLASSES = 4
 _TWEEDIE_POWER = 1.5
-# Through a log link, no prediction is more than this many times the largest target.
-_MAX_EXTRAPOLATION = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +57,17 @@ class TreeSeries:
         start: LinearStart | None,
         shape: TreeShape,
         bins: int,
+        scaled: ScaledLoss,
     ) -> None:
-        self._features, self._start, self.loss = features, start, get_default_loss(data)
-        self.center, self.scale = compute_target_scale(data)
-        self._intercept = self.loss.fit_intercept((data.prior - self.center) / self.scale)
+        self._features, self._start, self.loss = features, start, scaled.loss
+        self.center, self.scale = scaled.center, scaled.scale
+        self._intercept = scaled.fit_intercept(data)
         parts = [data] if valid is None else [data, valid]
         valid_x = None if valid is None else features.transform(valid.x)
         binned = bin_features(features.train, features.is_category, bins, valid_x)
         y = np.concatenate([part.y for part in parts])
         weight = None if data.weight is None else np.concatenate([part.weights for part in parts])
-        standard = (y - self.center) / self.scale
+        standard = scaled.standardize(y)
         self.boosters = [Booster(binned, standard, weight, len(data), self.loss, shape)]
         self.boosters[0].scores += self._intercept
         # How many of the features each series sees.
@@ -87,7 +87,7 @@ class TreeSeries:
         loss = self.loss
         if start.has_log_link:
             standard, loss = y / self.center, Tweedie(_TWEEDIE_POWER)
-            self._ceiling = float(np.log(_MAX_EXTRAPOLATION * data.y.max() / self.center))
+            self._ceiling = float(np.log(MAX_EXTRAPOLATION * data.y.max() / self.center))
         self.boosters.append(second := Booster(binned, standard, weight, len(data), loss, small))
         self._seen.append(features.train.shape[1])
         linear = (
@@ -113,10 +113,10 @@ class TreeSeries:
             scores[1] = np.expm1(np.minimum(scores[1], self._ceiling)) * (self.center / self.scale)
         return scores
 
-    def make_model(self, count: int, mix: float) -> Predictor:
+    def make_model(self, count: int, mix: float, shift: Array | float) -> Predictor:
         """Make the model of the first `count` trees. `mix` is the weight of the second series."""
         start, (first, *others) = self._start, (booster.trees(count) for booster in self.boosters)
-        intercept, scale = self._intercept * self.scale + self.center, self.scale
+        intercept, scale = self._intercept * self.scale + self.center + shift, self.scale
         model: Predictor = BoostedModel(intercept, _scale_trees(first, scale), self.loss)
         if start and start.has_log_link:
             logarithm = BoostedModel(start.intercept, others[0], self.loss, start.slopes)
@@ -124,6 +124,7 @@ class TreeSeries:
             model = WeightedSum((model, second), np.array([1 - mix, mix * self.center]))
         elif start:
             both = [_scale_trees(first, (1 - mix) * scale), _scale_trees(others[0], mix * scale)]
+            intercept = intercept + mix * scale * (start.intercept - self._intercept)
             model = BoostedModel(
                 intercept, Trees.joined(both), self.loss, start.slopes * mix * scale
             )

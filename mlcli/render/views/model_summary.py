@@ -18,6 +18,7 @@ from mlcli.render.blocks import Cell, Facts, TableBlock, Verbatim, View
 
 _MAX_LINES, _MAX_COLUMNS, _MAX_CLASSES = 30, 6, 4
 _MAX_SHOWN_RULES, _MAX_LISTED_RULES = 15, 2000
+_OVERDISPERSED = 1.5
 
 
 def view_model_summary(summary: ModelSummary) -> View:
@@ -51,6 +52,9 @@ def _view_linear(summary: LinearSummary) -> View:
     elif target.classes:
         columns["odds ratio"] = np.exp(np.clip(values[:, 0], -700, 700))
         document["odds_ratios"] = dict(zip(terms[1:], columns["odds ratio"][1:], strict=True))
+    elif summary.has_log_link:
+        columns["factor"] = np.exp(np.clip(values[:, 0], -700, 700))
+        document["factors"] = dict(zip(terms, columns["factor"], strict=True))
     if summary.cuts is not None:
         document["cuts"], cuts = summary.cuts, join_limited([*map(format_number, summary.cuts)], 12)
         title = f"Log odds of a higher class = the sum of coefficient × term, less a cut: {cuts}"
@@ -64,6 +68,13 @@ def _view_linear(summary: LinearSummary) -> View:
         if summary.references
         else []
     )
+    if summary.dispersion is not None:
+        document["dispersion"] = summary.dispersion
+        if target.cost.power == 1 and summary.dispersion > _OVERDISPERSED:
+            notes.append(
+                f"The counts vary {format_number(summary.dispersion)} times as much as Poisson "
+                f"counts do: multiply the standard errors by {summary.dispersion**0.5:.3g}."
+            )
     if summary.n_unlisted:
         total = len(terms) + summary.n_unlisted
         notes.append(f"These are the strongest of {total:,} terms; --json has {len(terms):,}.")
