@@ -58,7 +58,7 @@ def score(params, y, predicted):
 
 
 def predict_lightgbm(train, fresh, params):
-    # Its Huber loss has a threshold in the target's units, and does worse than its absolute error.
+    # Huber's cost is scored by the absolute error, which is thus the stronger rival.
     objective = "l1" if params["cost"] in ("absolute", "huber") else params["cost"]
     make = partial(
         lightgbm.LGBMRegressor,

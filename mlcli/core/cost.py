@@ -49,9 +49,9 @@ class Cost(Stored):
         return self.power is not None
 
     def to_params(self) -> dict[str, Any]:
-        """Convert to the settings that ask for it. The default cost needs none."""
+        """Convert to the settings that ask for it."""
         own = {"quantile": {"quantile": self.quantile}, "tweedie": {"power": self.power}}
-        return {} if self.is_squared else {"cost": self.name, **own.get(self.name, {})}
+        return {"cost": self.name, **own.get(self.name, {})}
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,10 @@ class CostSettings:
         powers = {"poisson": 1.0, "gamma": 2.0, "tweedie": self.power}
         name = "squared" if self.cost == AUTOMATIC else self.cost
         return Cost(name, quantiles.get(name), powers.get(name))
+
+
+def find_cost_name(metric: str) -> str:
+    return next(name for name, own in _METRICS.items() if own == metric)
 
 
 def find_cost(params: Mapping[str, Any]) -> Cost | None:

@@ -16,6 +16,7 @@ from mlcli.engines.losses import (
     Huber,
     Loss,
     Pinball,
+    Squared,
     Tweedie,
     compute_target_scale,
     get_default_loss,
@@ -75,6 +76,25 @@ def fit_scaled_loss(
     if cost.name == "absolute":
         return ScaledLoss(Absolute(rounding), center, scale)
     return ScaledLoss(Pinball(cost.quantile, rounding), center, scale)
+
+
+def evaluate_likelihood(cost: Cost, errors: Array, y: Array, weights: Array) -> tuple[float, Array]:
+    """Compute a negative log likelihood at the dispersion that fits best, and each row's slope.
+
+    `errors` is a column of predictions less `y`, and the slopes in them are unweighted. Both are
+    in a unit in which errors are typically of order 1.
+    """
+    if cost.power is not None:
+        means = np.maximum(errors + y[:, None], 1e-12)
+        costs, slopes = Tweedie(cost.power).evaluate(np.log(means), y)
+        slopes, exponent = slopes / means, 0.5
+    elif cost.quantile is not None:
+        # The asymmetric Laplace distribution.
+        (costs, slopes), exponent = Pinball(cost.quantile, 0.01).evaluate(errors, 0 * y), 1.0
+    else:
+        (costs, slopes), exponent = Squared().evaluate(errors, 0 * y), 0.5
+    mean = max(float(weights @ costs) / len(y), 0) + 1e-30
+    return exponent * len(y) * math.log(mean), exponent * slopes / mean
 
 
 def compute_quantile(values: Array, level: float, weight: Array | None) -> float:

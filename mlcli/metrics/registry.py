@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from mlcli.core.cost import find_cost_name
 from mlcli.core.dataset import TargetInfo
-from mlcli.core.errors import unknown_name_error
+from mlcli.core.errors import UserError, unknown_name_error
+from mlcli.core.formatting import quote
 
 _CLASSES = ("binary", "multiclass", "ordinal")
 _NUMBERS = ("continuous",)
@@ -116,6 +118,20 @@ def list_metrics(target: TargetInfo) -> tuple[str, ...]:
         if target.kind in metric.kinds
         and (not metric.domains or target.domain in metric.domains)
         and (not metric.needs_cost or name == target.cost.metric)
+    )
+
+
+def check_metric_suits(name: str | None, target: TargetInfo) -> None:
+    """Refuse a metric of numbers that needs other values or another cost than this target's."""
+    metric = METRICS.get(name or "")
+    if metric is None or target.kind not in metric.kinds or name in list_metrics(target):
+        return
+    if metric.needs_cost:
+        raise UserError(f"{name} needs its own cost.", f"Set cost={find_cost_name(metric.name)}.")
+    needed = "of 0 or more" if "nonnegative" in metric.domains else "above 0"
+    raise UserError(
+        f"{name} needs a target {needed} in every row, which {quote(target.column)} is not.",
+        "Choose another metric, such as mae.",
     )
 
 

@@ -50,13 +50,13 @@ def fit_prediction_floor(totals: Dataset, rates: Dataset, cost: Cost) -> Predict
 
     Without an exposure, `totals` and `rates` are the same rows. `cost` is the fit's own.
     """
-    floors: list[float] = []
+    floors, is_quantile = list[float](), cost.quantile is not None
     for total, rate in zip(totals.split_by_target(), rates.split_by_target(), strict=True):
         target, y, floor = total.targets[0], total.y[total.has_target], -np.inf
         if not (target.classes or cost.has_log_link) and len(y) and y.min() >= 0:
             if target.cost.has_log_link:
                 floor = _MIN_SHARE_OF_MEAN * float(rate.drop_unlabelled().prior[0])
-            elif totals.exposure is not None or _are_counts(y):
+            elif totals.exposure is not None or _are_counts(y) or (is_quantile and not y.min()):
                 floor = 0.0
         floors += [floor] * target.n_outputs
     return PredictionFloor(tuple(floors)) if np.isfinite(floors).any() else None

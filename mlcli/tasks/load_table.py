@@ -32,6 +32,7 @@ from mlcli.io.infer import report_missing_numbers
 from mlcli.io.schema import Schema
 from mlcli.io.table import Column, StringColumn, Table, to_strings
 from mlcli.io.target import Target, find_default_target, fit_target, infer_task, parse_target
+from mlcli.metrics.registry import check_metric_suits
 from mlcli.tasks.final_fit import list_learned_parts
 from mlcli.tasks.reading import NewDataReader, read_training_table
 from mlcli.tasks.structure import detect_structure
@@ -118,6 +119,7 @@ def _fit_targets(typed: TypedTable, train: Array, spec: RunSpec) -> list[Target]
         )
         if typed.supervised and not isinstance(values, StringColumn):
             target = replace(target, cost=spec.cost or Cost(), domain=find_domain(values))
+            check_metric_suits(spec.metric, target.info)
         targets.append(attach_label_type(target, table))
     return targets
 

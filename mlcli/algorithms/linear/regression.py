@@ -37,10 +37,10 @@ class LinearRegression(CostLearner[LinearModel], LinearLearner):
         return resolved.convert_penalty(data) if self.l2 is None else resolved
 
     def convert_penalty(self, data: Dataset) -> Self:
-        """Take `l2` to be for the standardized target, and convert it to the cost's own units."""
-        if not self.l2 or (cost := self.make_cost()).is_squared:
+        cost, data = self.make_cost(), data.drop_unlabelled()
+        if not self.l2 or cost.is_squared or (cost.has_log_link and data.prior[0] <= 0):
             return self
-        scaled = fit_scaled_loss(data.drop_unlabelled(), cost)
+        scaled = fit_scaled_loss(data, cost)
         return self.with_params({"l2": self.l2 * scaled.unit / scaled.scale**2})
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> LinearModel:
