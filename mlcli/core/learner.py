@@ -145,6 +145,10 @@ class Learner(BaseLearner[ModelT]):
         """Fill in the automatic settings that depend on the data."""
         return self
 
+    def convert_penalty(self, data: Dataset) -> Self:
+        """Take its penalty to be for a standardized target, and convert it to its own units."""
+        return self
+
     def with_params(self, params: Mapping[str, Any]) -> Self:
         """Copy it with settings that a fit has chosen, which the bounds for users don't bind."""
         changed = copy.copy(self)

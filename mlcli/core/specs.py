@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlcli.core import registry
+from mlcli.core.cost import Cost
 from mlcli.core.errors import UserError
 from mlcli.core.formatting import join_limited
 from mlcli.core.params import get_settings, setting
@@ -110,6 +111,12 @@ class SchemaSpec:
         metavar="COL=KIND",
     )
     weight: str | None = setting(None, "A column of row weights.", metavar="COL", tasks=_TABULAR)
+    exposure: str | None = setting(
+        None,
+        "A column that predictions are in proportion to, such as the years insured.",
+        metavar="COL",
+        tasks=_SUPERVISED,
+    )
 
 
 @dataclass(frozen=True)
@@ -239,7 +246,10 @@ class ScoringSpec:
     """How a fit is scored and judged."""
 
     metric: str | None = setting(
-        None, "What to rank by. Default: log_loss or rmse.", metavar="NAME", is_common=True
+        None,
+        "What to rank by. Default: log_loss, rmse, or the cost's own.",
+        metavar="NAME",
+        is_common=True,
     )
     threshold: str | None = setting(
         None,
@@ -340,6 +350,9 @@ class OutputSpec:
 @dataclass(frozen=True)
 class RunSpec(ScoringSpec, PreprocessingSpec, ReadingSpec, ValidationSpec, SchemaSpec, SourceSpec):
     """Everything that a task needs to know, which is the same for every algorithm that it fits."""
+
+    # The cost that the algorithms' settings name, by which all of them are scored.
+    cost: Cost | None = None
 
     def get_given(self) -> dict[str, Any]:
         """Get the options that differ from their defaults."""

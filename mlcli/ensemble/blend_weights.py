@@ -11,6 +11,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.model import Transformer
 from mlcli.core.splitters import list_choice_folds
 from mlcli.engines.calibration import fit_inverse_temperature
+from mlcli.engines.costs import compute_typical_size, evaluate_likelihood
 from mlcli.engines.losses import Softmax, safe_log, softmax
 from mlcli.engines.optimizers import Objective, quasi_newton
 
@@ -57,7 +58,8 @@ def fit_blend_weights(outputs: Array, truth: Dataset, prior: Array) -> WeightedA
     rows = np.arange(len(truth))[:: -(-outputs[:, 0].size // _MAX_CELLS)]
     outputs, truth = outputs[rows], truth.take(rows)
     errors = outputs - truth.outputs[:, None]
-    scores = _scores(outputs) if truth.n_classes else errors / (np.abs(errors).max() or 1.0)
+    unit = 1.0 if truth.n_classes else compute_typical_size(errors, None)
+    scores = _scores(outputs) if truth.n_classes else errors / unit
     # By member, a product with the weights is one pass over memory.
     scores = np.ascontiguousarray(scores.transpose(1, 0, 2)).reshape(len(prior), -1)
     loss = Softmax(truth.n_classes)
@@ -69,9 +71,8 @@ def fit_blend_weights(outputs: Array, truth: Dataset, prior: Array) -> WeightedA
             costs, slopes = loss.evaluate(blended, truth.y)
             cost = float(costs @ truth.weights)
         else:
-            # The likelihood is Gaussian, at the variance that the blend leaves.
-            variance = float(truth.weights @ blended[:, 0] ** 2) / len(truth) + 1e-30
-            cost, slopes = len(truth) / 2 * math.log(variance), blended / variance
+            own = truth.targets[0].cost
+            cost, slopes = evaluate_likelihood(own, blended, truth.y / unit, truth.weights)
         return cost, scores @ (truth.weights[:, None] * slopes).ravel()
 
     weights = _maximize_posterior(evaluate, prior / prior.sum(), len(truth))

@@ -7,6 +7,7 @@ from mlcli.core import registry
 from mlcli.core.dataset import Dataset
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import Learner
+from mlcli.engines.costs import check_target_values
 from mlcli.estimators.base import Estimator
 from mlcli.estimators.parameters import EstimatorT, add_parameters
 from mlcli.estimators.supervised import Classifier, Regressor
@@ -37,7 +38,11 @@ class _Comparison(Estimator):
             # Unweighted dev rows would favour whichever algorithm heeds the weights least.
             data = ClassWeighting(config.class_weight).fit(data, FitContext()).train
             config = replace(config, class_weight=None)
-        splits = split_dataset(data, config.to_run_spec())
+        spec = config.to_run_spec()
+        if spec.cost:
+            check_target_values(spec.cost, data.y, "y")
+            data = replace(data, targets=(replace(data.targets[0], cost=spec.cost),))
+        splits = split_dataset(data, spec)
         check_metric(splits)
         self.leaderboard_ = rank_algorithms(splits, config, session)
         self.model_, self.best_algorithm_ = (

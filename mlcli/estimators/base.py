@@ -19,9 +19,9 @@ from sklearn.utils.validation import (
 from mlcli.core import registry
 from mlcli.core.composition import PipelineModel
 from mlcli.core.dataset import Dataset, Feature, TargetInfo
-from mlcli.core.errors import UserError
+from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.learner import Learner
-from mlcli.core.matrix import Array, FeatureMatrix
+from mlcli.core.matrix import Array, FeatureMatrix, get_dense_block
 from mlcli.core.parallel import limit_threads
 from mlcli.core.params import get_settings
 from mlcli.io.encoders import TableEncoder, fit_encoder
@@ -94,6 +94,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             with open_session(config, ignore_progress) as session:
                 check_consistent_length(X, y, groups)
                 x, features = self._fit_encoding(X)
+                if config.exposure:
+                    features = _mark_exposure(x, features, config.exposure)
                 codes = (
                     None
                     if groups is None
@@ -120,8 +122,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit_encoding(self, X: Any) -> tuple[Array, tuple[Feature, ...]]:
         self.encoder_: TableEncoder | None = None
+        keeps_sparse = self.keeps_sparse and not getattr(self, "exposure", None)
         self.is_sparse_ = (
-            hasattr(X, "tocsr") and self.keeps_sparse and self._make_learner().accepts_sparse
+            hasattr(X, "tocsr") and keeps_sparse and self._make_learner().accepts_sparse
         )
         if has_non_numeric_columns(X):
             table = self._read_frame(X, reset=True)
@@ -199,6 +202,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             warnings.warn(finding.message, stacklevel=5)
         for i in range(0, table.rows, step):
             yield self.encoder_.encode(dict(columns), slice(i, i + step))
+
+
+def _mark_exposure(x: Array, features: tuple[Feature, ...], name: str) -> tuple[Feature, ...]:
+    numbers = {feature.name: i for i, feature in enumerate(features) if feature.kind == "number"}
+    if name not in numbers:
+        raise unknown_name_error("numeric column", name, numbers)
+    check_exposure_column(x, numbers[name])
+    return tuple(replace(own, is_exposure=i == numbers[name]) for i, own in enumerate(features))
+
+
+def check_exposure_column(x: Array, feature: int) -> None:
+    if not (get_dense_block(x)[:, feature] > 0).all():
+        raise UserError("The exposure must be above 0 in every row of X.")
 
 
 def _check_weights(sample_weight: Any, n_rows: int) -> Array | None:

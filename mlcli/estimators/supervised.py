@@ -8,13 +8,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from mlcli.algorithms.linear.base import LinearModel
-from mlcli.core.composition import PipelineModel, require_role
-from mlcli.core.dataset import TargetInfo
+from mlcli.core.composition import PipelineModel, chain_models, require_role
+from mlcli.core.dataset import TargetInfo, find_domain
 from mlcli.core.formatting import pluralize
 from mlcli.core.limits import MAX_CLASSES
 from mlcli.core.matrix import Array
-from mlcli.estimators.base import Estimator, raising_value_errors
+from mlcli.estimators.base import Estimator, check_exposure_column, raising_value_errors
 from mlcli.io.frame import get_ordered_categories
+from mlcli.preprocessing.exposure import ExposureModel
 from mlcli.preprocessing.numeric import NumericPreprocessor
 from mlcli.preprocessing.sparse_scaler import SparseScaler
 from mlcli.preprocessing.tfidf import TfidfScaler
@@ -35,15 +36,23 @@ def _check_y(estimator: Estimator, y: Any, dtype: Any) -> Array:
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     task = "regression"
+    options: ClassVar[tuple[str, ...]] = (*Estimator.options, "exposure")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model. Rows with equal `groups` stay together in every inner validation split."""
-        self._fit(X, _check_y(self, y, np.float64), TargetInfo("y"), sample_weight, groups)
+        y = _check_y(self, y, np.float64)
+        self._fit(X, y, TargetInfo("y", domain=find_domain(y)), sample_weight, groups)
         return self
 
     def predict(self, X: Any) -> Array:
         """Predict a number for each row."""
-        return self._apply(X, PipelineModel.predict)[:, 0]
+        return self._apply(X, _predict_numbers)[:, 0]
+
+
+def _predict_numbers(model: PipelineModel, x: Array) -> Array:
+    if isinstance(model.final, ExposureModel):
+        check_exposure_column(x, model.final.feature)
+    return model.predict(x)
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -128,7 +137,7 @@ class LinearCoefficients(Estimator):
     """The coefficients of a linear model of degree 1, in the units of the input.
 
     There is one for each column of a numeric matrix. Flags for missing values and the one-hot
-    columns of categories follow those of the numbers.
+    columns of categories follow those of the numbers. An exposure has none.
     """
 
     keeps_sparse = True
@@ -145,7 +154,10 @@ class LinearCoefficients(Estimator):
 
     def _unscale(self) -> Array:
         check_is_fitted(self, "model_")
-        encoder, linear = self.model_.steps[0], require_role(self.model_.final, LinearModel)
+        model = self.model_
+        if isinstance(model.final, ExposureModel):
+            model = PipelineModel(chain_models(model.final.rate).steps[1:])
+        encoder, linear = model.steps[0], require_role(model.final, LinearModel)
         if len(linear.terms.factors):
             raise AttributeError("A model with polynomial terms has no plain coefficients.")
         parameters = linear.parameters.copy()

@@ -19,6 +19,7 @@ from mlcli.core.stored import InvalidModel, Stored
 from mlcli.io import dates, infer, parsing, tags
 from mlcli.io.categories import UNSEEN, Levels, estimate_novelty, fit_levels, refuse_unknown
 from mlcli.io.date_format import DateFormat
+from mlcli.io.exposure import check_exposures
 from mlcli.io.number_format import NumberFormat, unpack_bounds
 from mlcli.io.numbers import is_marker, is_number
 from mlcli.io.table import BLANK, Column, StringColumn, Table, to_strings
@@ -63,6 +64,7 @@ class NumberEncoder(ColumnEncoder):
     signs: tuple[str, ...]
     # None reads only numbers with a currency or `unit`.
     format: NumberFormat | None = None
+    is_exposure: bool = False
 
     @property
     def needs_text(self) -> bool:
@@ -74,10 +76,12 @@ class NumberEncoder(ColumnEncoder):
 
     def features(self) -> list[Feature]:
         flags = (Feature(f"{self.column} ({side})", self.column, "flag") for side in self._bounds)
-        return [Feature(self.column, self.column), *flags]
+        return [Feature(self.column, self.column, is_exposure=self.is_exposure), *flags]
 
     def parse(self, table: Table, name: str) -> Column:
         values = parsing.read_later_numbers(table, name, self.format, self.unit)
+        if self.is_exposure:
+            check_exposures(values, table, name)
         signs, known = (
             parsing.find_signs(table.columns[name]),
             {*map(normalize_currency, self.signs)},
@@ -313,7 +317,9 @@ def fit_encoder(
     for name in infer.sort_column_names(list(columns)):
         typed = columns[name]
         if typed.kind == "number":
-            encoders.append(NumberEncoder(name, "", typed.signs, typed.number_format))
+            encoders.append(
+                NumberEncoder(name, "", typed.signs, typed.number_format, typed.is_exposure)
+            )
             continue
         values = typed.values[train]
         if not isinstance(values, StringColumn):

@@ -57,6 +57,7 @@ class TypedColumn:
     separator: str = ""
     # Whether it names subjects, such as patients, of which a later file may have only new ones.
     is_subject: bool = False
+    is_exposure: bool = False
 
 
 def type_column(table: Table, name: str, kind: str | None = None) -> TypedColumn:

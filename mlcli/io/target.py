@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from mlcli.core.dataset import TargetInfo
+from mlcli.core.cost import Cost
+from mlcli.core.dataset import Domain, TargetInfo
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import join_limited, quote
@@ -46,11 +47,16 @@ class Target(Stored):
     label_type: LabelType | None = None
     # How its numbers are written. Of classes, only the codes for missing matter.
     format: NumberFormat | None = None
+    # For a number, the cost that it is scored by, and the values that it takes.
+    cost: Cost = field(default_factory=Cost)
+    domain: Domain = "real"
 
     @cached_property
     def info(self) -> TargetInfo:
         match = self.levels.place_of if self.levels else None
-        return TargetInfo(self.column, self.classes, self.positive, self.ordered, match)
+        return TargetInfo(
+            self.column, self.classes, self.positive, self.ordered, match, self.cost, self.domain
+        )
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from mlcli.core.stored import Stored
 from mlcli.ensemble import blend_weights
 from mlcli.ensemble.averaging import HardVote, WeightedMedian
 from mlcli.onnx_export.graph import Tensor, concatenate
+from mlcli.preprocessing.exposure import ExposureModel
 from mlcli.preprocessing.trend import TrendModel
 
 
@@ -45,6 +46,12 @@ def _convert_selector(selector: ColumnSelector, x: Tensor) -> Tensor:
 @convert.register
 def _convert_trend(trend: TrendModel, x: Tensor) -> Tensor:
     return convert(trend.residual, x) + trend.slope * (x[trend.feature] - trend.origin).fill_nan(0)
+
+
+@convert.register
+def _convert_exposure(model: ExposureModel, x: Tensor) -> Tensor:
+    exposure = x[model.feature]
+    return convert(model.rate, x) * exposure.require(exposure > 0, "An exposure must be above 0")
 
 
 @convert.register

@@ -14,8 +14,15 @@ from mlcli.preprocessing import target
 
 
 @convert.register
-def _convert_identity(_: losses.Squared | losses.Absolute, x: Tensor) -> Tensor:
+def _convert_identity(
+    _: losses.Squared | losses.Absolute | losses.Pinball | losses.Huber, x: Tensor
+) -> Tensor:
     return x
+
+
+@convert.register
+def _convert_log_link(loss: losses.Tweedie, x: Tensor) -> Tensor:
+    return x.clip(-losses.MAX_LOGARITHM, loss.ceiling).exp()
 
 
 @convert.register
@@ -50,6 +57,11 @@ def _convert_heads(heads: OutputHeads, x: Tensor) -> Tensor:
 def _convert_clip(step: target.ClipProbabilities, x: Tensor) -> Tensor:
     counts, least = np.repeat(step.classes, np.maximum(step.classes, 1)), target._MIN_PROBABILITY
     return x * np.asarray(1 - least * counts) + np.where(counts > 0, least, 0)
+
+
+@convert.register
+def _convert_floor(step: target.PredictionFloor, x: Tensor) -> Tensor:
+    return x.maximum(np.array(step.floors))
 
 
 @convert.register

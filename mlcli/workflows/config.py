@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mlcli.core import registry
+from mlcli.core.cost import CostSettings, find_cost
 from mlcli.core.params import (
     SettingField,
     flatten_settings,
@@ -70,7 +71,8 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
         return {key: given[key] for key in get_options() if key in given}
 
     def to_run_spec(self) -> RunSpec:
-        return RunSpec(**{item.name: getattr(self, item.name) for item in fields(RunSpec)})
+        spec = RunSpec(**{item.name: getattr(self, item.name) for item in fields(RunSpec)})
+        return replace(spec, cost=find_cost(self.params))
 
     def to_record(self) -> dict[str, Any]:
         """Convert to the plain options that a run's record keeps."""
@@ -94,7 +96,8 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
     def with_algorithm(self, algorithm: str, changes: Mapping[str, Any]) -> "Config":
         """Make the config that trains `algorithm`, keeping any settings written for it."""
         kind = registry.get_learner_type(algorithm)
-        kept = self.params if algorithm == self.chosen_algorithm else {}
+        kept = self.cost_params if issubclass(kind, CostSettings) else {}
+        kept = self.params if algorithm == self.chosen_algorithm else kept
         params = validate_settings(
             kind, flatten_settings(kept) | flatten_settings(changes), "setting"
         )
@@ -109,6 +112,11 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
             params=flatten_settings(params),
             alone=self.alone,
         )
+
+    @property
+    def cost_params(self) -> dict[str, Any]:
+        """The settings that say what is to be predicted, which another algorithm must keep."""
+        return cost.to_params() if (cost := find_cost(self.params)) else {}
 
     @property
     def chosen_algorithm(self) -> str:

@@ -24,6 +24,7 @@ from mlcli.inspection.model_summary import ModelSummary, summarize_model
 from mlcli.io.encoders import TableEncoder
 from mlcli.io.table import Column, fold_name, to_strings
 from mlcli.metrics.predictions import predict_classes
+from mlcli.metrics.registry import get_cost_metric
 from mlcli.metrics.scoring import pair_with_targets
 from mlcli.metrics.uncertainty import Estimate
 from mlcli.tasks import get_task
@@ -196,7 +197,7 @@ def _compute_column_importance(model: LoadedModel, part: Part) -> Importance:
     rows = np.flatnonzero(data.has_target | (not is_supervised))
     data = data.take(np.sort(rng.permutation(rows)[: sample_for_importance(data)]))
     if is_supervised:
-        metric = "log_loss" if data.n_classes else "mae"
+        metric = get_cost_metric(data.targets[0]).replace("rmse", "mae")
 
         def compute_losses(x: Array) -> Array:
             (predictions,) = pair_with_targets(compute(x)[:, : data.targets[0].n_outputs], data)

@@ -12,7 +12,7 @@ from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.findings import Finding
 from mlcli.core.splitters import shuffle_stratified
 from mlcli.engines.mutual_information import make_strata
-from mlcli.metrics.registry import choose_default_metric, list_metrics
+from mlcli.metrics.registry import get_cost_metric, list_metrics
 from mlcli.metrics.uncertainty import is_tied
 from mlcli.model_selection.session import Session
 from mlcli.tasks.parts import Part
@@ -31,7 +31,7 @@ class Refitter:
         self.config, self._session = model.get_training_config(), session
         self.algorithm, self.train = model.algorithm, parts[0].data
         names = list_metrics(self.train.targets[0])
-        self.metric = metric or self.config.metric or choose_default_metric(names)
+        self.metric = metric or self.config.metric or get_cost_metric(self.train.targets[0])
         if self.metric not in names:
             raise unknown_name_error("metric", self.metric, names)
         self._splits = TableSplits(

@@ -15,7 +15,7 @@ def complete_suggestion(suggestion: Suggestion, config: Config) -> Suggestion:
         algorithm, params = changes.pop("algorithm"), changes.pop("params")
         full = replace(config, **changes).with_algorithm(algorithm, params)
     elif suggestion.command == "compare":
-        full = replace(config.without_algorithm(), **changes)
+        full = replace(config.without_algorithm(), params=config.cost_params, **changes)
     else:
         return replace(suggestion, options={key: value for key, value in changes.items() if value})
     return replace(suggestion, options=full.get_given())

@@ -15,6 +15,7 @@ from tables import (
 )
 
 import mlcli as library
+from mlcli.algorithms.cost_learner import FlexibleCostLearner
 from mlcli.core import registry
 from mlcli.core.params import flatten_settings, format_value, get_settings
 
@@ -122,7 +123,11 @@ def test_every_setting_has_an_effect(mlcli, name):
         return predictions()
 
     usual = {target: outputs(target, beside) for target in targets}
-    for key, rule in get_settings(registry.get_learner_type(name)).items():
+    rules = get_settings(registry.get_learner_type(name))
+    # The settings of a cost depend on each other, and have tests of their own.
+    for key, rule in (
+        (k, r) for k, r in rules.items() if k not in get_settings(FlexibleCostLearner)
+    ):
         assert any(
             not outputs(target, beside | {key: value}).equals(usual[target])
             for value in other_values(name, key, rule)

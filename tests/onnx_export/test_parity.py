@@ -132,6 +132,18 @@ def test_a_log_target_is_undone():
     check_parity(model, frame)
 
 
+@pytest.mark.parametrize("algorithm", ["linear-regression", "gradient-boosting", "neural-network"])
+@pytest.mark.parametrize("cost", ["poisson", "huber", "quantile"])
+def test_a_cost_and_an_exposure_are_exported(algorithm, cost):
+    frame = mixed_frame(150).drop(columns=["amount", "pair"]).assign(years=np.linspace(0.5, 2, 150))
+    params = SMALL.get(algorithm, {}) | {"cost": cost}
+    model = library.train(
+        frame, "grade", algorithm=algorithm, params=params, exposure="years"
+    ).model
+    frame.loc[:1, "a"] = [-30, 30]
+    check_parity(model, frame)
+
+
 def test_a_trend_is_carried_on():
     model = library.load(MODELS / "format-2" / "trend.mlcli")
     assert find_step(model.fitted.model, TrendModel)

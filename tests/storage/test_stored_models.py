@@ -66,7 +66,6 @@ def test_every_concrete_stored_class_has_a_tag():
         "workflows.results.TrainResult",
         "workflows.results.TuneResult",
         # Used only during a fit.
-        "engines.losses.Tweedie",
         "algorithms.svm.hinge.Hinge",
         "algorithms.svm.hinge.JointHinge",
         # Made only by estimators, which are pickled.

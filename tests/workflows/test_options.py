@@ -42,6 +42,7 @@ TESTED_ELSEWHERE = {
     "target",
     "env",
     "alone",
+    "exposure",
     "pairs",
     "crosses",
     *get_settings(ReadingSpec),

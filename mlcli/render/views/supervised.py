@@ -162,7 +162,13 @@ def _view_residuals(predictions: Predictions) -> View:
     names = ("min", "5%", "25%", "median", "75%", "95%", "max")
     quantiles = np.quantile(residuals, [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1]).tolist()
     summary = {"mean": float(residuals.mean()), **dict(zip(names, quantiles, strict=True))}
-    return View(
-        {"residuals": summary},
-        [TableBlock("Residuals (actual - predicted)", list(summary), [list(summary.values())])],
-    )
+    document: dict[str, Any] = {"residuals": summary}
+    cost, note = predictions.target.cost, ""
+    if cost.name == "quantile":
+        covered = float(np.average(residuals <= 0, weights=predictions.weights))
+        document["quantile_coverage"] = covered
+        note = (
+            f"{covered:.1%} of the rows are at or under their predicted {cost.quantile} quantile."
+        )
+    title, row = "Residuals (actual - predicted)", list(summary.values())
+    return View(document, [TableBlock(title, list(summary), [row], note)])

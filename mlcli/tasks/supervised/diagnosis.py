@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlcli.core import registry
+from mlcli.core.cost import CostSettings
 from mlcli.core.dataset import TargetInfo
 from mlcli.core.errors import TimedOut, UserError, unknown_name_error
 from mlcli.core.findings import (
@@ -17,6 +18,7 @@ from mlcli.core.findings import (
     suggest_training,
 )
 from mlcli.core.formatting import quote
+from mlcli.core.learner import Learner
 from mlcli.core.matrix import Array
 from mlcli.core.specs import PreprocessingSpec
 from mlcli.inspection.evidence import Evidence, describe_missed_class
@@ -154,9 +156,18 @@ def _suggest_other_fits(
         closest = registry.DEFAULT
     if closest != run.algorithm:
         suggestions.append(suggest_training(closest))
-    elif run.learner != (defaults := registry.create(closest)):
+    elif run.learner != (defaults := _create_default(closest, splits)):
         suggestions.append(suggest_training(closest, vars(defaults)))
     return suggestions
+
+
+def _create_default(algorithm: str, splits: TableSplits) -> Learner[Any]:
+    """Create an algorithm with its defaults, and the run's cost if it has a choice of cost."""
+    cost, takes_cost = (
+        splits.spec.cost,
+        issubclass(registry.get_learner_type(algorithm), CostSettings),
+    )
+    return registry.create(algorithm, cost.to_params() if cost and takes_cost else {})
 
 
 def _list_folds(splits: TableSplits, index: int, rows: Array) -> list[Fold]:
@@ -187,7 +198,9 @@ def _gather_evidence(splits: TableSplits, run: Run, rivals: Sequence[Run], index
     redundant = {
         other.algorithm
         for other in (run, *rivals)
-        if is_plain and other.learner == type(other.learner)() and not other.fit.timed_out
+        if is_plain
+        and other.learner == _create_default(other.algorithm, splits)
+        and not other.fit.timed_out
     }
     for name in list_references(train.targets[0]):
         if name not in redundant:

@@ -11,9 +11,9 @@ from mlcli.inspection.evidence import (
     describe_missed_class,
     estimate_cost,
     estimate_excess,
-    get_cost_metric,
 )
 from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.registry import get_cost_metric
 from mlcli.metrics.uncertainty import Z95, Estimate
 from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.run import Scores

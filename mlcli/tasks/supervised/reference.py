@@ -17,6 +17,7 @@ from mlcli.core.learner import BaseLearner, Learner
 from mlcli.core.matrix import Array
 from mlcli.core.splitters import KFold
 from mlcli.engines.mutual_information import compute_mutual_information
+from mlcli.engines.rates import convert_to_rates
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.scoring import pair_with_targets
 from mlcli.model_selection.cross_validation import CVResult, Fold, cross_validate
@@ -51,7 +52,8 @@ class _SubsampledLearner(BaseLearner[PipelineModel]):
                 transform_features, selector, tuple(train.features[i] for i in selector.kept)
             )
             train, valid = select(train), valid and select(valid)
-        fit = Pipeline(self.learner).fit(
+        learner = self.learner.convert_penalty(convert_to_rates(train, train.targets[0].cost))
+        fit = Pipeline(learner).fit(
             train, valid and valid.sample(_MAX_VALIDATION_ROWS, rng), context
         )
         return replace(fit, model=chain_models(*steps, fit.model), oof_predictions=None)
@@ -77,6 +79,7 @@ def cross_validate_references(train: Dataset, seed: int) -> list[Predictions]:
     """Predict a sample of the training rows out of fold, with each reference."""
     rng = np.random.default_rng([seed, 4])
     sample = train.drop_unlabelled().sample(_MAX_VALIDATION_ROWS, rng)
+    sample = convert_to_rates(sample, sample.targets[0].cost)
     if len(sample) < 2 * _FOLDS:
         return pair_with_targets(np.tile(sample.prior, (len(sample), 1)), sample)
     folds, found = [Fold(*pair) for pair in KFold(_FOLDS).split_dataset(sample, rng)], []
@@ -92,6 +95,8 @@ def cross_validate_references(train: Dataset, seed: int) -> list[Predictions]:
 def _validate(name: str, params: Mapping[str, Any], folds: Sequence[Fold], seed: int) -> CVResult:
     """Raises `TimedOut` if a fit is cut short, since a weak reference would flatter any model."""
     require_time()
+    if not (target := folds[0].train.targets[0]).classes:
+        params = {**params, **target.cost.to_params()}
     learner, deadline = (
         _SubsampledLearner(registry.create(name, params)),
         split_time(get_cutoff(), 0.5),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mlcli.core.composition import PipelineModel
+from mlcli.core.cost import CostSettings
 from mlcli.core.dataset import Dataset, split_outputs
 from mlcli.core.deadline import is_past
 from mlcli.core.errors import TimedOut, UserError
@@ -21,7 +22,7 @@ from mlcli.io.labels import LabelColumn
 from mlcli.io.table import Column, Table
 from mlcli.metrics.baseline import fit_baseline
 from mlcli.metrics.predictions import predict_classes, split_class_weights
-from mlcli.metrics.registry import THRESHOLD_METRICS, choose_default_metric, list_metrics
+from mlcli.metrics.registry import THRESHOLD_METRICS, get_cost_metric, list_metrics
 from mlcli.model_selection.cross_validation import Fold, cross_validate
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.final_fit import make_validated_fit
@@ -62,6 +63,9 @@ class Supervised(TableTask):
         return splits.with_folds(spec.n_folds) if spec.n_folds > 1 else splits
 
     def suits(self, splits: TableSplits, learner: Learner[Any]) -> bool:
+        # Any other algorithm predicts the mean.
+        if splits.train.targets[0].cost.name == "quantile":
+            return isinstance(learner, CostSettings)
         return all(
             target.task in learner.tasks and (target.kind == "ordinal" or not learner.needs_order)
             for target in splits.train.targets
@@ -89,7 +93,7 @@ class Supervised(TableTask):
         if len(splits.train.targets) > 1:
             return ["relative_cost"]
         names = list_metrics(splits.train.targets[0])
-        return sorted(names, key=lambda name: name != choose_default_metric(names))
+        return sorted(names, key=lambda name: name != get_cost_metric(splits.train.targets[0]))
 
     def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
         fit = _fit_final_model(splits, run, context)
