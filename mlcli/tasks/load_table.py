@@ -211,8 +211,10 @@ def _read_ready_part(
             raise UserError(
                 f"These groups are in both {training.source} and {table.source}: {shared}."
             )
-    # Its groups are numbered apart from train's.
-    data = replace(reader.encode(table), groups=None)
+    data = reader.encode(table)
+    if data.groups is not None:
+        # No code of a training group is this high.
+        data = replace(data, groups=data.groups + 2 * training.rows)
     training.findings.extend(table.findings)
     return data, fingerprint.result(), replace(table, findings=[])
 

@@ -124,10 +124,9 @@ def test_every_setting_has_an_effect(mlcli, name):
 
     usual = {target: outputs(target, beside) for target in targets}
     rules = get_settings(registry.get_learner_type(name))
-    # The settings of a cost depend on each other, and have tests of their own.
-    for key, rule in (
-        (k, r) for k, r in rules.items() if k not in get_settings(FlexibleCostLearner)
-    ):
+    # The settings of a cost depend on each other. They and interactions have tests of their own.
+    skipped = {*get_settings(FlexibleCostLearner), "interactions"}
+    for key, rule in ((k, r) for k, r in rules.items() if k not in skipped):
         assert any(
             not outputs(target, beside | {key: value}).equals(usual[target])
             for value in other_values(name, key, rule)

@@ -30,6 +30,20 @@ def test_a_linear_model_gains_the_interactions_and_explain_credits_their_columns
     assert min(importance, key=importance.get) == "c"
 
 
+def test_boosting_gains_by_crosses_of_categories():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(10, size=(3000, 5))
+    y = rng.normal(size=(10, 10))[codes[:, 0], codes[:, 1]] + 0.5 * rng.normal(size=3000)
+    frame = pd.DataFrame(np.char.add("v", codes.astype(str)), columns=list("abcde")).assign(y=y)
+    plain, crossed = (
+        library.train(frame, "y", params={"interactions": count}, refit=False).metrics["dev"][
+            "rmse"
+        ]
+        for count in (0, None)
+    )
+    assert crossed < 0.97 * plain
+
+
 def test_noise_rarely_gives_a_pair_feature():
     found = 0
     for seed in range(10):

@@ -1,5 +1,7 @@
 """ONNX Runtime predicts what mlcli does, for every algorithm and every stored model."""
 
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +60,7 @@ def make_new_rows():
 
 
 def test_every_stored_type_is_converted_or_refused():
+    import_module("mlcli.onnx_export.model")
     types = {tag: import_stored_type(tag) for tag in STORED_TYPES}
     parts = {tag for tag, kind in types.items() if issubclass(kind, Model | Loss | ColumnEncoder)}
     converted = {t for t in parts if types[t] in (*convert.registry, *convert_column.registry)}

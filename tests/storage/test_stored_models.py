@@ -41,7 +41,8 @@ def test_a_stored_model_predicts_what_it_did(mlcli, path):
 def test_a_stored_run_scores_what_it_did(mlcli, path):
     shutil.copy(MODELS / "train.csv", ".")
     record = read_model_file(path)[1]
-    part = "dev" if "dev" in record.metrics else "train"
+    # Scores from folds cover train and dev together.
+    part = "dev" if "dev" in record.metrics and record.validation.folds == 1 else "train"
     found = flatten_metrics(mlcli("evaluate", path, "--on", part, "--json").json["metrics"])
     assert found == pytest.approx(flatten_metrics(record.metrics[part]), rel=1e-4, abs=1e-6)
     assert mlcli("report", path, "-o", "report.html").status == 0
