@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from mlcli.cli.extras import ExplainedClass
 from mlcli.cli.options import Json, ModelName, Plot, configured, present
 from mlcli.workflows.config import READING_KEYS, Config
 
@@ -11,7 +12,7 @@ Feature = Annotated[
     str | None, typer.Option(metavar="COL", help="Show this feature's effect curve.")
 ]
 Row = Annotated[
-    int | None, typer.Option(metavar="N", help="Explain this row's prediction; the first is 1.")
+    list[int] | None, typer.Option(metavar="N", help="Explain this row, counted from 1; repeat it.")
 ]
 
 
@@ -28,6 +29,7 @@ def command(
     config: Config,
     feature: Feature = None,
     row: Row = None,
+    explained_class: ExplainedClass = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
@@ -37,9 +39,13 @@ def command(
     Examples:
       mlcli explain
       mlcli explain model.mlcli --feature age
-      mlcli explain model.mlcli new.csv --row 12
+      mlcli explain model.mlcli new.csv --row 12 --row 40
     """
     from mlcli.workflows.explain import explain
     from mlcli.workflows.trained_model import open_model
 
-    present(lambda _: explain(open_model(model, config), config, feature, row), as_json, plot)
+    present(
+        lambda _: explain(open_model(model, config), config, feature, row or [], explained_class),
+        as_json,
+        plot,
+    )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mlcli.cli.extras import Explain, ExplainedClass, Reasons
 from mlcli.cli.options import Json, Model, configured, present
 from mlcli.workflows.config import READING_KEYS, Config
 
@@ -36,6 +37,9 @@ def command(
     exact: Exact = False,
     submission: Submission = False,
     probability: Probability = False,
+    explain: Explain = False,
+    reasons: Reasons = None,
+    explained_class: ExplainedClass = None,
     as_json: Json = False,
 ) -> None:
     """One output row per input row, in order.
@@ -44,16 +48,19 @@ def command(
     Examples:
       mlcli predict model.mlcli new.csv --keep id -o predictions.csv
       mlcli predict model.mlcli test.csv --submission -o submission.csv
+      mlcli predict model.mlcli new.csv --explain --reasons 3
       cat new.csv | mlcli predict model.mlcli -
     """
+    from mlcli.workflows.extras import Extras
     from mlcli.workflows.predict import predict
     from mlcli.workflows.submission import choose_submission
     from mlcli.workflows.trained_model import open_model
 
     write, form = sys.stdout.buffer.write, choose_submission(submission, probability)
+    extras = Extras(explain, reasons, explained_class)
     present(
         lambda _: predict(
-            open_model(model, config), config, keep or [], as_json, write, exact, form
+            open_model(model, config), config, keep or [], as_json, write, exact, form, extras
         ),
         as_json,
     )

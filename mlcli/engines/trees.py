@@ -27,10 +27,14 @@ class Trees(Predictor):
     cuts: Array
     subsets: Array
     values: Array
+    # The weight of the training rows in each leaf, in the order of the nodes, for Shapley values.
+    covers: Array | None = None
 
     @staticmethod
-    def single(nodes: Array, cuts: Array, subsets: Array, values: Array) -> "Trees":
-        return Trees(np.zeros(1, np.int32), nodes, cuts, subsets, values)
+    def single(
+        nodes: Array, cuts: Array, subsets: Array, values: Array, covers: Array | None = None
+    ) -> "Trees":
+        return Trees(np.zeros(1, np.int32), nodes, cuts, subsets, values, covers)
 
     @staticmethod
     def joined(parts: Sequence["Trees"]) -> "Trees":
@@ -40,12 +44,14 @@ class Trees(Predictor):
         nodes = np.concatenate([part.nodes for part in parts])
         nodes[:, CHILD] += np.where(nodes[:, FEATURE] == LEAF, value_start, node_start)
         nodes[:, RULE] -= np.where(nodes[:, RULE] < 0, subset_start, 0)
+        covers = [part.covers for part in parts if part.covers is not None]
         return Trees(
             np.concatenate([t.roots + i for t, i in zip(parts, starts[:, 0], strict=True)]),
             nodes,
             np.concatenate([part.cuts for part in parts]),
             np.concatenate([part.subsets for part in parts]),
             np.concatenate([part.values for part in parts]),
+            np.concatenate(covers) if len(covers) == len(parts) else None,
         )
 
     def compacted(self) -> "Trees":
@@ -61,14 +67,14 @@ class Trees(Predictor):
         return replace(self, nodes=nodes, subsets=subsets, values=values)
 
     def predict(self, x: Array) -> Array:
-        columns, totals = self._columns(x), np.zeros((len(x), self.values.shape[1]))
+        columns, totals = self.lay_out_columns(x), np.zeros((len(x), self.values.shape[1]))
         block = max(WALKED_ROWS if len(x) > WALKED_ROWS else 256, 200_000 // len(self.roots))
         map_blocks(lambda rows: self._add(columns, rows, self._bounds, totals), len(x), block)
         return totals
 
     def predict_each(self, x: Array) -> Array:
         """The outputs of the trees side by side, in place of their sum."""
-        columns = self._columns(x)
+        columns = self.lay_out_columns(x)
         outputs = np.zeros((len(self.roots), len(x), self.values.shape[1]))
 
         def add(some: slice) -> None:
@@ -87,7 +93,7 @@ class Trees(Predictor):
     def _width(self) -> int:
         return int(self.nodes[:, FEATURE].max()) + 1
 
-    def _columns(self, x: Array) -> Array:
+    def lay_out_columns(self, x: Array) -> Array:
         if self._width > x.shape[1]:
             raise UserError("The model is damaged: a tree uses a feature that does not exist.")
         return np.require(x.T, np.float64, ("C", "W"))
@@ -128,3 +134,5 @@ class Trees(Predictor):
         inner &= (rule >= 0) | ((~rule < len(self.subsets)) & (self.cuts < BINS))
         if not ((leaf | inner).all() and self.subsets.shape[1] == BINS // 64):
             raise InvalidModel("a tree points outside itself")
+        if self.covers is not None and self.covers.shape != (np.count_nonzero(leaf),):
+            raise InvalidModel("the covers of a tree do not match its leaves")

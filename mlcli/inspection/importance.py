@@ -1,4 +1,4 @@
-"""Permutation importance, partial dependence and Shapley values, for any model."""
+"""Permutation importance and partial dependence, for any model."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -13,7 +13,6 @@ Predict = Callable[[Array], Array]
 
 # Each question costs about this many predicted rows at most, however large the table.
 _BUDGET = 100_000
-_STEP_CELLS = 4_000_000
 _GRID = 12
 
 
@@ -65,33 +64,3 @@ def compute_partial_dependence(predict: Predict, data: Dataset, i: int) -> tuple
         get_dense_block(x)[:, i] = value
         means.append(np.average(predict(x), axis=0, weights=data.weight))
     return grid, np.array(means)
-
-
-def sample_shapley_values(
-    predict: Predict, row: Array, others: Dataset, rng: np.random.Generator
-) -> tuple[float, dict[str, float]]:
-    """Shapley values by sampling: the mean output for other rows, and each column's part.
-
-    Each sample starts from another row and takes on this one's columns in a random order, so the
-    parts always add up to the output for `row`, a matrix of one row. `predict` gives one
-    number a row.
-    """
-    columns = features_by_column(others.features)
-    column_of = np.empty(others.n_features, np.intp)
-    for place, features in enumerate(columns.values()):
-        column_of[features] = place
-    steps = np.arange(len(columns) + 1)[:, None]
-    count = int(np.clip(_BUDGET // (4 * len(steps)), 20, 500))
-    starts = others.x[np.resize(rng.permutation(len(others)), count)]
-    turns = np.array([rng.permutation(len(columns)) for _ in starts])
-    width = max(starts.size // count, row.size)
-    batch, outputs = max(1, _STEP_CELLS // (len(steps) * width)), []
-    for first in range(0, count, batch):
-        taken = turns[first : first + batch, None, column_of] < steps
-        sources = np.repeat(first + np.arange(len(taken)), len(steps))
-        paths = mix_features(taken.reshape(len(sources), -1), row[0 * sources], starts[sources])
-        outputs.append(predict(paths).reshape(len(taken), -1))
-    walked = np.vstack(outputs)
-    parts = np.take_along_axis(np.diff(walked, axis=1), turns, axis=1).mean(axis=0)
-    ranked = sorted(zip(columns, parts.tolist(), strict=True), key=lambda item: -abs(item[1]))
-    return float(walked[:, 0].mean()), dict(ranked)

@@ -10,6 +10,7 @@ from mlcli.core.dataset import Feature, TargetInfo
 from mlcli.core.formatting import join_limited, quote
 from mlcli.core.matrix import Array
 from mlcli.engines.trees import Trees
+from mlcli.io.timestamps import counts_days, format_days
 from mlcli.kernels.trees import CHILD, FEATURE, LEAF, RULE
 from mlcli.metrics.predictions import predict_classes
 
@@ -95,10 +96,12 @@ def _condition(feature: Feature, limit: Any, has_blanks: bool) -> str:
         word = feature.name.removeprefix(f"{feature.column}: ")
         return f"{feature.column} {'lacks' if high < 1 else 'has'} {quote(word)}"
     above, most = (f"{cut:.{6 if 1e-3 < abs(cut) < 1e4 else 12}g}" for cut in (low, high))
+    name = feature.name
+    if counts_days(feature):
+        name = feature.column
+        above, most = (format_days(cut) if np.isfinite(cut) else "" for cut in (low, high))
     if high < np.inf:
-        text = (
-            f"{above} < {feature.name} <= {most}" if low > -np.inf else f"{feature.name} <= {most}"
-        )
+        text = f"{above} < {name} <= {most}" if low > -np.inf else f"{name} <= {most}"
     else:
-        text = f"{feature.name} > {above}" if low > -np.inf else f"{feature.name} is not blank"
+        text = f"{name} > {above}" if low > -np.inf else f"{name} is not blank"
     return f"{text} (or blank)" if blanks and has_blanks else text

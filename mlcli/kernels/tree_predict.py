@@ -19,6 +19,14 @@ def _bin_of(level: float, levels: float) -> int:
 
 
 @helper
+def goes_right(value: float, rule: int, cut: float, subsets: Array) -> int:
+    if rule >= 0:
+        return (value > cut) | ((value != value) & rule)
+    bit = _bin_of(value, cut)
+    return int((subsets[index(~rule), index(bit >> 6)] >> (bit & 63)) & 1)
+
+
+@helper
 def _sweep(
     columns: Array,
     first: int,
@@ -78,12 +86,7 @@ def _walk(
         for i in range(active):
             row, node = rows[index(i)], places[index(i)]
             value = columns[index(nodes[node, FEATURE]), index(first + row)]
-            rule = nodes[node, RULE]
-            if rule >= 0:
-                right = (value > cuts[node]) | ((value != value) & rule)
-            else:
-                bit = _bin_of(value, cuts[node])
-                right = (subsets[index(~rule), index(bit >> 6)] >> (bit & 63)) & 1
+            right = goes_right(value, nodes[node, RULE], cuts[node], subsets)
             child = index(nodes[node, CHILD] + right)
             reached[row] = child
             rows[index(kept)] = row

@@ -15,6 +15,7 @@ from mlcli.core.stored import InvalidModel, Stored
 from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.inspection.drift.gross_changes import find_gross_changes
 from mlcli.inspection.drift.summary import TrainingSummary, list_watched_features
+from mlcli.inspection.shap.background import Background
 from mlcli.io.content import STANDARD_INPUT
 from mlcli.io.schema import Schema
 from mlcli.io.table import Column, Table
@@ -37,6 +38,8 @@ class FittedModel(Stored):
     feature_statistics: FeatureStatistics | None = None
     # What new rows are compared with. Models of earlier versions have none.
     training_summary: TrainingSummary | None = None
+    # What predictions are explained against. Models of earlier versions have none.
+    background: Background | None = None
     # The reading options of the training file.
     header: bool | None = None
     sep: str | None = None
@@ -51,6 +54,8 @@ class FittedModel(Stored):
             < len(list_watched_features(self.require_schema().encoder.features))
         ):
             raise InvalidModel("its training summary describes a feature that does not exist")
+        if self.background and not self.background.matches(self.require_schema().encoder.features):
+            raise InvalidModel("its background does not match its features")
 
     @property
     def pipeline(self) -> PipelineModel:

@@ -15,6 +15,7 @@ from mlcli.io.frame import make_records
 from mlcli.io.output import make_writer, read_column_names
 from mlcli.storage.atomic import atomic_write, check_output
 from mlcli.workflows.config import Config
+from mlcli.workflows.extras import NO_EXTRAS, Extras
 from mlcli.workflows.result import Result
 from mlcli.workflows.trained_model import TrainedModel
 
@@ -22,6 +23,7 @@ from mlcli.workflows.trained_model import TrainedModel
 _FIRST_OUTPUT = re.compile(r"prediction(_.+)?|cluster|pc1|anomaly|action")
 _OUTPUT = re.compile(
     rf"{_FIRST_OUTPUT.pattern}|p_.+|pc\d+|anomaly_score|value|confidence|lift|because|suggestions"
+    r"|shap_.+|reason_.+"
 )
 
 
@@ -43,10 +45,11 @@ def predict(
     write: Callable[[bytes], object],
     exact: bool = False,
     submission: str | None = None,
+    extras: Extras = NO_EXTRAS,
 ) -> PredictionOutput:
     """Write `config.out`, or CSV to `write`. With `as_records` and no file, return the rows."""
     findings, out, input_names = list[Finding](), config.out, set[str]()
-    batches = model.predict_batches(config, kept, findings, input_names, submission)
+    batches = model.predict_batches(config, kept, findings, input_names, submission, extras)
     with limit_threads(config.threads):
         if out and out != "-":
             check_output(out, [config.data, model.path, *model.list_input_files()])

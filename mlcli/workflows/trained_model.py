@@ -4,13 +4,16 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize, quote
+from mlcli.core.learner import PREDICTIVE
 from mlcli.core.parallel import limit_threads
+from mlcli.inspection.shap.background import Background, summarize_background
 from mlcli.io.frame import join_frames, make_frame
 from mlcli.io.table import Column
 from mlcli.io.verbatim import copy_column
@@ -20,12 +23,16 @@ from mlcli.storage.run_store import RunStore
 from mlcli.storage.table_paths import list_table_paths, locate_tables
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel, RunRecord
+from mlcli.tasks.parts import load_parts
 from mlcli.workflows.config import DEFAULT_RUNS_FOLDER, Config
+from mlcli.workflows.extras import EXPLAINED_OUTPUT, NO_EXTRAS, Extras
 from mlcli.workflows.keywords import PREDICT_KEYS, make_config
 from mlcli.workflows.submission import choose_submission, find_id_column, make_submission
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mlcli.workflows.reasons import ModelExplainer
 
 _MORE = " Later rows have more."
 
@@ -68,6 +75,9 @@ class TrainedModel:
         keep: str | Sequence[str] = (),
         submission: bool = False,
         probability: bool = False,
+        explain: bool = False,
+        reasons: int | None = None,
+        explained_class: object = None,
         **options: Any,
     ) -> "pd.DataFrame":
         """Predict every row of a DataFrame or a file.
@@ -82,6 +92,14 @@ class TrainedModel:
             Give only an ID column, or those of `keep`, and the prediction under the target's name.
         probability : bool, default=False
             As `submission`, but with probabilities in place of classes.
+        explain : bool, default=False
+            Add the Shapley values `shap_base` and `shap_COLUMN`. Unless they add up to the
+            prediction, the result's `attrs["explained_output"]` says what they add up to.
+        reasons : int, optional
+            Add this many columns `reason_1`, `reason_2`, ..., with the largest values in words.
+        explained_class : label, optional
+            The class to explain. By default it is the positive one of two. Of more, the values
+            are about the first class, and the reasons about each row's predicted class.
         **options
             `threshold`, `threads`, and the reading options `header`, `sep`, `encoding`, `decimal`,
             `dates`, `sheet` and `query`.
@@ -98,12 +116,42 @@ class TrainedModel:
         )
         kept = [keep] if isinstance(keep, str) else keep
         form = choose_submission(submission, probability)
+        extras = Extras(explain, reasons, None if explained_class is None else str(explained_class))
         with limit_threads(config.threads):
-            batches = self.predict_batches(config, kept, findings, submission=form)
-            frames = [*map(make_frame, batches)]
+            batches = self.predict_batches(config, kept, findings, submission=form, extras=extras)
+            frame = join_frames([*map(make_frame, batches)], data)
         for finding in findings:
-            warnings.warn(finding.message, stacklevel=2)
-        return join_frames(frames, data)
+            if finding.code == EXPLAINED_OUTPUT:
+                frame.attrs.setdefault(finding.code, {})[finding.column] = finding.message
+            else:
+                warnings.warn(finding.message, stacklevel=2)
+        return frame
+
+    @cached_property
+    def background(self) -> Background:
+        """What predictions are explained against. An earlier model needs its training table."""
+        if self.fitted.background:
+            return self.fitted.background
+        try:
+            return summarize_background(load_parts(self.bind(Config()), ["train"])[0].data)
+        except UserError as refusal:
+            raise UserError(
+                "This model is from an earlier mlcli, and needs its training data to be explained. "
+                + refusal.problem,
+                "Train it again, and its file alone will do.",
+            ) from None
+
+    @cached_property
+    def explainer(self) -> "ModelExplainer":
+        if self.task not in PREDICTIVE:
+            raise UserError(
+                f"--explain and --reasons need a model of a target, and {self.algorithm} has none.",
+                "`mlcli explain --row N` explains a row's cluster, component or anomaly score.",
+            )
+        # It loads the code of every kind of model.
+        from mlcli.workflows.reasons import ModelExplainer
+
+        return ModelExplainer(self.fitted, self.background)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a `.mlcli` file. A file that is no model is never overwritten."""
@@ -117,6 +165,7 @@ class TrainedModel:
         findings: list[Finding],
         input_names: set[str] | None = None,
         submission: str | None = None,
+        extras: Extras = NO_EXTRAS,
     ) -> Iterator[dict[str, Column]]:
         """Yield the columns `kept` and the predictions for each batch of `config.data`.
 
@@ -124,6 +173,12 @@ class TrainedModel:
         """
         task, spec, rows = get_task(self.task), self.fitted.adapt_spec(config.to_run_spec()), 0
         spec.refuse_for_task(self.task, task.title)
+        if submission and extras != NO_EXTRAS:
+            raise UserError(
+                "A submission holds only the predictions.",
+                "Ask for other columns in a second call.",
+            )
+        explainer = self.explainer if extras.needs_shapley_values else None
         if submission and not kept:
             kept = [find_id_column(self.fitted, self.record)]
         for table in task.read_batches(self.fitted, spec, kept):
@@ -132,6 +187,8 @@ class TrainedModel:
             copied = {name: copy_column(table, name) for name in map(table.require, kept)}
             if table.rows:
                 columns = task.predict(self.fitted, table, spec)
+                if explainer:
+                    columns |= explainer.make_columns(table, columns, extras)
                 if submission:
                     columns = make_submission(self.fitted, columns, submission)
                 if clash := copied.keys() & columns.keys():
@@ -172,7 +229,7 @@ def _merge_findings(known: list[Finding], new: Iterable[Finding]) -> None:
             total = before + finding.rows
             message = known[i].message.replace(pluralize(before, "row"), pluralize(total, "row"), 1)
             known[i] = replace(known[i], message=message, rows=total)
-        elif not known[i].message.endswith(_MORE):
+        elif finding.code != EXPLAINED_OUTPUT and not known[i].message.endswith(_MORE):
             known[i] = replace(known[i], message=known[i].message + _MORE)
 
 

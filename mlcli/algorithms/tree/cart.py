@@ -7,7 +7,7 @@ from mlcli.core.matrix import Array
 from mlcli.engines.binning import bin_features
 from mlcli.engines.trees import Trees
 from mlcli.kernels import cart
-from mlcli.kernels.trees import BINS
+from mlcli.kernels.trees import BINS, FEATURE, LEAF
 
 # A column is sparse if at most this share of its rows are outside one bin.
 _SPARSE = 0.1
@@ -78,7 +78,11 @@ class Cart:
         nodes, cuts = nodes[:node_count].copy(), cuts[:node_count].copy()
         values = np.zeros((classes + (node_count + 1) // 2, max(classes, 1)))
         used = cart.fill_leaves(nodes, spans, rows, weights, self._y, classes, values)
-        return Trees.single(nodes, cuts, subsets[:subset_count].copy(), values[:used].copy())
+        # A node's rows are a run of `rows`.
+        ends = np.append(0.0, weights[rows].cumsum())[spans[:node_count, :2]]
+        covers = (ends[:, 1] - ends[:, 0])[nodes[:, FEATURE] == LEAF].astype(np.float32)
+        subsets, values = subsets[:subset_count].copy(), values[:used].copy()
+        return Trees.single(nodes, cuts, subsets, values, covers)
 
 
 def _sparse_columns(codes: Array) -> tuple[Array, Array, Array]:

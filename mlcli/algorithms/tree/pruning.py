@@ -19,7 +19,7 @@ class CostComplexityPruner:
         self._classes, self._centre = data.n_classes, 0.0 if data.n_classes else data.prior[0]
         self._size = 1.0 if data.n_classes else np.abs(data.y - self._centre).max() or 1.0
         counts, sums = self._sums(data, weights)
-        means = sums / counts[:, None]
+        self._covers, means = counts.astype(np.float32), sums / counts[:, None]
         # The error is Σy² − Σs²/n, and its first term is the same for every pruning.
         self._errors = -np.einsum("ij,ij->i", sums, means)
         squares = 1.0 if data.n_classes else ((data.y - self._centre) / self._size) ** 2
@@ -72,4 +72,5 @@ class CostComplexityPruner:
         leaves = np.flatnonzero(self._cut(strength, self._errors)[0])
         nodes[leaves, FEATURE], nodes[leaves, CHILD] = LEAF, leaves
         values = self._means * self._size + self._centre
-        return replace(self._tree, nodes=nodes, values=values).compacted()
+        covers = self._covers[leaves]
+        return replace(self._tree, nodes=nodes, values=values, covers=covers).compacted()

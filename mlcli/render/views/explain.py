@@ -1,7 +1,8 @@
-"""Importance, partial dependence and the explanation of one row."""
+"""Importance, partial dependence and the explanations of rows."""
 
+from collections.abc import Mapping, Sequence
 from itertools import groupby, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlcli.core.formatting import format_number, pluralize
 from mlcli.render.blocks import Block, Cell, Chart, Facts, Series, TableBlock, View, make_bar_chart
@@ -11,9 +12,11 @@ from mlcli.workflows.explain import (
     Explanation,
     Importance,
     PartialDependence,
-    RowExplanation,
     TopWords,
 )
+
+if TYPE_CHECKING:
+    from mlcli.workflows.explain_rows import RowExplanation
 
 _MAX_BARS = 15
 
@@ -27,7 +30,7 @@ def view_explanation(found: Explanation) -> View:
         view = view.extend(view_importance(found.importance))
     if found.dependence:
         view = view.extend(_view_dependence(found.dependence))
-    return view.extend(_view_row(found.row)) if found.row else view
+    return view.extend(_view_rows(found.rows)) if found.rows else view
 
 
 def view_importance(importance: Importance) -> View:
@@ -76,32 +79,48 @@ def _view_dependence(dependence: PartialDependence) -> View:
     )
 
 
-def _view_row(row: RowExplanation) -> View:
-    ranked = list(row.contributions.items())
-    shown = {
-        f"{column} = {row.cells[column][:24] or '(blank)'}": value
-        for column, value in ranked[:_MAX_BARS]
-    }
-    if rest := ranked[_MAX_BARS:]:
-        shown[pluralize(len(rest), "other column")] = sum(value for _, value in rest)
+def _view_rows(rows: Sequence["RowExplanation"]) -> View:
+    """The JSON has the first row's keys, and all rows under `rows`."""
+    documents = [
+        {"row": row.row, "prediction": row.prediction, **vars(row.values), "cells": row.cells}
+        | ({"predicted": vars(row.predicted)} if row.predicted else {})
+        | ({"words": row.words} if row.words else {})
+        for row in rows
+    ]
+    blocks = [block for row in rows for block in _make_row_blocks(row)]
+    return View(documents[0] | {"rows": documents}, blocks)
+
+
+def _make_row_blocks(row: "RowExplanation") -> list[Block]:
     facts = [("Row", f"{row.row:,} of {row.source}, on {row.location}")]
     if isinstance(row.prediction, str):
         facts.append(("Says", row.prediction))
     elif isinstance(row.prediction, int):
         facts.append(("Says", f"cluster {row.prediction}"))
-    facts.append(
-        (
-            "Output",
-            f"{row.output} is {format_number(row.value)}, "
-            f"against {format_number(row.average)} for the average row",
+    elif row.values.output != row.word_output:
+        facts.append(("Says", format_number(row.prediction)))
+    blocks: list[Block] = [Facts(facts)]
+    for own in filter(None, (row.predicted, row.values)):
+        ranked = list(own.contributions.items())
+        shown = {
+            f"{column} = {row.cells[column][:24] or '(blank)'}": value
+            for column, value in ranked[:_MAX_BARS]
+        }
+        if rest := ranked[_MAX_BARS:]:
+            shown[pluralize(len(rest), "other column")] = sum(value for _, value in rest)
+        text = (
+            f"{own.output} is {format_number(own.value)}, "
+            f"against {format_number(own.average)} for the average row"
         )
-    )
-    document = {
-        key: getattr(row, key)
-        for key in ("row", "prediction", "output", "value", "average", "contributions")
-    }
-    charts = [make_bar_chart("What moved it from the average", row.output, shown)]
+        chart = make_bar_chart("What moved it from the average", own.output, shown)
+        blocks += [Facts([("Output", text)]), chart]
     for column, words in row.words.items():
         if top := {word: value for word, value in islice(words.items(), _MAX_BARS) if value}:
-            charts.append(make_bar_chart(f"What each word of {column} adds", row.output, top))
-    return View(document | ({"words": row.words} if row.words else {}), [Facts(facts), *charts])
+            title = f"What each word of {column} adds to {row.word_output}"
+            blocks.append(make_bar_chart(title, row.word_output, top))
+    return blocks
+
+
+def make_shapley_chart(output: str, sizes: Mapping[str, float]) -> Chart:
+    shown = dict(islice(sizes.items(), _MAX_BARS))
+    return make_bar_chart(f"Reasons: mean size of each column's part in {output}", output, shown)
