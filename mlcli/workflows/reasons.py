@@ -167,8 +167,11 @@ def _list_outputs(target: TargetInfo, found: Attribution) -> list[Output]:
         name = f"log {target.column}" if found.links else target.column
         return [Output(name, name)]
     if not found.links:
-        return [Output(f"p_{own}", f"the probability of {own}") for own in target.classes]
-    names = [f"log odds of {own}" for own in target.classes]
+        return [
+            Output(f"p_{own}", f"the probability of {target.column}={own}")
+            for own in target.classes
+        ]
+    names = [f"log odds of {target.column}={own}" for own in target.classes]
     if found.links[0] is not softmax:
         names = [f"ordinal score of {target.column}"] * len(names)
     return [Output(name, f"the {name}") for name in names]

@@ -8,7 +8,9 @@ from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.stored import Stored
 
-_MAX_CELLS, _MIN_ROWS, _SORTED_ROWS = 2_000_000, 2000, 512
+# The means are of a sample of a larger table, and the strata of a smaller sample.
+_MAX_CELLS, _MIN_ROWS = 1_000_000, 1000
+_SORTED_CELLS, _MIN_SORTED_ROWS, _MAX_SORTED_ROWS = 50_000, 64, 1024
 # Sampling predicts about one row for each background row and column, so wide tables get fewer.
 _ROWS_BY_COLUMNS = ((24, 32), (96, 16), (np.inf, 8))
 # No number is the mean of fewer cells, which would describe a single row.
@@ -17,7 +19,7 @@ _MIN_CELLS = 5
 
 @dataclass(frozen=True, eq=False)
 class Background(Stored):
-    """A few synthetic rows with the table's distributions and correlations, and exact means."""
+    """A few synthetic rows with the table's distributions and correlations, and the means."""
 
     # A text has its length, and no known word.
     rows: Array
@@ -50,8 +52,9 @@ def summarize_background(data: Dataset) -> Background:
     n_columns = len({feature.column for feature in features})
     count = next(rows for limit, rows in _ROWS_BY_COLUMNS if n_columns <= limit)
     is_discrete = np.array([feature.kind in ("category", "flag") for feature in features])
+    n_sorted = np.clip(_SORTED_CELLS // len(features), _MIN_SORTED_ROWS, _MAX_SORTED_ROWS)
     return Background(
-        _make_rows(x[rng.permutation(len(x))[:_SORTED_ROWS]], is_discrete, count, rng),
+        _make_rows(x[rng.permutation(len(x))[:n_sorted]], is_discrete, count, rng),
         np.sum(x / np.maximum(known, 1), axis=0, where=is_known),
         (np.concatenate(shares) / len(x)).astype(np.float32),
     )
