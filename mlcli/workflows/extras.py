@@ -14,13 +14,17 @@ class Extras:
     explain: bool = False
     reasons: int | None = None
     # The class that is explained, if not the usual one.
-    explained_class: str | None = None
+    explained_class: object = None
 
     def __post_init__(self) -> None:
         if self.reasons is not None and self.reasons not in range(1, _MAX_REASONS + 1):
             raise UserError(f"--reasons must be from 1 to {_MAX_REASONS}, not {self.reasons!r}.")
         if self.explained_class is not None and not self.needs_shapley_values:
             raise UserError("--class says which class to explain.", "Add --explain or --reasons 3.")
+
+    @property
+    def label(self) -> str | None:
+        return None if self.explained_class is None else str(self.explained_class)
 
     @property
     def needs_shapley_values(self) -> bool:

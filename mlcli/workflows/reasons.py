@@ -87,7 +87,7 @@ class ModelExplainer:
         self, table: Table, predictions: Mapping[str, Column], extras: Extras
     ) -> dict[str, Column]:
         """Make the columns of `extras`, and add to the table's findings what the values sum to."""
-        chosen, made = self.choose_classes(extras.explained_class), dict[str, Column]()
+        chosen, made = self.choose_classes(extras.label), dict[str, Column]()
         parsed = self._encoder.parse(replace(table, findings=[]))
         suffixes = [f"_{own.column}" if len(self.targets) > 1 else "" for own in self.targets]
         # For each target, the output that each row's reasons are about.

@@ -116,7 +116,7 @@ class TrainedModel:
         )
         kept = [keep] if isinstance(keep, str) else keep
         form = choose_submission(submission, probability)
-        extras = Extras(explain, reasons, None if explained_class is None else str(explained_class))
+        extras = Extras(explain, reasons, explained_class)
         with limit_threads(config.threads):
             batches = self.predict_batches(config, kept, findings, submission=form, extras=extras)
             frame = join_frames([*map(make_frame, batches)], data)

@@ -58,6 +58,11 @@ def check_sums(model, rows):
         ("amount", {"params": FEW, "log_target": True}, "log amount"),
         ("amount", {"params": FEW, "pca": 3}, "amount"),
         ("amount", {"algorithm": "linear-regression", "params": {"degree": 2}}, "amount"),
+        (
+            "amount",
+            {"algorithm": "linear-regression", "target_encode": 9, "drop": "note"},
+            "amount",
+        ),
         ("amount", {"algorithm": "adaboost", "params": FEW}, "amount"),
         ("pair", {"params": {"learning_rate": 0.5}}, "log odds of pair=no"),
         ("pair", {"algorithm": "logistic-regression"}, "log odds of pair=no"),
@@ -119,6 +124,23 @@ def test_derived_features_are_credited_to_the_columns_that_matter():
     found = model.predict(frame, explain=True)
     for column, part in (parts | {"noise": 0}).items():
         assert (found[f"shap_{column}"] - part).abs().mean() < 0.15
+
+
+def test_a_linear_model_credits_a_product_to_both_of_its_columns():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3)), columns=[*"abc"])
+    frame["y"] = 2 * frame.a * frame.b + frame.c
+    found = check_sums(train("y", frame, algorithm="linear-regression", pairs=1), frame)
+    for column, part in {"a": frame.a * frame.b, "b": frame.a * frame.b, "c": frame.c}.items():
+        # Credited to one column alone, the product would be off by 0.64.
+        assert (found[f"shap_{column}"] - part).abs().mean() < 0.25
+
+
+def test_ordered_classes_share_one_score():
+    model = train("grade", algorithm="ordinal-regression")
+    found = model.predict(mixed_frame(50, 1), explain=True)
+    offsets = found.filter(like="shap_").sum(axis=1) + np.log(found["p_1"] / (1 - found["p_1"]))
+    assert offsets.median() == pytest.approx(0, abs=1e-3)
+    assert "ordinal score of grade" in found.attrs["explained_output"]["grade"]
 
 
 def test_a_trend_is_credited_to_its_time():

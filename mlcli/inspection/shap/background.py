@@ -7,6 +7,7 @@ import numpy as np
 from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.stored import Stored
+from mlcli.engines.linear import principal_axes
 
 # The means are of a sample of a larger table, and the strata of a smaller sample.
 _MAX_CELLS, _MIN_ROWS = 1_000_000, 1000
@@ -72,7 +73,15 @@ def _make_rows(x: Array, is_discrete: Array, count: int, rng: np.random.Generato
     cells = ordered[places, np.arange(x.shape[1])]
     means = np.clip((cells / width).sum(axis=0), cells[0], cells[-1])
     strata = np.where(is_discrete | np.isnan(ordered[middles]), ordered[middles], means)
-    # Random sums of all rows' ranks have the correlations of those ranks, and follow no one row.
-    ranks = np.argsort(order, axis=0) - (len(x) - 1) / 2
-    draws = rng.standard_normal((count, len(x))) @ ranks
+    draws = _draw_correlated(np.argsort(order, axis=0) - (len(x) - 1) / 2, count, rng)
     return np.take_along_axis(strata, draws.argsort(axis=0).argsort(axis=0), axis=0)
+
+
+def _draw_correlated(ranks: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draw rows with the correlations of `ranks`, or of its leading components if it is wide."""
+    variances, axes = principal_axes(ranks)
+    kept = np.argsort(-variances, kind="stable")[: count - 1]
+    # So few draws would be correlated by chance, unless they are made orthogonal.
+    noise = rng.standard_normal((count, len(kept)))
+    scores = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(variances[kept])
+    return np.asarray(scores @ axes[:, kept].T)
