@@ -79,9 +79,8 @@ def _make_rows(x: Array, is_discrete: Array, count: int, rng: np.random.Generato
 
 def _draw_correlated(ranks: Array, count: int, rng: np.random.Generator) -> Array:
     """Draw rows with the correlations of `ranks`, or of its leading components if it is wide."""
-    variances, axes = principal_axes(ranks)
-    kept = np.argsort(-variances, kind="stable")[: count - 1]
+    variances, axes = (own[..., : count - 1] for own in principal_axes(ranks))
     # So few draws would be correlated by chance, unless they are made orthogonal.
-    noise = rng.standard_normal((count, len(kept)))
-    scores = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(variances[kept])
-    return np.asarray(scores @ axes[:, kept].T)
+    noise = rng.standard_normal((count, len(variances)))
+    scores = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(variances)
+    return np.asarray(scores @ axes.T)
