@@ -143,6 +143,19 @@ def test_ordered_classes_share_one_score():
     assert "ordinal score of grade" in found.attrs["explained_output"]["grade"]
 
 
+@pytest.mark.parametrize("algorithm", ["linear-regression", "gradient-boosting"])
+@pytest.mark.parametrize("cost", ["poisson", "squared"])
+def test_an_exposure_has_a_value_of_its_own(algorithm, cost):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=400), "years": rng.uniform(0.5, 4, 400)})
+    frame["y"] = rng.poisson(frame["years"] * np.exp(frame["a"] / 2))
+    options = {"algorithm": algorithm, "params": {"cost": cost}, "exposure": "years"}
+    found = check_sums(train("y", frame, task="regression", **options), frame)
+    assert np.corrcoef(found["shap_years"], frame["years"])[0, 1] > 0.7
+    if cost == "poisson":
+        assert np.ptp(found["shap_years"] - np.log(frame["years"])) < 1e-9
+
+
 def test_a_trend_is_credited_to_its_time():
     frame = pd.read_csv(MODELS / "years.csv").assign(other=np.arange(60) % 2)
     model = train("sales", frame, params={"learning_rate": 0.5}, order_by="year")

@@ -15,7 +15,7 @@ from mlcli.core.composition import PipelineModel, PredictorUnion, WeightedSum, c
 from mlcli.core.matrix import Array
 from mlcli.core.model import Model, Predictor, Transformer
 from mlcli.engines.calibration import TemperatureScaling
-from mlcli.engines.losses import Logistic, Loss, Softmax, softmax
+from mlcli.engines.losses import Logistic, Loss, Softmax, safe_log, softmax
 from mlcli.engines.trees import Trees
 from mlcli.ensemble.blend_weights import WeightedAverage, compute_log_probabilities
 from mlcli.inspection.shap.attribution import Attribution, Explainer, Function, sum_attributions
@@ -24,6 +24,7 @@ from mlcli.inspection.shap.linear_shap import make_linear_explainer
 from mlcli.inspection.shap.reference import Reference
 from mlcli.inspection.shap.sampling import SamplingExplainer
 from mlcli.inspection.shap.tree_shap import TreeExplainer
+from mlcli.preprocessing.exposure import ExposureModel
 from mlcli.preprocessing.target import ClipProbabilities, InverseLogTarget
 from mlcli.preprocessing.tfidf import TfidfScaler
 from mlcli.preprocessing.trend import TrendModel
@@ -115,6 +116,8 @@ def _explain_scores(model: Model, reference: Reference) -> Explainer | None:
             return SamplingExplainer(model.decision_function, reference)
         case WeightedSum(members, weights):
             return _add_explainers([make_explainer(own, reference) for own in members], weights)
+        case ExposureModel():
+            return _explain_exposure(model, reference)
         case TrendModel():
             return _add_explainers(
                 [make_explainer(model.residual, reference), _explain_trend(model, reference)],
@@ -131,6 +134,25 @@ def _explain_trend(model: TrendModel, reference: Reference) -> Explainer:
         values = np.zeros((len(x), reference.n_players, 1))
         values[:, reference.players[model.feature], 0] = model.compute_trend(x) - base
         return Attribution(base, values)
+
+    return explain
+
+
+def _explain_exposure(model: ExposureModel, reference: Reference) -> Explainer:
+    """The exposure adds to the logarithm of a rate that has a log link, and multiplies another."""
+    explain_rate, usual = make_explainer(model.rate, reference), reference.means[model.feature]
+    player = reference.players[model.feature]
+
+    def explain(x: Array) -> Attribution:
+        rate, exposures = explain_rate(x), x[:, [model.feature]]
+        if len(rate.links) == 1:
+            logs = _rescale(safe_log, rate)
+            logs.values[:, player] += np.log(exposures / usual)
+            return Attribution(logs.base + np.log(usual), logs.values, (np.exp,))
+        rate = rate.apply_links()
+        values = rate.values * (exposures + usual)[..., None] / 2
+        values[:, player] += (exposures - usual) * (rate.scores + rate.base) / 2
+        return Attribution(rate.base * usual, values)
 
     return explain
 
