@@ -22,6 +22,7 @@ from mlcli.workflows.config import (
     Config,
 )
 from mlcli.workflows.drift import DriftResult, measure_drift
+from mlcli.workflows.extras import Extras
 from mlcli.workflows.inspect import Inspection
 from mlcli.workflows.keywords import make_config
 from mlcli.workflows.results import Evaluation, Leaderboard, TrainResult, TuneResult
@@ -173,25 +174,40 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     max_body: float = 10,
+    explain: bool = False,
+    reasons: int | None = None,
+    explained_class: object = None,
     **options: Any,
 ) -> None:
     """Answer requests for predictions over HTTP, until interrupted. Needs the extra `serve`.
 
-    `max_body` is the size of the largest request, in megabytes. `options` are `threshold`,
-    `threads`, `runs_dir` and the reading options.
+    `max_body` is the size of the largest request, in megabytes. `explain`, `reasons` and
+    `explained_class` are as in `predict`. `options` are `threshold`, `threads`, `runs_dir` and the
+    reading options.
     """
     from mlcli.workflows import serve as serve_workflow
 
     request = make_config(options, SERVE_KEYS, "serve")
-    serve_workflow.serve(_resolve_model(model, request), request, host, port, max_body)
+    extras = Extras(explain, reasons, explained_class)
+    opened = _resolve_model(model, request)
+    serve_workflow.serve(opened, request, host, port, max_body, extras=extras)
 
 
-def make_app(model: AnyModel, *, max_body: float = 10, **options: Any) -> "FastAPI":
+def make_app(
+    model: AnyModel,
+    *,
+    max_body: float = 10,
+    explain: bool = False,
+    reasons: int | None = None,
+    explained_class: object = None,
+    **options: Any,
+) -> "FastAPI":
     """Make the application that `serve` runs, for another server or a larger application."""
     from mlcli.workflows import serve as serve_workflow
 
     request = make_config(options, SERVE_KEYS, "make_app")
-    return serve_workflow.make_app(_resolve_model(model, request), request, max_body)
+    extras = Extras(explain, reasons, explained_class)
+    return serve_workflow.make_app(_resolve_model(model, request), request, max_body, extras)
 
 
 def export(model: AnyModel, out: FilePath, **options: Any) -> "ExportResult":

@@ -90,6 +90,7 @@ CASES = {
     "text-scores": ("new.csv", f"{GRADE} -s trees=3"),
     "text-weights": ("new.csv", f"{PAIR} -a logistic-regression"),
     "text-topics": ("new.csv", f"{NO_TARGET} -a isolation-forest -s trees=3"),
+    "background": ("new.csv", f"{PAIR} -a decision-tree -s max_depth=2 --drop note"),
     "grid": ("states.csv", "maze.csv -a q-learning -s episodes=30"),
     "tic-tac-toe": ("boards.csv", "--env tic-tac-toe -a q-learning -s episodes=30"),
     "logged-steps": ("states.csv", "steps.csv -a q-learning"),

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from mlcli.cli.extras import Explain, ExplainedClass, Reasons
 from mlcli.cli.options import Json, Model, configured
 from mlcli.workflows.config import SERVE_KEYS, Config
 
@@ -25,6 +26,9 @@ def command(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     max_body: MaxBody = 10,
+    explain: Explain = False,
+    reasons: Reasons = None,
+    explained_class: ExplainedClass = None,
     as_json: Json = False,
 ) -> None:
     """Answer requests for predictions over HTTP.
@@ -34,6 +38,7 @@ def command(
       mlcli serve model.mlcli --port 8000
       curl localhost:8000/predict --json '[{"age": 41, "plan": "basic"}]'
     """
+    from mlcli.workflows.extras import Extras
     from mlcli.workflows.serve import serve
     from mlcli.workflows.trained_model import open_model
 
@@ -46,4 +51,5 @@ def command(
         line = f"Serving at {url}/predict. Stop with Ctrl-C."
         print(json.dumps({"url": url}) if as_json else line, flush=True)
 
-    serve(open_model(model, config), config, host, port, max_body, announce)
+    extras = Extras(explain, reasons, explained_class)
+    serve(open_model(model, config), config, host, port, max_body, announce, extras)

@@ -39,14 +39,14 @@ class WeightedAverage(Transformer):
         outputs = x.reshape(len(x), len(self.weights), -1)
         if self.sharpness is None:
             return _mean(outputs, self.weights)
-        return softmax(self.sharpness * _mean(_scores(outputs), self.weights))
+        return softmax(self.sharpness * _mean(compute_log_probabilities(outputs), self.weights))
 
 
 def _mean(outputs: Array, weights: Array) -> Array:
     return np.asarray(weights @ outputs)
 
 
-def _scores(probabilities: Array) -> Array:
+def compute_log_probabilities(probabilities: Array) -> Array:
     return np.asarray(np.log(np.maximum(probabilities, _MIN_PROBABILITY)))
 
 
@@ -59,7 +59,7 @@ def fit_blend_weights(outputs: Array, truth: Dataset, prior: Array) -> WeightedA
     outputs, truth = outputs[rows], truth.take(rows)
     errors = outputs - truth.outputs[:, None]
     unit = 1.0 if truth.n_classes else compute_typical_size(errors, None)
-    scores = _scores(outputs) if truth.n_classes else errors / unit
+    scores = compute_log_probabilities(outputs) if truth.n_classes else errors / unit
     # By member, a product with the weights is one pass over memory.
     scores = np.ascontiguousarray(scores.transpose(1, 0, 2)).reshape(len(prior), -1)
     loss = Softmax(truth.n_classes)

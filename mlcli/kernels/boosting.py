@@ -32,7 +32,7 @@ from mlcli.kernels.trees import CHILD, FEATURE, LEAF, MISSING_BIN, RULE, partiti
 # The entries of `signals`, a cache line apart.
 ARRIVALS, ABORT, SIGNALS = 0, 8, 16
 # The columns of a thread's `leaves`: its rows that were drawn for this tree, and the rest.
-_START, _END, _REST_START, _REST_END, _NODE, _DEPTH, _COUNT, _SLOT = range(8)
+_START, _END, _REST_START, _REST_END, _NODE, _DEPTH, COUNT, _SLOT = range(8)
 LEAF_FIELDS = 8
 _LOOK_AHEAD = 24
 _SPINS = 2000
@@ -166,10 +166,10 @@ def grow(
             return 0
         for leaf in (built, sibling):
             if leaf >= 0:
-                splits[leaf, thread, GAIN] = leaves[leaf, _COUNT] = 0
+                splits[leaf, thread, GAIN] = leaves[leaf, COUNT] = 0
                 for other in range(threads):
                     share = all_leaves[other, leaf]
-                    leaves[leaf, _COUNT] += share[_END] - share[_START]
+                    leaves[leaf, COUNT] += share[_END] - share[_START]
         low, high = offsets[first_place] * outputs, offsets[last_place] * outputs
         summed = histograms[leaves[built, _SLOT], low:high]
         for other in range(1, threads):
@@ -183,7 +183,7 @@ def grow(
         for leaf in (built, sibling):
             if leaf < 0 or leaf_count == len(leaves) or leaves[leaf, _DEPTH] >= rules[MAX_DEPTH]:
                 continue
-            count, slot = leaves[leaf, _COUNT], leaves[leaf, _SLOT]
+            count, slot = leaves[leaf, COUNT], leaves[leaf, _SLOT]
             for place in range(first_place, last_place if count >= 2 * rules[MIN_LEAF] else 0):
                 cells = histograms[slot, offsets[place] * outputs : offsets[place + 1] * outputs]
                 if place == first_place:

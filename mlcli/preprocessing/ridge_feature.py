@@ -31,8 +31,10 @@ class RidgeFeature(Transformer):
     directions: Array
 
     def transform(self, x: Array) -> Array:
-        clipped = np.clip(self.design.transform(x), -_FARTHEST, _FARTHEST)
-        return np.asarray((clipped - self.center) @ self.directions)
+        return np.asarray((self.make_design(x) - self.center) @ self.directions)
+
+    def make_design(self, x: Array) -> Array:
+        return np.asarray(np.clip(self.design.transform(x), -_FARTHEST, _FARTHEST))
 
 
 def fit_ridge_feature(

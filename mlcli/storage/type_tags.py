@@ -109,6 +109,7 @@ STORED_TYPES = {
     "feature_statistics": "engines.feature_statistics.FeatureStatistics",
     "drift.summary": "inspection.drift.summary.TrainingSummary",
     "drift.shares": "inspection.drift.shares.Shares",
+    "background": "inspection.shap.background.Background",
     "rules": "tasks.rules.rule_set.RuleSet",
     "rules.vocabulary": "tasks.rules.transactions.ItemVocabulary",
     "rules.column": "tasks.rules.transactions.ItemColumn",

@@ -18,6 +18,7 @@ from mlcli.core.learner import PREDICTIVE, Learner
 from mlcli.core.matrix import Array, make_zeros
 from mlcli.core.specs import RunSpec
 from mlcli.core.stored import InvalidModel
+from mlcli.inspection.shap.background import summarize_background
 from mlcli.io.table import Column, Table
 from mlcli.tasks.final_fit import adopt_refit
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel
@@ -126,6 +127,7 @@ class TableTask(Task[TableSplits]):
         # Sorted, they say nothing of the order of the rows.
         with pause_cutoff():
             hashes = np.sort(hash_encoded_rows(rows))
+            background = summarize_background(learned.train)
         speeds = []
 
         def compute_outputs(x: Array) -> Array:
@@ -137,7 +139,7 @@ class TableTask(Task[TableSplits]):
         summary = summarize_training(learned, compute_outputs)
         run = replace(run, rows_per_second=speeds[0] if speeds else None)
         validation = replace(run.validation, row_hashes=hashes)
-        return replace(run, validation=validation, training_summary=summary)
+        return replace(run, validation=validation, training_summary=summary, background=background)
 
     def probe(self, fitted: FittedModel) -> None:
         schema = fitted.require_schema()

@@ -65,6 +65,7 @@ def select_fit(model: LoadedModel, on: str | None) -> tuple[LoadedModel, str | N
         threshold=earlier.threshold,
         feature_statistics=earlier.feature_statistics,
         training_summary=None,
+        background=None,
     )
     validation = replace(model.record.validation, baseline=earlier.baseline)
     return replace(model, fitted=fitted, record=replace(model.record, validation=validation)), on

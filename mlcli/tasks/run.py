@@ -14,6 +14,7 @@ from mlcli.core.model import Predictor
 from mlcli.core.specs import RunSpec
 from mlcli.engines.feature_statistics import FeatureStatistics
 from mlcli.inspection.drift.summary import TrainingSummary
+from mlcli.inspection.shap.background import Background
 from mlcli.io.schema import Schema
 from mlcli.metrics.predictions import Predictions
 from mlcli.metrics.registry import get_metric
@@ -79,6 +80,7 @@ class Run:
     feature_statistics: FeatureStatistics | None = None
     training_summary: TrainingSummary | None = None
     rows_per_second: float | None = None
+    background: Background | None = None
     # The size of each part, where only the fit decides that.
     rows: dict[str, int] | None = None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlcli.core.errors import TimedOut, UserError
 from mlcli.core.findings import Suggestion, suggest_training
-from mlcli.core.learner import SUPERVISED
+from mlcli.core.learner import PREDICTIVE, SUPERVISED
 from mlcli.inspection.model_summary import ModelSummary
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.storage.atomic import check_output
@@ -19,6 +19,7 @@ from mlcli.workflows.diagnose import LearningCurve, compute_learning_curve
 from mlcli.workflows.drift import DriftResult, measure_drift
 from mlcli.workflows.evaluate import evaluate
 from mlcli.workflows.explain import Importance, compute_importance, summarize
+from mlcli.workflows.explain_rows import summarize_shapley_values
 from mlcli.workflows.refitter import Refitter
 from mlcli.workflows.result import Result
 from mlcli.workflows.results import Evaluation
@@ -37,6 +38,8 @@ class RunReport:
     evaluation: Evaluation | None = None
     learning_curve: LearningCurve | None = None
     importance: Importance | None = None
+    # The output that Shapley values explain, and each column's mean absolute value.
+    shapley_sizes: tuple[str, dict[str, float]] | None = None
     summary: ModelSummary | None = None
     left_out: str = ""
     drift: DriftResult | None = None
@@ -92,6 +95,9 @@ def _report_run(model: TrainedModel, request: Config, session: Session) -> RunRe
         return found
     try:
         found = replace(found, summary=summarize(loaded, parts))
-        return replace(found, importance=compute_importance(loaded, parts[-1]))
+        found = replace(found, importance=compute_importance(loaded, parts[-1]))
+        if model.task not in PREDICTIVE:
+            return found
+        return replace(found, shapley_sizes=summarize_shapley_values(model, parts[-1].data.x))
     except TimedOut as error:
         return replace(found, left_out=error.problem)

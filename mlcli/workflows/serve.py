@@ -19,6 +19,7 @@ from mlcli.io.source import CsvSource, Source
 from mlcli.io.table import fold_name
 from mlcli.tasks import get_task
 from mlcli.workflows.config import Config
+from mlcli.workflows.extras import NO_EXTRAS, Extras
 from mlcli.workflows.openapi import describe_prediction, make_example_row
 from mlcli.workflows.trained_model import TrainedModel
 
@@ -40,7 +41,8 @@ _SHUTDOWN_SECONDS = 30
 class _Predictor:
     """Predicts the rows in the body of a request."""
 
-    def __init__(self, model: TrainedModel, config: Config) -> None:
+    def __init__(self, model: TrainedModel, config: Config, extras: Extras) -> None:
+        self._extras = extras
         self._model, self._config = model, replace(config, data=REQUEST_NAME)
         schema = self._schema = model.fitted.schema
         self._needed = {fold_name(e.column) for e in (schema.encoder.encoders if schema else ())}
@@ -66,7 +68,7 @@ class _Predictor:
     def predict(self, source: Source) -> tuple[list[dict[str, Any]], list[Finding]]:
         config, findings = replace(self._config, sources={REQUEST_NAME: source}), list[Finding]()
         with limit_threads(config.threads):
-            batches = self._model.predict_batches(config, (), findings)
+            batches = self._model.predict_batches(config, (), findings, extras=self._extras)
             return [record for columns in batches for record in make_records(columns)], findings
 
     def warm_up(self) -> dict[str, Any]:
@@ -91,11 +93,13 @@ def _dump_json(document: Any) -> bytes:
         return json.dumps(to_plain_json(document)).encode()
 
 
-def make_app(model: TrainedModel, config: Config, max_body: float) -> FastAPI:
+def make_app(
+    model: TrainedModel, config: Config, max_body: float, extras: Extras = NO_EXTRAS
+) -> FastAPI:
     """Make the application, with its model warm. `max_body` is in megabytes."""
     if not 0 < max_body < math.inf:
         raise UserError(f"The limit on a request's size must be above 0 MB, not {max_body}.")
-    predictor = _Predictor(model, config)
+    predictor = _Predictor(model, config, extras)
     operation = describe_prediction(model.fitted, predictor.warm_up())
     # The pages for browsing the schema would load scripts from another site.
     app = FastAPI(
@@ -135,9 +139,10 @@ def serve(
     port: int,
     max_body: float,
     announce: Callable[[str], object] = lambda url: None,
+    extras: Extras = NO_EXTRAS,
 ) -> None:
     """Answer requests until a signal ends that. `announce` gets the URL once it is listening."""
-    app = make_app(model, config, max_body)
+    app = make_app(model, config, max_body, extras)
     server = uvicorn.Config(
         app, log_level="warning", access_log=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
     )

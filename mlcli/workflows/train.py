@@ -140,6 +140,7 @@ def make_result(
         class_weights=run.class_weights,
         feature_statistics=run.feature_statistics,
         training_summary=run.training_summary,
+        background=run.background,
         header=config.header,
         sep=config.sep,
     )

@@ -159,6 +159,13 @@ def test_the_threshold_applies(model):
         assert caller.post("/predict", json=ROW).json()["predictions"][0]["prediction"] == label
 
 
+def test_reasons_come_with_the_predictions(model):
+    with TestClient(library.make_app(model, explain=True, reasons=1)) as opened:
+        answer = opened.post("/predict", json=[ROW | {"b": 0}]).json()["predictions"][0]
+    expected = model.predict(pd.DataFrame([ROW | {"b": 0}]), explain=True, reasons=1)
+    assert answer == pytest.approx(expected.iloc[0].to_dict())
+
+
 def test_a_server_that_cannot_start_says_why(mlcli, model):
     model.save("m.mlcli")
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -1,6 +1,6 @@
 """The state of a boosting run: scores, gradients, and the working memory of the tree grower."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from mlcli.engines.costs import compute_group_quantiles
 from mlcli.engines.losses import Loss
 from mlcli.engines.trees import Trees
 from mlcli.kernels import boosting, split_finding
-from mlcli.kernels.trees import BINS, FEATURE, LEAF, RULE
+from mlcli.kernels.trees import BINS, CHILD, FEATURE, LEAF, RULE
 
 # Sums of gradients and of Hessians each stay under this, leaving room for rounding.
 _FIXED_POINT = 2.0**30
@@ -57,6 +57,8 @@ class Booster:
         self._block = trained if trained * loss.width < _MIN_SHARED else -(-trained // blocks)
         self._rules = np.zeros(split_finding.RULES)
         self._grown: list[Trees] = []
+        # For each tree, the number of drawn rows in each leaf, in the order of its values.
+        self._counts: list[Array] = []
         self._space: tuple[Array, ...] = ()
 
     def use_features(self, features: Array) -> None:
@@ -193,6 +195,7 @@ class Booster:
         self._grown.append(
             Trees.single(nodes[:size], cut_bins[:size], subsets[:size], values[:count])
         )
+        self._counts.append(self._space[-1][0, :count, boosting.COUNT].astype(np.float32))
 
     def _add_quantiles(self, count: int, threads: int, level: float) -> Array:
         """Add a share of its leaf's quantile to each row's score, and return the leaves' values."""
@@ -209,7 +212,9 @@ class Booster:
 
     def trees(self, count: int) -> Trees:
         """The first `count` trees, with each cut turned from a bin into a number."""
-        trees = Trees.joined(self._grown[:count]).compacted()
+        trees = Trees.joined(self._grown[:count])
+        leaves = trees.nodes[trees.nodes[:, FEATURE] == LEAF, CHILD]
+        trees = replace(trees, covers=np.concatenate(self._counts[:count])[leaves]).compacted()
         feature, by_subset = trees.nodes[:, FEATURE], trees.nodes[:, RULE] < 0
         numbers = self._bins.upper[feature, np.where(by_subset, 0, trees.cuts.astype(np.intp))]
         trees.cuts[:] = np.where(feature == LEAF, 0, numbers)

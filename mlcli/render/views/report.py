@@ -26,7 +26,7 @@ from mlcli.render.views.common import (
 )
 from mlcli.render.views.diagnose import view_learning_curve
 from mlcli.render.views.drift import view_drift
-from mlcli.render.views.explain import view_importance
+from mlcli.render.views.explain import make_shapley_chart, view_importance
 from mlcli.render.views.model_summary import view_model_summary
 from mlcli.render.views.train import view_evaluation_result
 from mlcli.storage.atomic import atomic_write
@@ -111,6 +111,8 @@ def _make_measured_blocks(run: RunReport) -> list[Block]:
         ]
     if run.importance:
         blocks += view_importance(run.importance).blocks
+    if run.shapley_sizes:
+        blocks.append(make_shapley_chart(*run.shapley_sizes))
     if run.summary:
         blocks += view_model_summary(run.summary).blocks
     return blocks
