@@ -1,7 +1,7 @@
 """Blending."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,7 @@ from mlcli.core.params import setting
 from mlcli.ensemble.blend_weights import (
     WeightedAverage,
     fit_blend_weights,
+    make_blend_prior,
     predict_blend_out_of_fold,
 )
 from mlcli.preprocessing.pipeline import Pipeline, predict_validation
@@ -114,14 +115,6 @@ class Ensemble(Learner[Predictor]):
         return sum(own.estimate_fit_time(data) for own in self._create_members(data).values())
 
 
-def get_prior_weights(names: Collection[str]) -> Array:
-    """Get each member's weight before any row is seen. Variants share their algorithm's."""
-    algorithms = [*map(registry.get_member_algorithm, names)]
-    return np.array(
-        [registry.ALGORITHMS[own].prior_weight / algorithms.count(own) for own in algorithms]
-    )
-
-
 def blend_models(
     models: Mapping[str, Predictor], outputs: Array, truth: Dataset, monitor: Monitor
 ) -> PipelineModel:
@@ -129,7 +122,7 @@ def blend_models(
 
     `outputs` is the rows of `truth` × models × outputs.
     """
-    prior, clip = get_prior_weights(models), ClipProbabilities((truth.n_classes,))
+    prior, clip = make_blend_prior(models), ClipProbabilities((truth.n_classes,))
     mixture = fit_blend_weights(outputs, truth, prior)
     monitor.oof_predictions = clip.transform(predict_blend_out_of_fold(outputs, truth, prior))
     used = {

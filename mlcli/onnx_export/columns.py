@@ -11,13 +11,7 @@ from mlcli.core.formatting import join_limited, quote
 from mlcli.io import missing_codes, number_format, numbers
 from mlcli.io.booleans import PAIRS
 from mlcli.io.categories import Levels
-from mlcli.io.encoders import (
-    CategoryEncoder,
-    ColumnEncoder,
-    DateEncoder,
-    NumberEncoder,
-    TagEncoder,
-)
+from mlcli.io.encoders import CategoryEncoder, ColumnEncoder, DateEncoder, NumberEncoder, TagEncoder
 from mlcli.io.number_format import NumberFormat
 from mlcli.io.table import BLANK, StringColumn
 from mlcli.onnx_export import dates

@@ -8,7 +8,7 @@ from tables import dataset, mixed_frame, read_split_ids, write, write_mixed
 import mlcli as library
 from mlcli.core.composition import PredictorUnion, WeightedSum, find_step
 from mlcli.core.errors import TimedOut
-from mlcli.ensemble.blend_weights import fit_blend_weights
+from mlcli.ensemble.blend_weights import fit_blend_weights, make_blend_prior
 from mlcli.workflows import ranking
 
 MEMBERS = ["gradient-boosting", "linear-regression", "knn"]
@@ -80,7 +80,8 @@ def test_members_that_add_nothing_are_pruned():
     rng = np.random.default_rng(0)
     y, (first, second, third) = rng.normal(size=2000), rng.normal(size=(3, 2000))
     outputs = np.stack([y + first, y + 2 * second, 3 * third, y + 3 * first], axis=1)[:, :, None]
-    weights = fit_blend_weights(outputs, dataset(np.empty((2000, 0)), y), np.ones(4)).weights
+    prior = make_blend_prior(["knn", "bagging", "adaboost", "decision-tree"])
+    weights = fit_blend_weights(outputs, dataset(np.empty((2000, 0)), y), prior).weights
     assert weights[:2] / weights[:2].sum() == pytest.approx([0.8, 0.2], abs=0.03)
     assert weights[3] == 0
 

@@ -8,12 +8,7 @@ from mlcli.core.formatting import format_number, pluralize
 from mlcli.render.blocks import Block, Cell, Chart, Facts, Series, TableBlock, View, make_bar_chart
 from mlcli.render.views.common import format_model
 from mlcli.render.views.model_summary import view_model_summary
-from mlcli.workflows.explain import (
-    Explanation,
-    Importance,
-    PartialDependence,
-    TopWords,
-)
+from mlcli.workflows.explain import Explanation, Importance, PartialDependence, TopWords
 
 if TYPE_CHECKING:
     from mlcli.workflows.explain_rows import RowExplanation

@@ -13,8 +13,8 @@ from mlcli.core.matrix import Array
 from mlcli.core.model import Predictor
 from mlcli.core.monitor import Monitor, run_monitored
 from mlcli.core.timing import measure_time
-from mlcli.ensemble.blend_weights import fit_blend_weights
-from mlcli.ensemble.blending import blend_models, get_prior_weights
+from mlcli.ensemble.blend_weights import fit_blend_weights, make_blend_prior
+from mlcli.ensemble.blending import blend_models
 from mlcli.model_selection.cross_validation import CVResult, Fold, score_fold
 from mlcli.tasks.run import Run
 from mlcli.tasks.supervised.runs import make_run, with_validation_outputs
@@ -55,7 +55,7 @@ def blend_runs(
 def estimate_blend_weights(runs: Mapping[str, Run]) -> dict[str, float]:
     """Estimate how much each run would add to a blend."""
     outputs, truth, is_known = _stack_predictions(runs)
-    average = fit_blend_weights(outputs[is_known], truth, get_prior_weights(runs))
+    average = fit_blend_weights(outputs[is_known], truth, make_blend_prior(runs))
     return dict(zip(runs, average.weights.tolist(), strict=True))
 
 
