@@ -32,7 +32,7 @@ def check_split_sizes(rows: dict[str, int], supervised: bool) -> list[Finding]:
     elif rows["dev"] < SMALL_DEV:
         message = f"Dev is too small to trust: {pluralize(rows['dev'], 'row')}."
         if supervised:
-            message += " `compare --cv 5` uses more."
+            message += " `compare` and `--cv` score the train rows too."
         findings.append(Finding("small_dev", message))
     if not rows["test"]:
         message = (

@@ -1,5 +1,7 @@
 """The Gaussian process against scikit-learn, and its gradient against finite differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn import datasets, gaussian_process
@@ -24,7 +26,7 @@ def make_waves(rows, seed):
 
 def observe(rows):
     x, y = make_waves(rows, 0)
-    return Observations(x, y[:, None], np.linspace(0.5, 1.5, rows), np.arange(rows) // 4)
+    return Observations(x, y[:, None], np.linspace(0.5, 1.5, rows))
 
 
 def test_fixed_settings_give_the_posterior_mean_of_scikit_learn():
@@ -39,10 +41,10 @@ def test_fixed_settings_give_the_posterior_mean_of_scikit_learn():
 
 
 def test_the_gradient_of_the_likelihood_matches_finite_differences():
-    seen, point = observe(70), np.random.default_rng(1).normal(0, 0.3, 9)
+    seen, point = observe(70), np.random.default_rng(1).normal(0, 0.3, 8)
 
     def differentiate(at):
-        return covariance._differentiate(Covariance(np.exp(at[4:]), *np.exp(at[:4])), seen)
+        return covariance._differentiate(Covariance(np.exp(at[3:]), *np.exp(at[:3])), seen)
 
     expected = numeric_gradient(lambda at: 70 * differentiate(at)[0], point)
     assert np.concatenate(differentiate(point)[1:]) == pytest.approx(expected, abs=1e-4)
@@ -50,11 +52,7 @@ def test_the_gradient_of_the_likelihood_matches_finite_differences():
 
 @pytest.mark.parametrize("fold_ids", [None, np.arange(40) // 8])
 def test_held_out_predictions_are_those_of_a_fit_without_the_rows(fold_ids):
-    seen = observe(40)
-    seen, kernel = (
-        Observations(seen.x, seen.y, seen.weights, None),
-        Covariance(np.ones(5), 1, 0.3, 0.1, 0),
-    )
+    seen, kernel = observe(40), Covariance(np.ones(5), 1, 0.3, 0.1)
     held_out = fit_experts(seen, kernel, 40, fold_ids, Monitor(FitContext()))[1]
     count = 1 if fold_ids is None else 8
     without = fit_experts(seen.take(np.arange(count, 40)), kernel, 40, None, Monitor(FitContext()))[
@@ -75,6 +73,18 @@ def test_idle_columns_get_long_length_scales_and_experts_lose_little():
     errors = [root_mean_squared_error(truth, model.predict(new)[:, 0]) for model in (exact, local)]
     assert errors[0] < 0.125
     assert errors[1] < 1.15 * errors[0]
+
+
+def test_it_predicts_new_groups_whose_rows_share_a_target():
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        traits, groups = rng.normal(size=(120, 4)), np.arange(720) // 6
+        y = traits[:, 0] + 0.7 * rng.normal(size=120)
+        x = traits[groups] + 0.1 * rng.normal(size=(720, 4))
+        return replace(dataset(x, y[groups]), groups=groups)
+
+    model, new = fitted("gaussian-process", draw(0))[0], draw(1)
+    assert root_mean_squared_error(new.y, model.predict(new.x)[:, 0]) < 0.8
 
 
 def test_classes_are_as_well_predicted_as_by_scikit_learn():

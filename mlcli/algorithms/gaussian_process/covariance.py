@@ -26,9 +26,8 @@ class Covariance(Stored):
     length_scales: Array
     signal: float
     linear: float
-    # The variance of the noise of a row, and of an effect that the rows of a group share.
+    # The variance of the noise of a row of weight 1.
     noise: float
-    group: float
 
     def compute(self, a: Array, b: Array) -> Array:
         return self.compute_terms(a, b)[0]
@@ -53,16 +52,12 @@ class Observations:
     x: Array
     y: Array
     weights: Array
-    groups: Array | None
 
     def take(self, rows: Array) -> "Observations":
-        groups = None if self.groups is None else self.groups[rows]
-        return Observations(self.x[rows], self.y[rows], self.weights[rows], groups)
+        return Observations(self.x[rows], self.y[rows], self.weights[rows])
 
     def add_noise(self, matrix: Array, covariance: Covariance) -> Array:
         matrix.flat[:: len(matrix) + 1] += covariance.noise / self.weights
-        if self.groups is not None:
-            matrix += covariance.group * (self.groups[:, None] == self.groups)
         return matrix
 
 
@@ -86,22 +81,22 @@ def maximize_likelihood(
     Inputs with equal `columns` share a length scale. Yields the covariance after each step, and
     the negative log likelihood per value before it.
     """
-    variances = np.array([start.signal, start.linear, start.noise, start.group])
-    # The changes of the four variances, of all length scales together, and of each one.
-    position = np.zeros(5 + columns.max() + 1)
+    variances = np.array([start.signal, start.linear, start.noise])
+    # The changes of the three variances, of all length scales together, and of each one.
+    position = np.zeros(4 + columns.max() + 1)
     velocity, squares, covariance = np.zeros_like(position), np.zeros_like(position), start
     for step, batch in zip(range(1, steps + 1), batches, strict=False):
         cost, by_variance, by_input = _differentiate(covariance, batch)
-        by_column = np.bincount(columns, by_input) + position[5:] / _PRIOR_DEVIATION**2
+        by_column = np.bincount(columns, by_input) + position[4:] / _PRIOR_DEVIATION**2
         gradient = np.concatenate([by_variance, [by_input.sum()], by_column])
         velocity += (1 - _MOMENTUM) * (gradient - velocity)
         squares += (1 - _SQUARES_MEMORY) * (gradient**2 - squares)
         size = np.sqrt(squares / (1 - _SQUARES_MEMORY**step)) + 1e-9
         rate = _RATE * min(1, 2 * (1 - (step - 1) / steps))
         position -= rate * velocity / (1 - _MOMENTUM**step) / size
-        moved = np.clip(variances * np.exp(position[:4]), _MIN_VARIANCE, _MAX_VARIANCE)
+        moved = np.clip(variances * np.exp(position[:3]), _MIN_VARIANCE, _MAX_VARIANCE)
         covariance = Covariance(
-            start.length_scales * np.exp(position[4] + position[5:][columns]),
+            start.length_scales * np.exp(position[3] + position[4:][columns]),
             *(moved * (variances > 0)).tolist(),
         )
         yield covariance, cost
@@ -121,13 +116,10 @@ def _differentiate(covariance: Covariance, batch: Observations) -> tuple[float, 
         np.vdot(slopes, linear),
         covariance.noise * (np.diag(slopes) / batch.weights).sum(),
     )
-    by_group = 0.0
-    if batch.groups is not None:
-        by_group = covariance.group * slopes[batch.groups[:, None] == batch.groups].sum()
-    by_signal = np.vdot(slopes, matrix) - by_linear - by_noise - by_group
+    by_signal = np.vdot(slopes, matrix) - by_linear - by_noise
     # ∂k/∂log(length scale j) = signal·exp(−r)·3·((aⱼ − bⱼ)/length scale j)².
     slopes *= decay
     scaled = batch.x / covariance.length_scales
     by_input = 3 * (slopes.sum(axis=1) @ scaled**2 - np.einsum("ij,ij->j", scaled, slopes @ scaled))
     cost = np.vdot(alpha, batch.y) / (2 * alpha.size) - np.log(np.diag(factor)).mean()
-    return float(cost), np.array([by_signal, by_linear, by_noise, by_group]) / 2, by_input
+    return float(cost), np.array([by_signal, by_linear, by_noise]) / 2, by_input

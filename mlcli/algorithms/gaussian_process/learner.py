@@ -1,7 +1,7 @@
 """Gaussian process."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ from mlcli.preprocessing.quantile import fit_quantile_encoder
 from mlcli.preprocessing.target import InverseTargetScaler
 
 _MAX_ROWS = 100_000
-_FOLDS = 5
+_FOLDS, _MIN_GROUPS = 5, 30
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,12 @@ class GaussianProcess(Learner[Predictor]):
         y, center, scale = _standardize_targets(data)
         # The model keeps its points in float32.
         x = np.ascontiguousarray(x, np.float32).astype(float)
-        seen = Observations(x, y, data.weights, data.groups)
-        covariance = self._fit_covariance(seen, columns, monitor)
+        seen, groups = Observations(x, y, data.weights), None
+        if data.groups is not None:
+            groups = np.unique(data.groups, return_inverse=True)[1]
+        covariance = self._fit_covariance(seen, groups, columns, monitor)
+        if groups is not None:
+            seen = replace(seen, weights=seen.weights / _estimate_design_effects(y, groups))
         monitor.details["noise share"] = min(covariance.noise, 1.0)
         monitor.reserve_scoring_time(size * (1e-8 + 2e-10 * x.shape[1]))
         has_folds = data.has_structure and data.n_classes
@@ -106,15 +110,20 @@ class GaussianProcess(Learner[Predictor]):
             return chain_models(*before, model, fit_link(held_out, data, scale))
         return chain_models(*before, model, InverseTargetScaler(center, scale))
 
-    def _fit_covariance(self, seen: Observations, columns: Array, monitor: Monitor) -> Covariance:
+    def _fit_covariance(
+        self, seen: Observations, groups: Array | None, columns: Array, monitor: Monitor
+    ) -> Covariance:
         scales = np.full(len(columns), self.length_scale)
-        group = 0.0 if seen.groups is None else self.noise
-        covariance = Covariance(scales, 1.0, self.linear, self.noise, group)
+        covariance = Covariance(scales, 1.0, self.linear, self.noise)
 
         def draw_batches() -> Iterator[Observations]:
             """Nearby rows show the short-range detail that a sparse sample of rows would hide."""
             while True:
-                rows = monitor.rng.permutation(len(seen.x))[: 10 * self.batch_size]
+                rows = monitor.rng.permutation(len(seen.x))
+                if groups is not None and groups.max() >= _MIN_GROUPS:
+                    # Two rows of one group would teach it to recognize groups.
+                    rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
+                rows = rows[: 10 * self.batch_size]
                 if len(rows) > self.batch_size:
                     gaps = (seen.x[rows] - seen.x[rows[0]]) / covariance.length_scales
                     far = self.batch_size // 2
@@ -151,6 +160,15 @@ def _drop_duplicates(data: Dataset, rng: np.random.Generator) -> Dataset:
     firsts = np.sort(np.unique(keys, return_index=True)[1])
     rows = firsts if len(firsts) > 0.7 * len(data) else np.arange(len(data))
     return data.take(rows[data.weights[rows] > 0])
+
+
+def _estimate_design_effects(y: Array, groups: Array) -> Array:
+    """For each row 1 + (m − 1)·ρ, by which its group of m rows is worth less than m other rows."""
+    sizes = np.bincount(groups)
+    means = np.column_stack([np.bincount(groups, column) for column in y.T]) / sizes[:, None]
+    # The targets have variance 1, so the intraclass correlation ρ is 1 less that within groups.
+    within = np.sum((y - means[groups]) ** 2) / (y.shape[1] * max(len(y) - len(sizes), 1))
+    return np.asarray(1 + (sizes[groups] - 1) * max(1 - within, 0))
 
 
 def _standardize_targets(data: Dataset) -> tuple[Array, float, float]:

@@ -107,7 +107,7 @@ def _suggest(
         return [suggest_training(run.algorithm, None, **cure)]
     if verdict == "not_converged" and evidence.timed_out:
         return [suggest_training(run.algorithm, time_limit=None)]
-    if verdict == "inconclusive" and was_compared and spec.n_folds > 1:
+    if verdict in ("no_signal", "inconclusive") and was_compared and spec.n_folds > 1:
         return [suggest_evaluation(has_test)]
     if verdict in ("no_signal", "inconclusive"):
         return [Suggestion("compare", {"cv": None})]
