@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, compress, islice, pairwise
 
 import numpy as np
 
@@ -17,12 +17,15 @@ from mlcli.io.number_format import choose_decimal_marks, choose_number_format, c
 from mlcli.io.table import BLANK, Column, StringColumn, Table, find_blanks, to_strings
 
 _MAX_HEADER_ROWS, _MAX_FOOTER_ROWS, _SAMPLE_ROWS = 3, 10, 50
+# Among fewer rows, an ordinary one often stands out or adds up the others by chance.
+_FEW_ROWS = 8
 _TOTAL_WORD = (
     r"(?:(?:grand|sub|overall)[ -]?)?totals?|sum|summe|gesamt(?:summe|ergebnis)?|insgesamt|totaal"
     r"|totale|totalt|total g[eé]n[eé]ral|suma|razem|итого|всего|合计|合計|总计|総計"
 )
 _STATISTIC = r"average|avg|mean|median|min(?:imum)?|max(?:imum)?|count|std\.? ?dev|mittelwert"
 _BARE_LABEL = re.compile(rf"\W*(?:{_TOTAL_WORD}|{_STATISTIC})\W*", re.IGNORECASE)
+_TOTAL = re.compile(rf"\W*(?:{_TOTAL_WORD})\W*", re.IGNORECASE)
 _LABEL = re.compile(
     rf"\W*(?:(?:{_TOTAL_WORD})\b.{{0,40}}|.{{1,40}} (?:sub)?total|{_STATISTIC}|all|overall)\W*",
     re.IGNORECASE,
@@ -32,6 +35,9 @@ _NOTE = re.compile(
     r"|(?:generated|exported|printed|downloaded)(?::| on| by| at| from)"
     r"|©|copyright |\*+ ?\w+ |end of (?:report|file)|\(?\d+ (?:rows|records)\b",
     re.IGNORECASE,
+)
+_NO_ANSWER = re.compile(
+    r"refused|declined|withheld|pending|tb[acd]|error|don.?t know|not? \w+", re.IGNORECASE
 )
 
 
@@ -53,9 +59,17 @@ def drop_extra_rows_in_batches(
         yield _drop_summary_rows(held, keeps_places=True)
 
 
+def is_summary_line(cells: Sequence[str]) -> bool:
+    """Say whether the filled cells of a line are a total with its numbers, or a note."""
+    first, *others = cells or [""]
+    if not others:
+        return bool(_NOTE.match(first))
+    return bool(_TOTAL.fullmatch(first)) and all(map(numbers.is_number, others))
+
+
 def _drop_header_rows(table: Table, known: Sequence[Mapping[str, str]]) -> Table:
     """Leave out rows of units or wording under the header."""
-    count, most = 0, min(_MAX_HEADER_ROWS, table.rows - 1) if len(table.columns) > 1 else 0
+    count, most = 0, min(_MAX_HEADER_ROWS, table.rows - 1) if _fills_two_columns(table) else 0
     while count < most and (
         any(_repeats(table, count, row) for row in known) or _is_header_row(table, count)
     ):
@@ -81,7 +95,7 @@ def _drop_summary_rows(table: Table, keeps_places: bool = False) -> Table:
 
     With `keeps_places` only those that end the table go, so that no other row moves.
     """
-    if table.rows < 3 or len(table.columns) < 2:
+    if table.rows < 3 or not _fills_two_columns(table):
         return table
     extra = np.zeros(table.rows, bool)
     end = table.rows
@@ -91,7 +105,7 @@ def _drop_summary_rows(table: Table, keeps_places: bool = False) -> Table:
     extra[_find_totals(table, end)] = True
     if not extra.any():
         return table
-    empty = np.all([find_blanks(column) for column in table.columns.values()], axis=0)
+    empty = table.find_empty_rows()
     dropped = np.logical_and.accumulate((extra | empty)[::-1])[::-1] if keeps_places else extra
     if not (dropped & extra & ~empty).any():
         dropped = np.zeros(table.rows, bool)
@@ -105,7 +119,13 @@ def _drop_summary_rows(table: Table, keeps_places: bool = False) -> Table:
                 f"{table.source}, such as {table.locate(row)}: {quote(label)}."
             )
             table.findings.append(Finding("summary_rows", message))
-    return table.take(np.flatnonzero(~dropped))
+    return table.drop(dropped)
+
+
+def _fills_two_columns(table: Table) -> bool:
+    """In a lone column, even beside an empty target, any odd cell would pass for a remark."""
+    filled = (True for column in table.columns.values() if not find_blanks(column).all())
+    return len([*islice(filled, 2)]) == 2
 
 
 def _get_text(column: Column, row: int) -> str:
@@ -149,15 +169,21 @@ def _is_header_row(table: Table, row: int) -> bool:
         is_alone = not np.any(column.codes[start:] == column.codes[row])
         if numbers.is_number(text) or dates.looks_like_date(text):
             return False
-        if is_alone and not _is_value(text) and _holds(column, below):
-            among_values += 1
-        elif not is_alone or _is_value(text):
+        if not is_alone or _is_value(text) or _NO_ANSWER.fullmatch(text):
             usual += 1
-        elif len(column.values) <= table.rows / 8:
+        elif _holds(column, below):
+            among_values += 1
+        elif len(column.values) <= table.rows / 8 and _is_foreign(text, column[start:]):
             foreign += 1
     if among_values:
         return among_values + foreign > usual and (among_values + foreign > 1 or filled == 1)
     return foreign > 2 * usual and foreign >= min(3, max(2, len(table.columns)))
+
+
+def _is_foreign(text: str, rest: StringColumn) -> bool:
+    """Where other values occur only once, one more is no surprise unless it is wordier."""
+    lengths = (len(own.split()) for own in compress(rest.values, rest.counts))
+    return 1 not in rest.counts or "?" in text or len(text.split()) > max(lengths)
 
 
 def _is_note(table: Table, row: int) -> bool:
@@ -197,7 +223,8 @@ def _find_totals(table: Table, end: int) -> list[int]:
         return []
 
     def adds_up(row: int, part: Array | slice) -> bool:
-        return any(_is_sum(own[row], own[part]) for own in amounts)
+        sums = [_is_sum(own[row], own[part]) for own in amounts if np.isfinite(own[row])]
+        return any(sums) and (len(data) >= _FEW_ROWS or 2 * sum(sums) > len(sums))
 
     # Among small numbers, one row may add up those above it by chance, but most rows do not.
     groups = [slice(last + 1, row) for last, row in pairwise([-1, *rows]) if row > last + 1]
@@ -206,7 +233,9 @@ def _find_totals(table: Table, end: int) -> list[int]:
 
     def is_grand_total(row: int) -> bool:
         is_bare = _BARE_LABEL.fullmatch(labels[row]) and [*labels.values()].count(labels[row]) == 1
-        return adds_up(row, data) or bool(is_bare and _stands_out(table, row, data, amounts))
+        return adds_up(row, data) or bool(
+            is_bare and _stands_out(table, row, labels, data, amounts)
+        )
 
     outer = (row for row in rows if not data[0] < row < data[-1])
     return sorted(subtotals.union(filter(is_grand_total, outer)))
@@ -234,18 +263,28 @@ def _is_mean(mean: float, values: Array) -> bool:
     return bool(abs(mean - values.mean()) <= 0.005 * values.std())
 
 
-def _stands_out(table: Table, row: int, data: Array, amounts: Sequence[Array]) -> bool:
+def _stands_out(
+    table: Table, row: int, labels: Mapping[int, str], data: Array, amounts: Sequence[Array]
+) -> bool:
     """Say whether a row with a label such as Total differs from data in some other way too."""
-    for column in table.columns.values():
-        text = _get_text(column, row)
-        if not text and not find_blanks(column)[data].any():
-            return True
-        if _BARE_LABEL.fullmatch(text) and _holds(column[data], slice(_SAMPLE_ROWS)):
-            return True
+    cells = [(_get_text(column, row), column[data]) for column in table.columns.values()]
+    if any(text == labels[row] and _holds(rest, slice(_SAMPLE_ROWS)) for text, rest in cells):
+        return True
+    # Max and Min are also people's names.
+    is_name = labels[row].lower() in ("max", "min") and not {row - 1, row + 1} & labels.keys()
+    if is_name or len(data) < _FEW_ROWS:
+        return False
+    has_gap = any(not text and not find_blanks(rest).any() for text, rest in cells)
     present = [(own[row], own[data][np.isfinite(own[data])]) for own in amounts]
-    present = [(value, rest) for value, rest in present if len(rest) > 1 and np.ptp(rest)]
-    means = sum(_is_mean(value, rest) for value, rest in present)
-    return 2 * means > len(present) or any(v > 2 * np.abs(rest).max() for v, rest in present)
+    present = [(v, rest) for v, rest in present if np.isfinite(v) and len(rest) and np.ptp(rest)]
+    if 2 * sum(_is_mean(value, rest) for value, rest in present) > len(present):
+        return True
+    if not _TOTAL.fullmatch(labels[row]):
+        statistics = sum(v in (r.min(), r.max(), np.median(r), len(r)) for v, r in present)
+        return has_gap or 2 * statistics > len(present)
+    if has_gap:
+        return not present or any(abs(value) > np.abs(rest).max() for value, rest in present)
+    return any(v > max(2 * np.abs(rest).max(), rest.sum() / 2) for v, rest in present)
 
 
 def _is_unlabelled_total(table: Table, row: int) -> bool:

@@ -15,11 +15,12 @@ _WORD = re.compile(r"[^\W\d_]+")
 _DIGIT = re.compile(r"\d")
 # Such as C85, N1A1 and Shop 12.
 _LABEL = re.compile(r"[^\W\d_]+\d[\w-]*|[^\W\d_]+[ _#-]+\d+")
+_SERIAL = re.compile(r"[^\W\d_].*\d{3}")
 _YEAR = re.compile(r"\d{4}|[/-]\d\d")
 _CLOCK = re.compile(r"\d:\d\d")
 # A few values serve as well as categories, whatever they look like.
 FEW_VALUES = 10
-_MAX_WORDS, _MAX_VOCABULARY = 5, 25
+_MAX_WORDS, _MAX_VOCABULARY, _MAX_SERIES = 5, 25, 5
 
 
 def report_lookalike(table: Table, name: str, cells: StringColumn, outcome: str) -> None:
@@ -37,7 +38,10 @@ def report_lookalike(table: Table, name: str, cells: StringColumn, outcome: str)
     elif 2 * sum(bool(_CLOCK.search(text)) for text in alike) > len(alike):
         noun = "times or durations"
     is_read = looks_like_date if kind == "date" else parse_amount
-    example = next((text for text in probes if not is_read(text)), alike[0])
+    odd = [text for text in probes if not is_read(text)]
+    if kind == "number" and _are_serial_numbers(odd):
+        return
+    example = (odd or alike)[0]
     where = table.locate(int(np.argmax(cells.codes == cells.values.index(example))))
     message = (
         f"{quote(name)} looks like {noun}, but is read as {outcome}, because of cells such as "
@@ -45,6 +49,12 @@ def report_lookalike(table: Table, name: str, cells: StringColumn, outcome: str)
         f"--type {quote(f'{name}={kind}', 200)} takes a few odd cells as missing."
     )
     table.findings.append(Finding("mixed_column", message, name))
+
+
+def _are_serial_numbers(texts: list[str]) -> bool:
+    """Tickets such as PC 17599 and A/5 21171 have many prefixes, and amounts have few."""
+    prefixes = ["".join(_WORD.findall(text)) for text in texts if _SERIAL.fullmatch(text)]
+    return len(prefixes) >= 0.9 * len(texts) and len(set(prefixes)) > _MAX_SERIES
 
 
 def _looks_like_quantity(text: str) -> bool:

@@ -139,6 +139,17 @@ class Table:
             get_series=get_series if self.get_series else None,
         )
 
+    def drop(self, is_dropped: Array) -> "Table":
+        return self.take(np.flatnonzero(~is_dropped)) if is_dropped.any() else self
+
+    def find_empty_rows(self) -> Array:
+        empty = np.ones(self.rows, bool)
+        for column in self.columns.values():
+            empty &= find_blanks(column)
+            if not empty.any():
+                break
+        return empty
+
     def drop_rows(self) -> "Table":
         """Keep only the names and the dialect, which are cheap to send to another process."""
         columns: dict[str, Column] = dict.fromkeys(self.columns, np.empty(0))

@@ -37,6 +37,7 @@ EXTRA = {
     "total of a longer table": [*LINES, "Grand Total,90000,4000,9000000"],
     "unlabelled total": [*LINES, summarize("")],
     "total and average": [*LINES, summarize("Total"), summarize("Average", how="mean")],
+    "statistics": [*LINES, *(summarize(how, how=how) for how in ("min", "median", "max"))],
     "total and note": [*LINES, ",,,", summarize("Total"), "Source: the ledger,,,"],
     "total first": [summarize("Total"), *LINES],
     "subtotals": [*SUBTOTALS, summarize("Grand Total")],
@@ -76,12 +77,39 @@ def test_rows_that_are_not_data_change_nothing(mlcli, name):
         [*LINES, "Total Wine,390,19,26000"],
         ["east,large,5,9000", *LINES],
         [*LINES, "west,,,"],
+        [*LINES, "Total,200,,13000"],
+        [*LINES, "Total,900,9,46000"],
+        [*LINES, "Max,2000,,99000"],
+        ["Total,900,9,46000", *LINES[:3]],
+        ["east,100,1,9000", "west,120,2,8000", "All,90,3,7000"],
+        ["east,refused,pending,", *LINES],
         [line.replace("west", "Total") for line in LINES],
     ],
 )
 def test_odd_rows_of_data_stay(mlcli, lines):
     write("\n".join([HEADER, *lines]) + "\n")
     assert mlcli("inspect", "data.csv", "--json").json["rows"] == len(lines)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["weight,size", "too heavy,", *(f"{n} kg," for n in range(30)), "too light,"],
+        ["country,city", "Albania,Tirana", *["France,Paris", "Italy,Rome"] * 20, "Malta,Mdina"],
+    ],
+)
+def test_rare_values_at_the_ends_of_a_narrow_table_stay(mlcli, lines):
+    assert mlcli("inspect", write("\n".join(lines)), "--json").json["rows"] == len(lines) - 1
+
+
+@pytest.mark.parametrize(
+    ("prefixes", "is_noted"),
+    [(["PC ", "A/5 ", "CA. ", "W./C. ", "SC ", "PP "], False), (["Qz"], True)],
+)
+def test_ticket_numbers_are_no_misread_amounts(mlcli, prefixes, is_noted):
+    cells = [f"{prefixes[n // 3 % len(prefixes)] * (n % 3 == 0)}{17000 + 7 * n}" for n in range(60)]
+    found = mlcli("inspect", write(FRAME.assign(ticket=cells)), "--json").json
+    assert ("mixed_column" in codes_of(found)) == is_noted
 
 
 def test_a_survey_without_numbers_loses_its_wording_even_in_a_short_later_file(mlcli):

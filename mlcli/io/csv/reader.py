@@ -14,7 +14,6 @@ import pandas as pd
 from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
-from mlcli.core.matrix import Array
 from mlcli.core.parallel import map_blocks
 from mlcli.io.content import Content, decode_text, display_name, read_blocks, view_bytes
 from mlcli.io.csv.dialect import Dialect, ReadOptions, detect_dialect
@@ -41,7 +40,7 @@ def read_table(
     content = _with_line_feeds(content)
     layout = detect_dialect(content, source, options)
     table = _Body(content, layout, source, options, keeps_text).table()
-    return _without_rows(table, _empty_rows(table))
+    return table.drop(table.find_empty_rows())
 
 
 def read_batches(
@@ -57,13 +56,13 @@ def read_batches(
             body = _Body(pending[:end], layout, source, options, keeps_text)
             table = body.table()
             if block is None:
-                empty = _empty_rows(table)
+                empty = table.find_empty_rows()
                 ending = np.logical_and.accumulate(empty[::-1])[::-1]
                 if ending.any() and layout.width > 1:
                     count = pluralize(int(ending.sum()), "row")
                     message = f"Left out {count} of bare separators at the end."
                     table.findings.append(Finding("empty_rows", message))
-                table = _without_rows(table, ending)
+                table = table.drop(ending)
             yield table
             line = layout.first_line + body.line_breaks
             layout = replace(body.layout, body=0, first_line=line, titles=0)
@@ -92,19 +91,6 @@ def _with_line_feeds(content: Content) -> Content:
     if head.count(b"\r") == head.count(b"\r\n"):
         return content
     return content[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
-def _empty_rows(table: Table) -> Array:
-    empty = np.ones(table.rows, bool)
-    for column in table.columns.values():
-        empty &= find_blanks(column)
-        if not empty.any():
-            break
-    return empty
-
-
-def _without_rows(table: Table, dropped: Array) -> Table:
-    return table.take(np.flatnonzero(~dropped)) if dropped.any() else table
 
 
 class _Body:

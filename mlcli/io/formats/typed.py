@@ -5,7 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,8 @@ class TypedSource(FileSource):
         digest = get_pool().submit(batch.fingerprint)
         if fingerprint is not None:
             self.require_unchanged(digest.result(), fingerprint)
-        table = _drop_blank_rows(self._make_table(batch, options))
+        table = self._make_table(batch, options)
+        table = table.drop(table.find_empty_rows())
         if not table.rows:
             raise UserError(f"{table.source} has no rows.")
         return table, digest
@@ -142,16 +143,6 @@ def _holds_digit_strings(cells: Array | CopiedColumn, column: Column) -> bool:
     if not (isinstance(cells, CopiedColumn) and cells.is_text and isinstance(column, StringColumn)):
         return False
     return bool(column.values) and all(map(str.isdigit, column.values))
-
-
-def _drop_blank_rows(table: Table) -> Table:
-    blank = np.ones(table.rows, bool)
-    for column in table.columns.values():
-        if not (blank := blank & find_blanks(column)).any():
-            return table
-    kept, locate = np.flatnonzero(~blank), table.locate
-    columns = {name: column[kept] for name, column in table.columns.items()}
-    return replace(table, columns=columns, rows=len(kept), locate=lambda row: locate(kept[row]))
 
 
 def require_room(cells: int, source: str) -> None:
