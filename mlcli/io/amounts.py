@@ -5,11 +5,12 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from mlcli.io.numbers import to_number
+from mlcli.io.numbers import simplify_digits, to_number
 from mlcli.io.units import CURRENCY, LONG_CLOCK, SHORT_CLOCK, normalize_currency
 
 _MAX_LENGTH = 60
 _PUNCTUATION = str.maketrans("−‐‑‒—’′”″⁄", "-----''\"\"/")
+_UNCERTAINTY = re.compile(r"(?<=\d) ?(?:±|\+/-) ?\d[\d.,]*")
 _VULGAR_FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
 _POWER_OF_TEN = re.compile(r"(?<=\d) ?[x×*] ?10(?:\^([+-]?\d+)|([⁻⁺]?[⁰¹²³⁴-⁹]+))")
 _DIGITS = r"(?:(?<![^\W\d])[.,])?\d(?:[\d.,' ]*\d)?(?:[eE][+-]?\d+)?"
@@ -32,7 +33,7 @@ _PREFIX = re.compile(
     re.IGNORECASE,
 )
 _SUFFIX = re.compile(
-    r"(?:[.,][-–]+|(?:st|nd|rd|th)$|\.(?= |$))?(?P<inner>[ )]*\)|\+)?"
+    r"(?:[.,/][-–=]+|(?:st|nd|rd|th)$|\.(?= |$))?(?P<inner>[ )]*\)|\+)?"
     r"(?P<unit> *(?:[^\W\d_]|[°/'\"‰]).{0,24}?)??(?: ago)?"
     r"(?:(?P<above>\+| or more| and over)|(?P<below> or less| and under))?"
     r"(?P<signs>[ )+–-]*)(?:[*†‡]+|(?:\[\w{1,3}\])+|\((?:est\.?|estimated?|approx\.?|p)\))?"
@@ -61,9 +62,10 @@ class Amount(NamedTuple):
 def parse_amount(text: str, decimal: str = ".") -> Amount | None:
     if len(text) > _MAX_LENGTH:
         return None
-    if not text.isascii() or "^" in text:
+    if not text.isascii() or "^" in text or "+/-" in text:
         text = _POWER_OF_TEN.sub(r"e\1\2", _VULGAR_FRACTION.sub(" ", text))
-        text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION).strip()
+        text = unicodedata.normalize("NFKC", _UNCERTAINTY.sub("", simplify_digits(text)))
+        text = text.translate(_PUNCTUATION).strip()
     if ":" in text:
         return _parse_clock(text)
     if text[:1] == "P" and (iso := _ISO_DURATION.fullmatch(text)):

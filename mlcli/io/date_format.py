@@ -25,6 +25,8 @@ _DATE_NAME = re.compile(
     r"(?i:(^|[^a-z])(date|datetime|datum|fecha|dob|(time)?stamp|epoch)($|[^a-z])|birthda|_at$)"
     r"|[a-z](Date|Timestamp)"
 )
+# Such as sales_to_date and days_since_start_date.
+_AMOUNT_NAME = re.compile(r"[a-z][ _]?to[ _]?date|since|until|diff|(?<![a-z])days", re.IGNORECASE)
 _MONTH_NAME = re.compile(r"month|period|yyyymm", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|(^|[^a-z])dob($|[^a-z])|geburt|naiss|nacim", re.IGNORECASE)
 # For each count of time: its usual range, the seconds in one step, and its value in 1970.
@@ -154,7 +156,7 @@ def find_numbering(name: str, column: Column, is_date: bool) -> Numbering | None
     is_month = is_named or _MONTH_NAME.search(name)
     if are_whole and is_month and 190_000 < middle < 210_000 and fits("month"):
         return "month"
-    if not is_named:
+    if not is_named or (_AMOUNT_NAME.search(name) and not is_date):
         return None
     if are_whole and 60_000 < found[-1] < 4e7 and fits("digits"):
         return "digits"

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Callable
 from datetime import date
 
+from mlcli.io.numbers import simplify_digits
+
 # In English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
 _MONTHS = {
     spelling: spellings[:3]
@@ -48,6 +50,12 @@ def _respell_week(match: re.Match[str]) -> str:
 _RULES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ": "",
     rf"^[a-z-]{{4,}},? (?=\d\d?(?:\.| de)? {_MONTH})": "",
+    # 10:15 19/12/2023, 2023:12:19 10:15:00, 2023-12-19_10-15-00 and 19-dec-23 10.15.00.000 am
+    r"^(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?),? (?:- |on )?(.*\d{4})$": r"\2 \1",
+    rf"^{_YEAR}:(\d\d):(\d\d) ": r"\1-\2-\3 ",
+    r"(?<=\d{4}-\d\d-\d\d)[_ t](\d\d)-(\d\d)-(\d\d)$": r" \1:\2:\3",
+    r"(?<=[a-z]-\d\d) (\d\d)\.(\d\d)\.(\d\d)(?:\.\d+)?": r" \1:\2:\3",
+    r"(?<=\d{4}) ?[гr]\.(?=$|,? )|(?<=\d{4}-\d\d-\d\d)z$": "",
     r"(?<=\d)(?:_|\. )(?=\d\d?[_.])|(?<=\d)_(?=\d\d$)": "/",
     r"(?<=\d)\.(?=$| \d\d?:)": "",
     r" (?:of|de|at|um|a las|-|@) ": " ",
@@ -72,6 +80,7 @@ _RULES: dict[str, str | Callable[[re.Match[str]], str]] = {
     # Dec 19 10:15:00 2023
     rf"^{_MONTH} +(\d\d?) (\d\d?:[\d:]+) (\d{{4}})$": r"\2 \1 \4 \3",
     rf"^{_MONTH}\.? (\d\d?),? '?(\d\d)(?=$|[ ,]+\d\d?:)": r"\2 \1 \3",
+    rf"^(\d\d?) {_MONTH},? ['’](?=\d\d)": r"\1 \2 ",
     # A month, a quarter or a week counts as its first day.
     rf"^{_MONTH}(?:\.?,?[ /-]?{_YEAR}|(?:-| ?')(\d\d))$": r"1 \1 \2\3",
     rf"^{_YEAR}[ /-]{_MONTH}$": r"1 \2 \1",
@@ -101,7 +110,7 @@ def respell_date(text: str) -> str:
         return text
     if not text.isascii():
         letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-        text = unicodedata.normalize("NFC", "".join(letters))
+        text = unicodedata.normalize("NFC", simplify_digits("".join(letters)))
     text = _WORD.sub(lambda word: _MONTHS.get(word[0], word[0]), text.lower())
     for pattern, spelling in _RULES.items():
         text = re.sub(pattern, spelling, text)

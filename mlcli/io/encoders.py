@@ -86,7 +86,8 @@ class NumberEncoder(ColumnEncoder):
             parsing.find_signs(table.columns[name]),
             {*map(normalize_currency, self.signs)},
         )
-        changed = {*signs, *known} if set(signs) - known else set()
+        is_converted = any((own.code, own.column) == ("converted", name) for own in table.findings)
+        changed = {*signs, *known} if set(signs) - known and not is_converted else set()
         if np.isnan(values).all():
             message = f"{quote(name)} has no values in {table.source}."
             table.findings.append(Finding("empty_column", message, name))

@@ -25,6 +25,7 @@ from mlcli.io.parsing import (
     report_reading,
     require_parsed,
 )
+from mlcli.io.percentages import fit_share_format
 from mlcli.io.table import Column, StringColumn, Table, find_blanks, to_strings
 from mlcli.io.units import LONG_CLOCK, SHORT_CLOCK, is_known_unit, normalize_unit
 from mlcli.io.words import tokenize
@@ -37,6 +38,9 @@ _MAX_UNITS = 20
 _MIN_READ, _MAX_MISSING_WORDS = 0.3, 5
 _DURATION_NAME = re.compile(
     r"duration|elapsed|run_? ?time|length|(?<![a-z])(lap|pace|wait)|spent|taken", re.IGNORECASE
+)
+_PRICE_NAME = re.compile(
+    r"price|preis|prix|precio|msrp|(?<![a-z])(cost|fee|fare|rent)s?(?![a-z])", re.IGNORECASE
 )
 _TIME_OF_DAY = re.compile(r"(?:[01]?\d|2[0-3]):[^a-z]*|24:00(?::00)?")
 
@@ -107,12 +111,15 @@ def type_numbers(table: Table, name: str, parsed: ParsedColumn, keeps_codes: boo
 def fit_missing_codes(
     table: Table, name: str, values: Array, own: NumberFormat, keeps_codes: bool
 ) -> tuple[Array, NumberFormat]:
-    """Blank the codes for a missing value, and add to `own` what later files may hold instead."""
+    """Blank the codes for a missing value, and add to `own` what later files may hold."""
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     is_boolean = (low, high) == (0, 1) and not _has_fractions(values)
+    own = replace(own, is_boolean=is_boolean)
+    own = fit_share_format(own, values, max(high, -low), find_signs(table.columns[name]))
     if keeps_codes:
-        return values, replace(own, is_boolean=is_boolean)
-    own = replace(own, is_boolean=is_boolean, code_limits=find_code_limits(values, low, high))
+        return values, own
+    limits = find_code_limits(values, low, high, own.has_currency or bool(_PRICE_NAME.search(name)))
+    own = replace(own, code_limits=limits)
     if own.code_limits[0] < low and high < own.code_limits[1]:
         return values, own
     return drop_missing_codes(table, name, values, own, "number"), own

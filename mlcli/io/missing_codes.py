@@ -20,32 +20,42 @@ _UNSEEN_LOW = sorted((-code for code in _NINES), reverse=True)
 _UNSEEN_HIGH = sorted(code for code in _NINES if code > 99)
 # How far a code lies from all other values, in multiples of their range.
 _GAP, _LONE_GAP = 2, 3
+# Prices often end in nines.
+_PRICE_GAP = 10
 NO_LIMITS = (-math.inf, math.inf)
 
 
-def find_code_limits(values: Array, low: float, high: float) -> tuple[float, float]:
+def find_code_limits(
+    values: Array, low: float, high: float, is_price: bool = False
+) -> tuple[float, float]:
     """Find the limits at or beyond which a usual code is no value of this column.
 
     `low` and `high` are the extremes of `values`. The limits also serve later files, which may
     have codes that this one lacks.
     """
-    seen: list[float] = []
+    seen, least_gap = list[float](), _PRICE_GAP if is_price else 0
     if low in _CODES or high in _CODES:
-        seen, low, high = _find_codes(values[np.isfinite(values)], low, high)
+        seen, low, high = _find_codes(values[np.isfinite(values)], low, high, least_gap)
     reach = _LONE_GAP * (high - low)
     if not 0 < reach < math.inf:
         return NO_LIMITS
     start = 0 if low >= 0 else low - (high - low)
     below = next((c for c in _UNSEEN_LOW if c < (start if c < -99 else low - reach)), -math.inf)
-    above = next((c for c in _UNSEEN_HIGH if c > high + reach), math.inf)
+    end = high + max(reach, least_gap * (high - low))
+    above = next((c for c in _UNSEEN_HIGH if c > end), math.inf)
     return (
         max([below, *(code for code in seen if code < low)]),
         min([above, *(code for code in seen if code > high)]),
     )
 
 
-def _find_codes(values: Array, low: float, high: float) -> tuple[list[float], float, float]:
-    """Find the codes among `values`, and the extremes of the rest."""
+def _find_codes(
+    values: Array, low: float, high: float, least_gap: float
+) -> tuple[list[float], float, float]:
+    """Find the codes among `values`, and the extremes of the rest.
+
+    A positive code lies at least `least_gap` ranges from the other values.
+    """
     is_candidate = np.isin(values, _SORTED_CODES)
     distinct = np.unique(values[~is_candidate])
     # Among prices such as 19, 29 and 49, 99 is one more.
@@ -65,7 +75,7 @@ def _find_codes(values: Array, low: float, high: float) -> tuple[list[float], fl
             is_code = first >= 0 or gap > min(1, 10 / len(distinct))
         else:
             is_code = gap > (1 if code >= 999 and not has_long_tail else _GAP)
-        codes += [code] if is_code else []
+        codes += [code] if is_code and (code < 0 or gap > least_gap) else []
     if all(abs(code) in _COMPANIONS for code in codes):
         return [], low, high
     rest = [first, last, *(code for code in candidates.tolist() if code not in codes)]

@@ -24,6 +24,7 @@ _SAME_SHAPE = str.maketrans("23456789", "1" * 8)
 DASHES = ("-", "–", "—")
 # Not detected, or no data.
 _ND = ("nd", "n.d.", "n/d")
+_FREE = ("free", "gratis", "gratuit", "kostenlos", "no charge", "free shipping", "free delivery")
 _LAB_FLAGS = frozenset({"H", "L", "HH", "LL"})
 # From this share of the values, the less usual decimal mark is no slip.
 _MIXED_MARKS = 0.05
@@ -55,6 +56,12 @@ class NumberFormat(Stored):
     missing_words: tuple[str, ...] = ()
     # A code such as -999 is missing if it lies at or beyond one of these.
     code_limits: tuple[float, float] = NO_LIMITS
+    # Whether the numbers are money, among which "free" is zero.
+    has_currency: bool = False
+    # Whether the numbers lie within ±1, so that a later 12% is 0.12.
+    holds_fractions: bool = False
+    # For percentages: a later column without the sign holds fractions if it stays within this.
+    largest_fraction: float = 0.0
 
     def check(self) -> None:
         if self.decimal not in (None, ".", ",") or not set(self.bounds) <= {"<", ">"}:
@@ -86,7 +93,7 @@ class NumberFormat(Stored):
         return suffix if units.normalize_unit(suffix) == self.unit else ""
 
     def _read_cell(self, text: str, marks: str) -> tuple[float | None, int]:
-        if text in DASHES and self.is_dash_zero:
+        if (text in DASHES and self.is_dash_zero) or (self.has_currency and text.lower() in _FREE):
             return 0.0, 0
         if text.lower() in _ND and "<" in self.bounds:
             return 0.0, -1
@@ -214,6 +221,7 @@ def choose_number_format(shapes: Shapes, marks: str, table_decimal: str | None) 
         is_dash_zero=not has_zero and any(amount.is_accounting for amount, _ in amounts),
         has_lab_flags={"", "H", "L"} <= {*map(str.strip, suffixes)} <= {"", *_LAB_FLAGS},
         bounds=tuple(sorted({amount.bound for amount, _ in amounts} - {""})),
+        has_currency=has_currency,
     )
     if chosen.has_lab_flags:
         return chosen

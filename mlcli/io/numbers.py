@@ -38,12 +38,20 @@ _PADDED_DECIMAL = re.compile(r"0[0-9]+\.[0-9]+")
 _ONE_GROUP = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _PLAIN_CHARACTERS = re.compile(r"[0-9.eE+-]*")
 _DIGITS = re.compile(r"[0-9](?:[0-9.,]*[0-9])?")
+_FOREIGN_DIGIT = re.compile(r"[^\D0-9]")
+# The Arabic separators, and the invisible marks of the direction of writing.
+_SCRIPT_MARKS = str.maketrans("\u066b\u066c", ".,", "\u061c\u200e\u200f\u202a\u202b\u202c")
 # A float holds any whole number of this many digits.
 MAX_DIGITS = 15
 
 
 def is_marker(text: str) -> bool:
     return text.lower() in _MARKERS
+
+
+def simplify_digits(text: str) -> str:
+    """Write the digits and separators of any script in ASCII."""
+    return _FOREIGN_DIGIT.sub(lambda digit: str(int(digit[0])), text.translate(_SCRIPT_MARKS))
 
 
 def is_plain(text: str, decimal: str = ".") -> bool:

@@ -14,6 +14,7 @@ from mlcli.io.date_format import (
     DateFormat,
     Numbering,
     choose_date_format,
+    find_numbering,
     is_blank_date,
     read_dates,
     settle_order,
@@ -27,6 +28,7 @@ from mlcli.io.number_format import (
     count_shapes,
     pack_bounds,
 )
+from mlcli.io.percentages import find_share_factor
 from mlcli.io.table import Column, StringColumn, Table, to_strings
 from mlcli.io.units import LONG_CLOCK, SHORT_CLOCK, normalize_unit
 
@@ -152,7 +154,20 @@ def read_later_numbers(
         return values
     if not own.bounds:
         _report_bounds(table, name, parsed)
-    return drop_missing_codes(table, name, values, own)
+    return _convert_shares(table, name, drop_missing_codes(table, name, values, own), own)
+
+
+def _convert_shares(table: Table, name: str, values: Array, own: NumberFormat) -> Array:
+    if not (own.holds_fractions or own.largest_fraction):
+        return values
+    factor = find_share_factor(own, values, find_signs(table.columns[name]))
+    if factor == 1:
+        return values
+    example = "0.12 is read as 12%" if factor > 1 else "12% is read as 0.12"
+    message = f"In {quote(name)} of {table.source}, {example}, to match training."
+    table.findings.append(Finding("converted", message, name))
+    # 0.07 is 7%, and not 7.000000000000001%.
+    return np.round(values * factor, 12)
 
 
 def refuse_stray_targets(table: Table, name: str, parsed: ParsedColumn) -> None:
@@ -248,6 +263,13 @@ def fit_dates(table: Table, name: str, numbering: Numbering) -> ParsedColumn:
 def parse_dates(table: Table, name: str, order: str | None, own: DateFormat | None) -> ParsedColumn:
     """Parse a column of dates as in training, where they had this order and format."""
     column, order = table.columns[name], table.dates or order
+    if own and not own.is_count:
+        # pandas writes the dates of JSON as Unix times.
+        counted = replace(own, numbering=find_numbering(name, column, is_date=True) or "")
+        if counted.is_count:
+            own, unit = counted, "serial days" if counted.numbering == "serial" else "Unix times"
+            message = f"{quote(name)} had dates in training, so its numbers are read as {unit}."
+            table.findings.append(Finding("converted", message, name))
     if own and own.is_count and not isinstance(column, StringColumn):
         return _parse_counts(column, own)
     cells = to_strings(column)

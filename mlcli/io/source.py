@@ -113,6 +113,10 @@ class CsvSource(FileSource):
         """Add what the source knows of the layout of its content."""
         return options
 
+    def adapt_keeps_text(self, keeps_text: KeepsText) -> KeepsText:
+        """Add what the source knows of the types of its cells."""
+        return keeps_text
+
     def compute_fingerprint(self, options: ReadOptions) -> str:
         return compute_digest(self.read_content(options.encoding))
 
@@ -125,7 +129,8 @@ class CsvSource(FileSource):
         content = self.read_content(options.encoding)
         if fingerprint is not None:
             self.require_unchanged(compute_digest(content), fingerprint)
-        table = read_table(content, self.name, self.adapt_options(options), keeps_text)
+        options, keeps_text = self.adapt_options(options), self.adapt_keeps_text(keeps_text)
+        table = read_table(content, self.name, options, keeps_text)
         if not table.rows:
             raise UserError(f"{table.source} has a header but no rows.")
         # Reading fills every core, and what follows it leaves one free.

@@ -317,3 +317,21 @@ def test_a_missing_extra_is_named(mlcli, monkeypatch):
     monkeypatch.delitem(sys.modules, "mlcli.io.formats.parquet", raising=False)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     mlcli("inspect", name).refused("mlcli[parquet]", "pip install")
+
+
+def test_a_numeric_cell_has_no_thousands_point(mlcli):
+    frame = pd.DataFrame({"x": [n + 0.125 for n in range(1, 41)], "y": range(100, 140)})
+    written = frame.assign(x=[f"{n},125 €" if n > 9 else f"{n},1250 €" for n in range(1, 41)])
+    mlcli("train", write(written), "-t", "y", "-a", "linear-regression", "-o", "m.mlcli")
+    frame.to_excel("new.xlsx", index=False)
+    assert (
+        mlcli("predict", "m.mlcli", "new.xlsx").out == mlcli("predict", "m.mlcli", "data.csv").out
+    )
+
+
+def test_a_workbook_of_an_unknown_zip_version_is_refused(mlcli):
+    pd.DataFrame({"x": [1, 2]}).to_excel("data.xlsx", index=False)
+    content = bytearray(Path("data.xlsx").read_bytes())
+    content[content.index(b"PK\x01\x02") + 6] = 190
+    Path("data.xlsx").write_bytes(content)
+    mlcli("inspect", "data.xlsx").refused("damaged")

@@ -95,6 +95,10 @@ AMOUNTS = {
     "speeds": {"3.5 m/s": 3.5, "12 m/s": 12, "0 m/s": 0},
     "lab flags": {"31.2 H": 31.2, "1.7 L": 1.7, "12.5": 12.5},
     "footnotes": {"1,200[1]": 1200, "30 (est.)": 30, "4†": 4, "5 +": 5},
+    "rupees with a closing mark": {"Rs. 2,898/-": 2898, "Rs. 500/=": 500, "Rs. 40": 40},
+    "free": {"$4.99": 4.99, "Free": 0, "$12": 12, "$3": 3},
+    "uncertainties": {"3.2 ± 0.1 mm": 3.2, "-4±1 mm": -4, "12 +/- 0.5 mm": 12},
+    "other scripts": {"\u0661\u0662\u066b\u0665": 12.5, "\u200e-3": -3, "\u0967\u0966": 10},
     "ages": {"2 years": 2, "1 year": 1, "6 months": 0.5},
 }
 
@@ -192,6 +196,36 @@ def test_values_that_only_resemble_codes_stay(cells):
     assert not np.isnan(fit(cells)[0].values).any()
 
 
+@pytest.mark.parametrize(("name", "form"), [("unit_price", "{}"), ("x", "${}")])
+def test_a_price_of_999_is_a_price(name, form):
+    usual = [form.format(n) for n in range(20, 200, 3)]
+    assert fit([*usual, *[form.format(999)] * 3], name)[0].values[-1] == 999
+    found = encode_later(fit(usual, name)[1], ["999", "-999", "99999"])[:, 0]
+    assert found == pytest.approx([999, NAN, NAN], nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("training", "later", "expected"),
+    [
+        (["12%", "7%", "55%"], ["0.07", "0.5"], [7, 50]),
+        (["12%", "7%", "55%"], ["0.5", "20"], [0.5, 20]),
+        (["12%", "7%", "55%"], ["1"], [1]),
+        (["0.2%", "0.7%", "3%"], ["0.5"], [0.5]),
+        (["0.12", "0.07", "0.55"], ["7%", "0.5%"], [0.07, 0.005]),
+        (["0.12", "0.07", "0.55"], ["0.3%"], [0.3]),
+        (["12", "7", "55"], ["30%"], [30]),
+    ],
+)
+def test_later_shares_take_the_scale_of_training(training, later, expected):
+    assert encode_later(fit(training)[1], later)[:, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("later", ["1632268800000", "1632268800", "44461"])
+def test_later_dates_may_be_counts(later):
+    encoder = fit([f"{t:%Y-%m-%d}" for t in STAMPS])[1]
+    assert encode_later(encoder, [later]).tolist() == encode_later(encoder, ["2021-09-22"]).tolist()
+
+
 def test_a_code_that_training_lacked_is_missing_later():
     found = encode_later(fit(AGES)[1], ["-999", "9999", "99", "-998.5"])[:, 0]
     assert found == pytest.approx([NAN, NAN, 99, -998.5], nan_ok=True)
@@ -204,6 +238,7 @@ SPELLINGS = {
     "D": [
         *("%Y%m%d", "%d%b%Y", "%d%b%y", "%d-%b-%y", "%Y年%m月%d日", "%Y.%m.%d", "%G-W%V-%u"),
         *("%A, %dth of %B %Y", "%b. %d, %Y", "%b %d, '%y", "%Y%m%d.0", "%Y_%m_%d", "%Y. %m. %d."),
+        *("%d %b '%y", "%d.%m.%Y \u0433.", "%Y-%m-%dZ", "\u200e%d/\u200e%m/\u200e%Y"),
         lambda t: f"Montag, {t.day}. {GERMAN.split()[t.month - 1]} {t.year}",
         lambda t: f"{t.day} de {SPANISH.split()[t.month - 1]} de {t.year}",
     ],
@@ -218,6 +253,7 @@ SPELLINGS = {
             "%Y-%m-%d %H:%M:%S +0100 CET",
             "%Y/%m/%d %I:%M:%S %p GMT+1",
         ),
+        *("%H:%M %d/%m/%Y", "%Y:%m:%d %H:%M:%S", "%Y-%m-%d_%H-%M-%S", "%d-%b-%y %I.%M.%S.000 %p"),
         "%a %b %d %Y %H:%M:%S GMT+0100 (Central European Standard Time)",
         lambda t: f"{t:%Y-%m-%dT%H:%M}{t.day % 9 - 4:+03}:00",
     ],
@@ -343,6 +379,7 @@ def test_codes_and_bands_are_categories(name, cells):
     [
         ("x", [f"{n / 2:04.1f}" for n in range(30)] * 6),
         ("x", ["8 GB", "16 GB", "32 GB"] * 6),
+        ("sales_to_date", ["36579", "48496", "34296"]),
         ("lines_of_code", ["10", "200", "35"] * 6),
         ("x", [str(1_700_000_000_000_000_000 + n * 10**12) for n in range(30)]),
         ("x", [str(20_230_101 + n) for n in range(25)]),
@@ -390,7 +427,7 @@ def test_numbered_choices_are_told_from_decimal_commas():
     ("noun", "spell"),
     [
         ("numbers", lambda n: f"{100 + n}/{60 + n % 31}"),
-        ("numbers", lambda n: f"{n}.5 ± 0.{n}"),
+        ("numbers", lambda n: f"{n}.5 (0.{n}; 9)"),
         ("numbers", lambda n: f"{'$€£'[n % 3]}{n}.50"),
         ("numbers", lambda n: f"{n % 90}°{n % 60}'12\"N"),
         ("numbers", lambda n: f"{n % 12 + 1}/{n % 28 + 1}"),

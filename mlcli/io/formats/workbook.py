@@ -45,6 +45,11 @@ _UNCALCULATED = re.compile(
 _DIMENSION = re.compile(rb'<dimension ref="(?:[A-Z]+[0-9]+:)?([A-Z]{1,3})([0-9]{1,7})"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,7})"[^>/]*><[vfi]')
 _MANY_CELLS = 20_000_000
+# zipfile raises a RuntimeError for an unknown version, and expat a ValueError for an encoding.
+_DAMAGE = (
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
+    *(EOFError, LookupError, RuntimeError, ValueError),
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class _SheetText:
     content: bytes
     decimal: str
     filled_rows: list[int]
+    # Its first numeric cells of up to three decimals, as they are spelled.
+    numbers: frozenset[str]
 
 
 @dataclass
@@ -69,8 +76,13 @@ class WorkbookSource(CsvSource):
         decimal = self._text.decimal
         return replace(options, sep=_choose_separator(decimal), decimal=decimal)
 
+    def adapt_keeps_text(self, keeps_text: KeepsText) -> KeepsText:
+        """A numeric cell of 1.125 is no 1125, whatever marks a model's training file had."""
+        return lambda name, sample: keeps_text(name, sample - self._text.numbers)
+
     def read_batches(self, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
-        table = read_table(self._text.content, self.name, self.adapt_options(options), keeps_text)
+        options, keeps_text = self.adapt_options(options), self.adapt_keeps_text(keeps_text)
+        table = read_table(self._text.content, self.name, options, keeps_text)
         places = self._text.filled_rows[-table.rows :]
         if table.rows and (gaps := places[-1] - places[0] + 1 - len(places)):
             message = f"Left out {pluralize(gaps, 'empty row')} inside the table of {table.source}."
@@ -98,7 +110,9 @@ class WorkbookSource(CsvSource):
         writer = csv.writer(text, delimiter=_choose_separator(decimal), lineterminator="\n")
         writer.writerows([_spell_cell(cell, decimal) for cell in row] for row in rows)
         filled_rows = [i for i, row in enumerate(rows) if row.count("") < len(row)]
-        return _SheetText(text.getvalue().encode(), decimal, filled_rows)
+        floats = {cell for row in rows[:_SAMPLE_ROWS] for cell in row if isinstance(cell, float)}
+        numbers = frozenset(_spell_cell(cell, decimal) for cell in floats if round(cell, 3) == cell)
+        return _SheetText(text.getvalue().encode(), decimal, filled_rows, numbers)
 
     def _list_merged(self, sheet: CalamineSheet) -> list[tuple[tuple[int, int], tuple[int, int]]]:
         try:
@@ -153,7 +167,7 @@ class WorkbookSource(CsvSource):
                     f"Cell {cell[1].decode()} of {self._label} has a formula without its value.",
                     "Open the file in a spreadsheet program and save it, which calculates them.",
                 )
-        except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, LookupError):
+        except _DAMAGE:
             raise self._make_damage_error() from None
         return sheets[0]
 
