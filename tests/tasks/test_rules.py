@@ -310,3 +310,33 @@ def test_an_explosion_is_refused_with_settings_that_work(mlcli, monkeypatch, con
 )
 def test_refusals(mlcli, content, flags, words):
     mine(mlcli, write(content), *flags).refused(*words)
+
+
+SOLD, FLAGS = (
+    LONG.assign(Price=2.5),
+    ONE_HOT.astype(int).rename_axis("Shop").rename(index="s{}".format),
+)
+
+
+@pytest.mark.parametrize(
+    ("clean", "second_header", "footer"),
+    [
+        (lines(), "", "Total,300\nSource: the tills\n"),
+        (SOLD.to_csv(index=False), "Number,What was sold,EUR\n", f"Total,,{2.5 * len(SOLD)}\n"),
+        (
+            FLAGS.to_csv(),
+            "Name" + ",Bought?" * FLAGS.shape[1] + "\n",
+            f"Total,{','.join(map(str, FLAGS.sum()))}\n",
+        ),
+    ],
+    ids=["lines", "transactions", "table"],
+)
+def test_totals_and_second_headers_are_no_baskets(mlcli, clean, second_header, footer):
+    found = []
+    for text in (clean, clean.replace("\n", f"\n{second_header}", 1) + footer):
+        trained = mine(mlcli, write(text), *THRESHOLDS, "-s", "max_length=2").json
+        scored = mlcli("evaluate", "model.mlcli", "data.csv", "--json").json
+        suggested = mlcli("predict", "model.mlcli", "data.csv").out
+        found.append((trained["rows"], trained["rules"], scored["rows"], suggested))
+    assert found[0] == found[1]
+    assert "summary_rows" in codes_of(trained)

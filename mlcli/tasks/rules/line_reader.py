@@ -19,6 +19,7 @@ from mlcli.io.csv.dialect import (
     read_head,
     read_records,
 )
+from mlcli.io.extra_rows import is_summary_line
 from mlcli.io.numbers import is_marker, is_number
 from mlcli.io.table import BLANK, StringColumn
 
@@ -161,6 +162,8 @@ def read_lines(
     owners, entries = _entries(rows)
     if not len(owners):
         raise UserError(f"{name} is empty.")
+    body = owners < _find_footer(owners, entries, known, findings)
+    owners, entries = owners[body], entries[body]
     top, last = int(owners[0]), int(owners[-1])
     where = f"Line {lines[top]} of {name}"
     has_header = options.header
@@ -178,6 +181,25 @@ def _entries(rows: Sequence[Sequence[str]]) -> tuple[Array, StringColumn]:
     entries = StringColumn.from_texts(np.array([*chain.from_iterable(rows)], object))
     filled = entries.codes != BLANK
     return np.repeat(np.arange(len(rows)), [*map(len, rows)])[filled], entries[filled]
+
+
+def _find_footer(
+    owners: Array, entries: StringColumn, known: Collection[str], findings: list[Finding]
+) -> int:
+    """Find where the closing totals and notes begin. Their labels are items of no other line."""
+    end = len(owners)
+    while start := int(np.searchsorted(owners, owners[end - 1])):
+        cells = [entries.values[code] for code in entries.codes[start:end]]
+        if (
+            entries.counts[entries.codes[start]] > 1
+            or cells[0] in known
+            or not is_summary_line(cells)
+        ):
+            break
+        message = f"Left out a total or note below the baskets: {quote(','.join(cells), 40)}."
+        findings.append(Finding("summary_rows", message))
+        end = start
+    return int(owners[end - 1]) + 1
 
 
 def _is_header(

@@ -1,7 +1,7 @@
 """The three layouts that baskets come in, each read as a table with a row per basket."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from mlcli.io.content import Content, compute_digest, display_name
 from mlcli.io.csv.dialect import ReadOptions
 from mlcli.io.csv.reader import read_table
 from mlcli.io.csv.writer import format_line, format_rows
+from mlcli.io.extra_rows import drop_extra_rows
 from mlcli.io.parsing import parse_numbers
 from mlcli.io.source import CsvSource, Source
 from mlcli.io.table import BLANK, StringColumn, Table, fold_name, renumber_by_appearance, to_strings
@@ -89,7 +90,7 @@ def read_baskets(
         fingerprint = digest.result()
         if shape.layout == "lines" or (is_open and _lists_items(table)):
             return regroup_table(table, ItemVocabulary(())), fingerprint
-    return _apply_layout(table, shape), fingerprint
+    return _apply_layout(drop_extra_rows(table), shape), fingerprint
 
 
 def _lists_items(table: Table) -> bool:
@@ -115,16 +116,28 @@ def _apply_layout(table: Table, shape: TransactionLayout) -> Table:
 
 
 def read_new_baskets(
-    source: Source, options: ReadOptions, vocabulary: ItemVocabulary, kept: Collection[str] = ()
+    source: Source,
+    options: ReadOptions,
+    vocabulary: ItemVocabulary,
+    kept: Collection[str] = (),
+    tidy: Callable[[Table], Table] = drop_extra_rows,
 ) -> tuple[Table, str]:
-    """Read a table for a model with this vocabulary, and its fingerprint."""
+    """Read a table for a model with this vocabulary, and its fingerprint.
+
+    `tidy` leaves out the rows that are not data, where the columns have meanings of their own.
+    """
     if isinstance(source, CsvSource):
         content, options = source.read_content(options.encoding), source.adapt_options(options)
-        return _read_new_file(content, source.name, options, vocabulary, kept), compute_digest(
-            content
-        )
-    table, fingerprint = source.read(options, lambda name, sample: True)
-    return table if vocabulary.columns else regroup_table(table, vocabulary), fingerprint.result()
+        table = _read_new_file(content, source.name, options, vocabulary, kept)
+        fingerprint = compute_digest(content)
+    else:
+        table, digest = source.read(options, lambda name, sample: True)
+        fingerprint = digest.result()
+    if isinstance(table, TransactionTable):
+        return table, fingerprint
+    if vocabulary.columns or _find_known_keys(table, vocabulary):
+        table = tidy(table)
+    return table if vocabulary.columns else regroup_table(table, vocabulary), fingerprint
 
 
 def _read_new_file(
@@ -154,17 +167,22 @@ def _read_new_file(
         is_table |= not looks_like_lines(content, source, options)
     if not is_table:
         return _lines(content, source, options, vocabulary.items)
-    return regroup_table(_table(content, source, named, shape, kept), vocabulary)
+    return _table(content, source, named, shape, kept)
+
+
+def _find_known_keys(table: Table, vocabulary: ItemVocabulary) -> list[str]:
+    """Find the transaction and item columns by training's names or the usual ones, or neither."""
+    keys = [name for name in (vocabulary.transaction, vocabulary.item) if name]
+    if any(map(table.find, keys)):
+        return [*map(table.require, keys)]
+    transaction, item = _named(table.columns, _TRANSACTION), _named(table.columns, *_ITEMS[:2])
+    return [transaction, item] if transaction and item else []
 
 
 def regroup_table(table: Table, vocabulary: ItemVocabulary) -> TransactionTable:
     """A table of listed items: by transaction if it has such columns, else a basket a row."""
-    keys = [name for name in (vocabulary.transaction, vocabulary.item) if name]
-    if any(map(table.find, keys)):
-        return group_by_transaction(table, *map(table.require, keys))
-    transaction, item = _named(table.columns, _TRANSACTION), _named(table.columns, *_ITEMS[:2])
-    if transaction and item:
-        return group_by_transaction(table, transaction, item)
+    if keys := _find_known_keys(table, vocabulary):
+        return group_by_transaction(table, *keys)
     names = list(table.columns)
     if name_items(names) and not name_items(names[:1]):
         # As in "ID, Items", the first column only names the basket.

@@ -11,9 +11,11 @@ from mlcli.core.deadline import run_with_cutoff
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.fitting import FitContext
 from mlcli.core.learner import Learner
-from mlcli.core.specs import RunSpec
+from mlcli.core.specs import FRAME_NAMES, RunSpec
 from mlcli.core.splitters import PARTS
 from mlcli.core.timing import measure_time
+from mlcli.io.extra_rows import drop_extra_rows_in_batches
+from mlcli.io.request import REQUEST_NAME
 from mlcli.io.source import open_source
 from mlcli.io.table import Column, StringColumn, Table
 from mlcli.tasks.base import Task
@@ -107,7 +109,13 @@ class RuleMining(Task[TransactionSplits]):
         vocabulary = require_role(fitted.model, RuleSet).vocabulary
         # The transaction column is copied whether or not it is asked for.
         options = make_read_options(spec, [*kept, *filter(None, [vocabulary.transaction])])
-        file = read_new_baskets(open_source(spec, spec.data), options, vocabulary, kept)[0]
+
+        def tidy(table: Table) -> Table:
+            # A program that passes rows expects a suggestion for each of them.
+            is_passed = spec.data in (*FRAME_NAMES.values(), REQUEST_NAME)
+            return table if is_passed else next(drop_extra_rows_in_batches([table], ()))
+
+        file = read_new_baskets(open_source(spec, spec.data), options, vocabulary, kept, tidy)[0]
         if isinstance(file, TransactionTable) and file.transaction in [*map(file.require, kept)]:
             file = replace(file, labels={})
         yield file
