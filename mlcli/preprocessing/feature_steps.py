@@ -12,7 +12,7 @@ from mlcli.core.errors import UserError
 from mlcli.core.findings import Finding
 from mlcli.core.fitting import FitContext
 from mlcli.core.formatting import join_limited, quote
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, get_dense_block, join_features
 from mlcli.core.model import Transformer
 from mlcli.preprocessing.interactions import (
     compute_residuals,
@@ -48,25 +48,24 @@ class FeatureConstruction(Step):
     min_encoded_levels: int | None
 
     def fit(self, train: Dataset, context: FitContext) -> FittedStep:
-        if train.has_text or len(train.targets) > 1 or not train.is_labelled.all():
+        if len(train.targets) > 1 or not train.is_labelled.all():
             raise UserError(
                 "--pairs, --crosses and --target-encode need one target, with a value in every "
-                "row, and no text column.",
-                "Leave them out, or leave the text out with --drop.",
+                "row.",
+                "Leave them out.",
             )
         levels = np.array([len(feature.levels) for feature in train.features])
         is_encoded = levels >= (self.min_encoded_levels or np.inf)
-        kept = np.flatnonzero(~is_encoded)
-        made = [
-            _MadeFeatures(ColumnSelector(kept), train.x[:, kept], [train.features[i] for i in kept])
-        ]
+        selector = ColumnSelector(np.flatnonzero(~is_encoded))
+        kept = [train.features[i] for i in selector.kept]
+        made = [_MadeFeatures(selector, selector.transform(train.x), kept)]
         for i in np.flatnonzero(is_encoded).tolist():
             encoder, values = fit_target_encoder(train, i, center_targets(train), context.rng)
             made.append(_MadeFeatures(encoder, values, _name_encoding(train, [i])))
         found = self._find_interactions(train, context) if self.pairs or self.crosses else []
         union = FeatureUnion(tuple(own.step for own in made + found))
         features = tuple(feature for own in made + found for feature in own.features)
-        x = np.concatenate([own.train.T for own in made + found]).T
+        x = join_features([own.train for own in made + found])
         names = [quote(feature.name) for own in found for feature in own.features]
         message = (
             f"Added {join_limited(names, 10)}."
@@ -81,6 +80,8 @@ class FeatureConstruction(Step):
         )
 
     def _find_interactions(self, train: Dataset, context: FitContext) -> list[_MadeFeatures]:
+        # The words of a text take no part in pairs or crosses.
+        train = replace(train, x=get_dense_block(train.x))
         (sample, residuals), found = compute_residuals(train, context.spawn(), is_additive=True), []
         if len((pairs := find_pair_features(sample, residuals, self.pairs)).operations):
             found.append(

@@ -251,3 +251,25 @@ def test_predict_counts_rows_with_no_known_word(mlcli):
     texts = ["superb " + "x" * 400, "zzz qqq !" + "x" * 400] * 30_000
     outcome = mlcli("predict", model, write(pd.DataFrame({"review": texts})), "-o", "out.csv")
     assert "In 30,000 rows, 'review' has no word known" in outcome.err
+
+
+@pytest.mark.parametrize("algorithm", ["linear-regression", "knn"])
+def test_made_features_work_beside_text(algorithm):
+    frame, rng = make_reviews(500).drop(columns="title"), np.random.default_rng(1)
+    frame = frame.assign(mood=rng.choice(list("abcd"), 500), depth=rng.normal(size=500).round(3))
+    frame["price"] += 2 * frame["size"] * frame["depth"]
+    options = {"algorithm": algorithm, "pairs": 1, "crosses": 1, "target_encode": 3}
+    result = library.train(frame[:400], "price", **options)
+    assert any("depth * size" in found.message for found in result.findings)
+    good, bad = (
+        result.model.predict(frame[400:].assign(review=f"kara loso mitu nuvi {word}"))["prediction"]
+        for word in ("superb", "awful")
+    )
+    assert (good - bad).mean() > 1
+
+
+def test_pca_is_refitted_when_more_rows_give_fewer_topics():
+    frame = pd.DataFrame({"note": [""] * 115, "x": np.random.default_rng(0).normal(size=115)})
+    frame.loc[74, "note"] = "late"
+    result = library.train(frame, algorithm="pca", types={"note": "text"})
+    assert len(result.model.predict(frame)) == 115
