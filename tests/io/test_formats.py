@@ -335,3 +335,18 @@ def test_a_workbook_of_an_unknown_zip_version_is_refused(mlcli):
     content[content.index(b"PK\x01\x02") + 6] = 190
     Path("data.xlsx").write_bytes(content)
     mlcli("inspect", "data.xlsx").refused("damaged")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("new.xlsx", [None, 1, None, 2]),
+        ("new.csv", [None, 1, 2, None]),
+        ("new.csv", [1, None, None]),
+    ],
+)
+def test_a_blank_cell_of_a_lone_column_is_predicted(mlcli, name, cells):
+    frame = pd.DataFrame({"x": np.arange(40) / 4, "y": np.arange(40) / 2})
+    mlcli("train", write(frame), "-t", "y", "-a", "linear-regression", "-o", "m.mlcli")
+    save(pd.DataFrame({"x": cells}), name)
+    assert len(read_output(mlcli("predict", "m.mlcli", name))) == len(cells)

@@ -58,6 +58,9 @@ def read_batches(
             if block is None:
                 empty = table.find_empty_rows()
                 ending = np.logical_and.accumulate(empty[::-1])[::-1]
+                if layout.width == 1 and (filled := pending.rstrip()).endswith(b'""'):
+                    # A quoted blank is a cell, and only the empty lines after it are no rows.
+                    ending[: table.rows + 1 - pending.count(b"\n", len(filled))] = False
                 if ending.any() and layout.width > 1:
                     count = pluralize(int(ending.sum()), "row")
                     message = f"Left out {count} of bare separators at the end."

@@ -29,7 +29,7 @@ from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.limits import FEWER_ROWS, require_memory
 from mlcli.io.content import Content, display_name, open_seekable
 from mlcli.io.csv.dialect import ReadOptions
-from mlcli.io.csv.reader import KeepsText, read_table
+from mlcli.io.csv.reader import KeepsText, read_batches, read_table
 from mlcli.io.formats.typed import require_room
 from mlcli.io.frame import MAX_EXACT
 from mlcli.io.numbers import detect_decimal_mark
@@ -83,7 +83,12 @@ class WorkbookSource(CsvSource):
     def read_batches(self, options: ReadOptions, keeps_text: KeepsText) -> Iterator[Table]:
         options, keeps_text = self.adapt_options(options), self.adapt_keeps_text(keeps_text)
         table = read_table(self._text.content, self.name, options, keeps_text)
-        places = self._text.filled_rows[-table.rows :]
+        if len(table.columns) == 1:
+            # An empty cell of a lone column is a row, as it is in CSV.
+            options = replace(options, encoding=None)
+            yield from read_batches(self.name, options, keeps_text, self._text.content)
+            return
+        places = self._text.filled_rows[-(table.rows + table.has_header) :]
         if table.rows and (gaps := places[-1] - places[0] + 1 - len(places)):
             message = f"Left out {pluralize(gaps, 'empty row')} inside the table of {table.source}."
             table.findings.append(Finding("empty_rows", message))
