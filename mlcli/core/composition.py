@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mlcli.core.dataset import Dataset, Feature
-from mlcli.core.matrix import Array, select_features
+from mlcli.core.matrix import Array, join_features, select_features
 from mlcli.core.model import (
     AnomalyScorer,
     ClusterAssigner,
@@ -111,7 +111,7 @@ class FeatureUnion(Transformer):
     models: tuple[Transformer, ...]
 
     def transform(self, x: Array) -> Array:
-        return np.hstack([model.transform(x) for model in self.models])
+        return join_features([model.transform(x) for model in self.models])
 
 
 @dataclass(frozen=True, eq=False)

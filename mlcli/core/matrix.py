@@ -140,6 +140,16 @@ def select_features(x: Array, kept: Array) -> Array:
     return attach_term_counts(x.dense[:, kept], counts)
 
 
+def join_features(blocks: Sequence[Array]) -> Array:
+    """Concatenate the features of several matrices. A text keeps its term counts."""
+    counts = [
+        get_term_counts(x, i) if span else None
+        for x in blocks
+        for i, span in enumerate(x.spans if isinstance(x, FeatureMatrix) else [0] * x.shape[1])
+    ]
+    return attach_term_counts(np.concatenate([get_dense_block(x).T for x in blocks]).T, counts)
+
+
 def mix_features(is_first: Array, first: Array, second: Array) -> Array:
     """Take each row's features from `first` where `is_first`, and otherwise from `second`."""
     dense = np.where(is_first, get_dense_block(first), get_dense_block(second))

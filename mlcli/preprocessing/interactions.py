@@ -11,7 +11,7 @@ from mlcli.core import registry
 from mlcli.core.composition import TransformerChain
 from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.fitting import FitContext
-from mlcli.core.matrix import Array
+from mlcli.core.matrix import Array, get_dense_block
 from mlcli.core.model import Transformer
 from mlcli.preprocessing.target_encoder import center_targets, fit_target_encoder
 
@@ -40,7 +40,9 @@ class PairFeatures(Transformer):
 
     def transform(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            a, b = (x.T[self.columns] - self.centers[..., None]) / self.scales[..., None]
+            a, b = (get_dense_block(x).T[self.columns] - self.centers[..., None]) / self.scales[
+                ..., None
+            ]
             for code, combine in enumerate((np.add, np.multiply, np.divide)):
                 combine(a, b, out=a, where=(self.operations == code)[:, None])
         return np.asarray(np.where(np.abs(a) < _LARGEST, a, np.nan).T)

@@ -11,6 +11,7 @@ from mlcli.algorithms.reducer import Reducer
 from mlcli.core import registry
 from mlcli.core.composition import PipelineModel, find_step
 from mlcli.core.dataset import Dataset
+from mlcli.core.errors import RunFailed, UserError
 from mlcli.core.findings import Diagnosis, Finding, Suggestion, suggest_training
 from mlcli.core.fitting import FitContext
 from mlcli.core.formatting import pluralize
@@ -88,10 +89,16 @@ class Reduction(TableTask):
         )
 
     def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
-        """Keep the number of components that was scored."""
+        """Keep the number of components that was scored, if the rows still give so many."""
         best_params = run.fit.best_params | {"components": run.fit.details["components"]}
         pinned = replace(run, fit=replace(run.fit, best_params=best_params))
-        return super().refit(splits, pinned, context)
+        try:
+            return super().refit(splits, pinned, context)
+        except UserError as error:
+            # More rows have other words, and a few short texts may then give fewer topics.
+            if isinstance(error, RunFailed):
+                raise
+            return super().refit(splits, run, context)
 
     def diagnose(self, splits: TableSplits, run: Run, rivals: Sequence[Run]) -> Diagnosis:
         reducer = find_reducer(run.fit.model)

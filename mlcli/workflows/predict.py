@@ -25,6 +25,10 @@ _OUTPUT = re.compile(
     rf"{_FIRST_OUTPUT.pattern}|p_.+|pc\d+|anomaly_score|value|confidence|lift|because|suggestions"
     r"|shap_.+|reason_.+"
 )
+# A submission has the columns of a file of true labels, so only its name tells them apart.
+_SUBMISSION_NAME = re.compile(
+    r"submi|predict|(?<![a-z])(sub|pred|out|output)s?(?![a-z])", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def predict(
                 raise UserError(f"-o names the file of predictions, and {out} is a model's name.")
             write_file = make_writer(out, exact, findings)
             first = next(batches)
-            _check_replaceable(Path(out), list(first), input_names)
+            _check_replaceable(Path(out), list(first), input_names, bool(submission))
             with atomic_write(out) as file:
                 rows = write_file(chain([first], batches), file)
             return PredictionOutput(rows, out, None, findings)
@@ -67,12 +71,19 @@ def predict(
         return PredictionOutput(write_csv(batches, write, exact, findings), None, None, findings)
 
 
-def _check_replaceable(path: Path, names: Sequence[str], input_names: Collection[str]) -> None:
+def _check_replaceable(
+    path: Path, names: Sequence[str], input_names: Collection[str], is_submission: bool
+) -> None:
     """Refuse to replace any file but predictions: columns of the input, and then outputs."""
     if not path.is_file() or not path.stat().st_size:
         return
     header = read_column_names(str(path))
     if header in (names, [*map(guard_cell, names)]):
+        if is_submission and not _SUBMISSION_NAME.search(path.name):
+            raise UserError(
+                f"{path} exists, and its columns could hold the true labels.",
+                "Remove it, or name another file. One named like submission.csv is replaced.",
+            )
         return
     copied = {*input_names, *map(guard_cell, input_names)}
     outputs = list(dropwhile(copied.__contains__, header))

@@ -158,6 +158,8 @@ def test_a_submission_has_an_id_and_the_targets_name(mlcli):
         pd.testing.assert_frame_equal(load("out.csv"), expected)
         found = library.load("m.mlcli").predict(new, **{flag[2:]: True})
         pd.testing.assert_frame_equal(found, expected.set_index(new.index))
+    labels = write(frame[100:][["RowId", "pair"]], "answers.csv")
+    mlcli(*PREDICT, "--submission", "-o", labels).refused("true labels")
 
 
 def test_a_plot_replaces_only_an_image(mlcli):
