@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 
 import mlcli
-from mlcli.storage.privacy import _walk
+from mlcli.storage.privacy import list_stored_parts
 from mlcli.storage.type_tags import get_tag
 
 
@@ -57,4 +57,4 @@ def check_parity(model, frame, typed=None, tolerance=1e-9, **options):
 
 
 def _has_network(model):
-    return "network" in map(get_tag, _walk(model.fitted.model))
+    return "network" in map(get_tag, list_stored_parts(model.fitted.model))

@@ -23,7 +23,7 @@ from mlcli.engines.column_stats import (
 from mlcli.engines.losses import safe_log, softmax
 from mlcli.preprocessing.tfidf import has_known_words
 
-_FARTHEST = 1e12
+FARTHEST = 1e12
 # A word is counted alone and in pairs, and its evidence should be heard once.
 _TERMS_PER_WORD = 1.5
 
@@ -86,10 +86,10 @@ def _standardize(x: Array, center: Array, size: Array) -> tuple[Array, Array | N
     with unbuffered(over="ignore"):
         values = x - center
         values /= size
-    if -_FARTHEST <= values.min(initial=0) <= values.max(initial=0) <= _FARTHEST:
+    if -FARTHEST <= values.min(initial=0) <= values.max(initial=0) <= FARTHEST:
         return values, None
     blank = np.isnan(values)
-    return np.where(blank, 0, values.clip(-_FARTHEST, _FARTHEST)), (~blank).astype(float)
+    return np.where(blank, 0, values.clip(-FARTHEST, FARTHEST)), (~blank).astype(float)
 
 
 def estimate(data: Dataset, memberships: Array, smoothing: float, floor: float) -> NaiveBayesModel:

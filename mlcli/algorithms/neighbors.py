@@ -17,7 +17,7 @@ from mlcli.core.stored import InvalidModel
 from mlcli.engines.distances import find_nearest_points
 
 # A tied vote goes to the class of the nearest neighbour, by this much per place.
-_TIE_BREAK = 1e-9
+TIE_BREAK = 1e-9
 _BLOCK_CELLS = 1 << 22
 
 
@@ -55,7 +55,7 @@ class NeighborsModel(Predictor):
         votes /= votes.sum(axis=1, keepdims=True)
         if not self.classes:
             return np.asarray(np.sum(votes * self.y[found], axis=1, keepdims=True))
-        votes += _TIE_BREAK * 0.5 ** np.arange(self.k)
+        votes += TIE_BREAK * 0.5 ** np.arange(self.k)
         cells = np.arange(len(x))[:, None] * self.classes + self.y[found].astype(np.intp)
         tally = np.bincount(cells.ravel(), votes.ravel(), len(x) * self.classes)
         # A quarter of a vote is spread over all classes, so that none is called impossible.

@@ -31,6 +31,8 @@ class Feature(Stored):
     kind: Literal["number", "category", "word", "flag", "text", "topic"] = "number"
     levels: tuple[str, ...] = ()
     vocabulary: Vocabulary | None = None
+    # Whether it is another model's out-of-fold score of the target.
+    is_score: bool = False
     # Whether predictions are in proportion to this number, which is above 0 in every row.
     is_exposure: bool = False
 

@@ -14,7 +14,7 @@ from mlcli.core.matrix import Array
 from mlcli.core.stored import InvalidModel, Stored
 
 # exp() of this still fits in float32, with room for a sum.
-_SAFE_EXPONENT = 60.0
+SAFE_EXPONENT = 60.0
 # The exponential of much more than this overflows in float64.
 MAX_LOGARITHM = 700.0
 # No Newton step through a log link is longer than this.
@@ -131,7 +131,7 @@ class Tweedie(Loss):
         return self.differentiate(scores, y)[:2]
 
     def differentiate(self, scores: Array, y: Array) -> tuple[Array, Array, Array]:
-        scores = np.clip(scores, -_SAFE_EXPONENT, _SAFE_EXPONENT)
+        scores = np.clip(scores, -SAFE_EXPONENT, SAFE_EXPONENT)
         up, down = 2 - self.power, self.power - 1
         rising, falling = np.exp(up * scores), y[:, None] * np.exp(-down * scores)
         gradients, hessians = rising - falling, up * rising + down * falling
@@ -169,7 +169,7 @@ class Logistic(_LogLoss):
         # In place, as boosting does this for every row and tree.
         sign = 1 - 2 * y
         costs = sign * scores[:, 0]
-        odds = np.minimum(costs, _SAFE_EXPONENT)
+        odds = np.minimum(costs, SAFE_EXPONENT)
         costs -= odds
         total = 1 + np.exp(odds, out=odds)
         odds /= total
@@ -181,7 +181,7 @@ class Logistic(_LogLoss):
         return np.diff(safe_log(prior))
 
     def inverse_link(self, scores: Array) -> Array:
-        odds = np.exp(np.clip(scores, -_SAFE_EXPONENT, _SAFE_EXPONENT))
+        odds = np.exp(np.clip(scores, -SAFE_EXPONENT, SAFE_EXPONENT))
         return np.hstack([1 / (1 + odds), odds / (1 + odds)])
 
 
@@ -197,7 +197,7 @@ class Softmax(_LogLoss):
         return self.classes
 
     def evaluate(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        if not -_SAFE_EXPONENT < scores.min() <= scores.max() < _SAFE_EXPONENT:
+        if not -SAFE_EXPONENT < scores.min() <= scores.max() < SAFE_EXPONENT:
             scores = scores - scores.max(axis=1, keepdims=True)
         gradients = np.exp(scores)
         totals = np.einsum("ij->i", gradients)

@@ -28,7 +28,7 @@ _MIN_WEIGHT, _SURE_WEIGHT, _MIN_GAIN = 0.03, 0.1, 1e-4
 # A variant with less than this share of its algorithm's best weight hands its own to the others.
 _MIN_VARIANT_SHARE = 0.3
 # No member's certainty counts for more than these odds.
-_MIN_PROBABILITY = 1e-4
+MIN_PROBABILITY = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def _mean(outputs: Array, weights: Array) -> Array:
 
 
 def compute_log_probabilities(probabilities: Array) -> Array:
-    return np.asarray(np.log(np.maximum(probabilities, _MIN_PROBABILITY)))
+    return np.asarray(np.log(np.maximum(probabilities, MIN_PROBABILITY)))
 
 
 @dataclass(frozen=True, eq=False)

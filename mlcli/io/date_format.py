@@ -30,7 +30,7 @@ _AMOUNT_NAME = re.compile(r"[a-z][ _]?to[ _]?date|since|until|diff|(?<![a-z])day
 _MONTH_NAME = re.compile(r"month|period|yyyymm", re.IGNORECASE)
 _BIRTH_NAME = re.compile(r"birth|born|(^|[^a-z])dob($|[^a-z])|geburt|naiss|nacim", re.IGNORECASE)
 # For each count of time: its usual range, the seconds in one step, and its value in 1970.
-_COUNTS: dict[Numbering, tuple[float, float, float, float]] = {
+NUMBERINGS: dict[Numbering, tuple[float, float, float, float]] = {
     "serial": (10_000, 60_000, _DAY, 25_569),
     "seconds": (3e8, 2.5e9, 1, 0),
     "milliseconds": (3e11, 2.5e12, 1e-3, 0),
@@ -41,7 +41,7 @@ _PLACEHOLDER_DAYS = (
     "9999-01-01 9999-12-31"
 )
 _PLACEHOLDERS = np.array(_PLACEHOLDER_DAYS.split(), "datetime64[D]").astype(float)
-_NO_DATE = re.compile(r"0000-00-00.*|00[/.]00[/.]0+|0")
+NO_DATE = re.compile(r"0000-00-00.*|00[/.]00[/.]0+|0")
 _FOUR_DIGITS = re.compile(r"\d{4}")
 _ZONE_MARK = re.compile(r"[+A-Z)\]-]")
 
@@ -83,11 +83,11 @@ class DateFormat(Stored):
 
     @property
     def is_count(self) -> bool:
-        return self.numbering in _COUNTS
+        return self.numbering in NUMBERINGS
 
     def convert_counts(self, counts: Array) -> Array:
         """Convert serial days or Unix times to seconds. NaN for those that are far out of range."""
-        low, high, step, origin = _COUNTS[self.numbering]
+        low, high, step, origin = NUMBERINGS[self.numbering]
         counts = np.where((low / 10 <= counts) & (counts <= 2 * high), counts, np.nan)
         return np.round((counts - origin) * step, 3)
 
@@ -116,7 +116,7 @@ class DateFormat(Stored):
 
 
 def is_blank_date(text: str) -> bool:
-    return numbers.is_marker(text) or bool(_NO_DATE.fullmatch(text))
+    return numbers.is_marker(text) or bool(NO_DATE.fullmatch(text))
 
 
 def looks_like_date(text: str) -> bool:
@@ -160,7 +160,9 @@ def find_numbering(name: str, column: Column, is_date: bool) -> Numbering | None
         return None
     if are_whole and 60_000 < found[-1] < 4e7 and fits("digits"):
         return "digits"
-    counts = (n for n, (low, high, *_) in _COUNTS.items() if low <= found[0] <= found[-1] <= high)
+    counts = (
+        n for n, (low, high, *_) in NUMBERINGS.items() if low <= found[0] <= found[-1] <= high
+    )
     return next(counts, None)
 
 

@@ -9,7 +9,7 @@ from datetime import date
 from mlcli.io.numbers import simplify_digits
 
 # In English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
-_MONTHS = {
+MONTHS = {
     spelling: spellings[:3]
     for spellings in (
         "jan january januar janner janvier janv enero ene gennaio gen janeiro januari",
@@ -111,7 +111,7 @@ def respell_date(text: str) -> str:
     if not text.isascii():
         letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
         text = unicodedata.normalize("NFC", simplify_digits("".join(letters)))
-    text = _WORD.sub(lambda word: _MONTHS.get(word[0], word[0]), text.lower())
+    text = _WORD.sub(lambda word: MONTHS.get(word[0], word[0]), text.lower())
     for pattern, spelling in _RULES.items():
         text = re.sub(pattern, spelling, text)
     return text.strip()

@@ -206,10 +206,10 @@ class TagEncoder(ColumnEncoder):
 
     def split(self, text: str) -> list[str]:
         """Split at the separator of training, and at any other that no tag holds."""
-        return tags.split_tags(text, self._separators)
+        return tags.split_tags(text, self.separators)
 
     @cached_property
-    def _separators(self) -> str:
+    def separators(self) -> str:
         held = "".join(self.tags)
         return self.separator + "".join(mark for mark in tags.SEPARATORS if mark not in held)
 

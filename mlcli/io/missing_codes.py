@@ -15,7 +15,7 @@ _MAIN = _NINES | _FRACTIONAL | _FILL_VALUES
 _COMPANIONS = {code for n in _NINES for code in (n - 1, n - 2, n / 9 * 8, n / 9 * 7)}
 _SMALL = {-1.0, -7.0, -8.0, -9.0}
 _CODES = frozenset({sign * code for code in _MAIN | _COMPANIONS for sign in (1, -1)} | _SMALL)
-_SORTED_CODES = np.array(sorted(_CODES))
+SORTED_CODES = np.array(sorted(_CODES))
 _UNSEEN_LOW = sorted((-code for code in _NINES), reverse=True)
 _UNSEEN_HIGH = sorted(code for code in _NINES if code > 99)
 # How far a code lies from all other values, in multiples of their range.
@@ -56,7 +56,7 @@ def _find_codes(
 
     A positive code lies at least `least_gap` ranges from the other values.
     """
-    is_candidate = np.isin(values, _SORTED_CODES)
+    is_candidate = np.isin(values, SORTED_CODES)
     distinct = np.unique(values[~is_candidate])
     # Among prices such as 19, 29 and 49, 99 is one more.
     if len(distinct) < 2 or np.mean(np.floor(distinct) % 10 == 9) > 0.5:
@@ -86,5 +86,5 @@ def mark_codes(values: Array, limits: tuple[float, float]) -> Array:
     """Mark the values that are codes at or beyond `limits`."""
     marks = (values <= limits[0]) | (values >= limits[1])
     if marks.any():
-        marks[marks] = np.isin(values[marks], _SORTED_CODES)
+        marks[marks] = np.isin(values[marks], SORTED_CODES)
     return np.asarray(marks)

@@ -23,7 +23,7 @@ Shapes: TypeAlias = dict[str, int]
 _SAME_SHAPE = str.maketrans("23456789", "1" * 8)
 DASHES = ("-", "–", "—")
 # Not detected, or no data.
-_ND = ("nd", "n.d.", "n/d")
+NOT_DETECTED = ("nd", "n.d.", "n/d")
 _FREE = ("free", "gratis", "gratuit", "kostenlos", "no charge", "free shipping", "free delivery")
 _LAB_FLAGS = frozenset({"H", "L", "HH", "LL"})
 # From this share of the values, the less usual decimal mark is no slip.
@@ -95,7 +95,7 @@ class NumberFormat(Stored):
     def _read_cell(self, text: str, marks: str) -> tuple[float | None, int]:
         if (text in DASHES and self.is_dash_zero) or (self.has_currency and text.lower() in _FREE):
             return 0.0, 0
-        if text.lower() in _ND and "<" in self.bounds:
+        if text.lower() in NOT_DETECTED and "<" in self.bounds:
             return 0.0, -1
         if text.casefold() in self.missing_words:
             return math.nan, 0

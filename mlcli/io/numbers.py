@@ -11,13 +11,13 @@ import numpy as np
 from mlcli.core.matrix import Array
 
 # These mean "missing" among numbers and dates. Among categories they are ordinary values.
-_MARKERS = frozenset(
+MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "nat", "null", "none", "nil", "\\n"}
     | {"missing", "unknown", "?", "-", "--", ".", "–", "—"}
     | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 )
 _INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
-_PLAIN = {
+PLAIN_PATTERNS = {
     mark: re.compile(rf"[+-]?(?:[0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
     for mark in ".,"
 }
@@ -46,7 +46,7 @@ MAX_DIGITS = 15
 
 
 def is_marker(text: str) -> bool:
-    return text.lower() in _MARKERS
+    return text.lower() in MARKERS
 
 
 def simplify_digits(text: str) -> str:
@@ -56,7 +56,7 @@ def simplify_digits(text: str) -> str:
 
 def is_plain(text: str, decimal: str = ".") -> bool:
     """Whether pandas' own parser reads this as we do."""
-    return bool(_PLAIN[decimal].fullmatch(text)) and not is_zero_padded(text)
+    return bool(PLAIN_PATTERNS[decimal].fullmatch(text)) and not is_zero_padded(text)
 
 
 def is_zero_padded(text: str) -> bool:
@@ -69,7 +69,7 @@ def is_padded_decimal(text: str) -> bool:
 
 def to_number(text: str, decimal: str = ".") -> float | None:
     """The number, NaN for a marker of a missing one, or None for other text. 12% is 12."""
-    if _PLAIN[decimal].fullmatch(text):
+    if PLAIN_PATTERNS[decimal].fullmatch(text):
         return float(text.replace(",", "."))
     if is_marker(text):
         return math.nan
@@ -81,7 +81,7 @@ def to_number(text: str, decimal: str = ".") -> float | None:
     brackets, sign, _, later_sign, digits, _ = match.groups()
     if grouped := _GROUPED[decimal].fullmatch(digits):
         digits = digits.replace(grouped[1], "")
-    if not _PLAIN[decimal].fullmatch(digits):
+    if not PLAIN_PATTERNS[decimal].fullmatch(digits):
         return None
     negative = brackets or "-" in (sign, later_sign)
     return float(digits.replace(",", ".")) * (-1 if negative else 1)

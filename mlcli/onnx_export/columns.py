@@ -50,7 +50,7 @@ def _convert_number(encoder: NumberEncoder, graph: Graph) -> Tensor:
         values, flags = _read_bounds(encoder.column, own, text)
     else:
         values = graph.add_input(encoder.column, DOUBLE, description)
-    codes = missing_codes._SORTED_CODES
+    codes = missing_codes.SORTED_CODES
     blanks = np.append(codes[missing_codes.mark_codes(codes, own.code_limits)], [np.inf, -np.inf])
     is_blank = values.equals(blanks).cast().sum() > 0
     return concatenate([is_blank.choose(np.nan, values), *flags])
@@ -58,17 +58,17 @@ def _convert_number(encoder: NumberEncoder, graph: Graph) -> Tensor:
 
 def _read_bounds(column: str, own: NumberFormat, text: Tensor) -> tuple[Tensor, list[Tensor]]:
     """Read numbers that may follow < or >, and make a flag for each side that training had."""
-    is_number = match(text, rf" *(?:[<>]=? *)?{numbers._PLAIN['.'].pattern} *")
+    is_number = match(text, rf" *(?:[<>]=? *)?{numbers.PLAIN_PATTERNS['.'].pattern} *")
     bare = is_number.choose(text, "0")
     for mark in "<>=":
         bare = replace_with_spaces(bare, mark, 1)
     sides = {side: match(text, f" *{side}.*") & is_number for side in own.bounds}
     if "<" in sides:
-        sides["<"] |= (is_undetected := _match_words(text, number_format._ND))
+        sides["<"] |= (is_undetected := _match_words(text, number_format.NOT_DETECTED))
         is_number |= is_undetected
     if own.is_dash_zero:
         is_number |= _match_words(text, number_format.DASHES)
-    is_blank = _match_words(text, (*sorted(numbers._MARKERS), *own.missing_words))
+    is_blank = _match_words(text, (*sorted(numbers.MARKERS), *own.missing_words))
     message = f"{quote(column)} has a value that is not written as 0.5, <0.5 or >0.5"
     values = is_number.choose(split(bare, 1).cast(), np.nan).require(is_number | is_blank, message)
     return values, [side.cast() for side in sides.values()]
@@ -141,9 +141,9 @@ def _list_patterns(codes: dict[str, int]) -> Iterator[tuple[str, int]]:
 def _convert_tags(encoder: TagEncoder, graph: Graph) -> Tensor:
     example = quote(encoder.separator.join(encoder.tags[:2]))
     text = graph.add_input(encoder.column, STRING, f"a list such as {example}")
-    separator, padding = f"[{re.escape(encoder._separators)}]", f"(?:{SPACE}|['\"])*"
+    separator, padding = f"[{re.escape(encoder.separators)}]", f"(?:{SPACE}|['\"])*"
     before, after = rf"(?s)(?: *[\[{{]|.*{separator})?", rf"(?:[\]}}] *|{separator}.*)?"
-    is_filled = ~_match_words(text, tuple(sorted(numbers._MARKERS)))
+    is_filled = ~_match_words(text, tuple(sorted(numbers.MARKERS)))
     patterns = (
         before + padding + make_pattern(tag, True) + padding + after for tag in encoder.tags
     )

@@ -66,7 +66,7 @@ def _convert_average(average: blend_weights.WeightedAverage, x: Tensor) -> Tenso
     weights = np.kron(average.weights[:, None], np.eye(x.width // len(average.weights)))
     if average.sharpness is None:
         return x @ weights
-    scores = x.maximum(blend_weights._MIN_PROBABILITY).log()
+    scores = x.maximum(blend_weights.MIN_PROBABILITY).log()
     return (scores @ weights * average.sharpness).softmax()
 
 

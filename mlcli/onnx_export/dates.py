@@ -31,7 +31,7 @@ _ISO = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:{_ZONE})?"
 
 def convert_counts(own: DateFormat, counts: Tensor) -> Tensor:
     """Convert serial days or Unix times to seconds."""
-    low, high, step, origin = date_format._COUNTS[own.numbering]
+    low, high, step, origin = date_format.NUMBERINGS[own.numbering]
     seconds = ((counts - origin) * step * 1000).apply("Round") / 1000
     return ((counts >= low / 10) & (counts <= 2 * high)).choose(seconds, np.nan)
 
@@ -40,7 +40,7 @@ def read_dates(encoder: DateEncoder, text: Tensor) -> Tensor:
     """Read seconds since 1970. Another spelling stops the run, as a blank would mislead."""
     own = encoder.format or DateFormat()
     words = "".join(f"|{make_pattern(word, True)}" for word in own.missing_words)
-    is_blank = match(text, rf"\s*(?:\D*|#.*|{date_format._NO_DATE.pattern}{words})\s*")
+    is_blank = match(text, rf"\s*(?:\D*|#.*|{date_format.NO_DATE.pattern}{words})\s*")
     digits = {"digits": r"\d{5,8}", "month": r"\d{6}|\d{8}"}.get(own.numbering, r"\d{8}")
     day = rf"(?:{_YEAR_FIRST}|{_BY_ORDER}|{_NAMED})(?:,? {_TIME})?|{_ISO}"
     is_known = match(text, rf" *(?:{day}|\d{{4}}-\d\d|(?:{digits})(?:\.0)?|{_TIME}) *")
@@ -74,9 +74,7 @@ def _split_fields(text: Tensor) -> Tensor:
     for mark, most in {"-": 3, "/": 2, ":": 3, ",": 2, "+": 1}.items():
         text = replace_with_spaces(text, mark, most)
     words, months = split(text, 8), _MONTHS.split()
-    names = [
-        (f"(?i:{name})", months.index(own) + 1) for name, own in date_spellings._MONTHS.items()
-    ]
+    names = [(f"(?i:{name})", months.index(own) + 1) for name, own in date_spellings.MONTHS.items()]
     return match(words, r"[\d.]+").choose(words, "0").cast() + map_patterns(words, names)
 
 

@@ -17,7 +17,7 @@ def _convert_numeric(step: numeric.NumericPreprocessor, x: Tensor) -> Tensor:
     blocks = []
     if len(step.numbers):
         scaled = (x[step.numbers].fill_nan(step.fill) - step.center) / step.scale
-        blocks.append(scaled.clip(-numeric._FARTHEST, numeric._FARTHEST))
+        blocks.append(scaled.clip(-numeric.FARTHEST, numeric.FARTHEST))
     if len(step.flagged):
         # No feature is infinite.
         values = np.where(np.isnan(step.flag_values), np.inf, step.flag_values)
@@ -46,7 +46,7 @@ def _convert_segments(step: piecewise_linear.PiecewiseLinearEncoder, x: Tensor) 
     plain = _clip_softly(x - step.center, step.reach) * step.gain
     if not len(step.sources):
         return plain
-    slopes = piecewise_linear._SEGMENT_HEIGHT / (step.highs - step.lows)
+    slopes = piecewise_linear.SEGMENT_HEIGHT / (step.highs - step.lows)
     along = x[step.sources].clip(step.lows, step.highs)
     return concatenate([plain, (along - step.middles) * slopes])
 
@@ -55,7 +55,7 @@ def _convert_segments(step: piecewise_linear.PiecewiseLinearEncoder, x: Tensor) 
 def _convert_quantiles(step: quantile.QuantileEncoder, x: Tensor) -> Tensor:
     if not len(step.numbers):
         return x
-    standard = _clip_softly((x[step.numbers] - step.center) / step.scale, quantile._REACH)
+    standard = _clip_softly((x[step.numbers] - step.center) / step.scale, quantile.REACH)
     knots = zip(step.numbers, step.quantiles, step.ranks, strict=True)
     ranks = [_interpolate(x[column], points, values) for column, points, values in knots]
     return concatenate([x.replace_columns(step.numbers, standard), *ranks])
@@ -88,12 +88,12 @@ def _convert_pairs(step: interactions.PairFeatures, x: Tensor) -> Tensor:
         for code in (interactions.SUM, interactions.PRODUCT)
     )
     values = is_sum.choose(a + b, is_product.choose(a * b, a / b))
-    return (values.apply("Abs") < interactions._LARGEST).choose(values, np.nan)
+    return (values.apply("Abs") < interactions.LARGEST).choose(values, np.nan)
 
 
 @convert.register
 def _convert_ridge(step: ridge_feature.RidgeFeature, x: Tensor) -> Tensor:
-    clipped = convert(step.design, x).clip(-ridge_feature._FARTHEST, ridge_feature._FARTHEST)
+    clipped = convert(step.design, x).clip(-ridge_feature.FARTHEST, ridge_feature.FARTHEST)
     return (clipped - step.center) @ step.directions
 
 

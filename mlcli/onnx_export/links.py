@@ -27,7 +27,7 @@ def _convert_log_link(loss: losses.Tweedie, x: Tensor) -> Tensor:
 
 @convert.register
 def _convert_logistic(_: losses.Logistic, x: Tensor) -> Tensor:
-    odds = x.clip(-losses._SAFE_EXPONENT, losses._SAFE_EXPONENT).exp()
+    odds = x.clip(-losses.SAFE_EXPONENT, losses.SAFE_EXPONENT).exp()
     total = 1 + odds
     return concatenate([1 / total, odds / total])
 
@@ -55,7 +55,7 @@ def _convert_heads(heads: OutputHeads, x: Tensor) -> Tensor:
 
 @convert.register
 def _convert_clip(step: target.ClipProbabilities, x: Tensor) -> Tensor:
-    counts, least = np.repeat(step.classes, np.maximum(step.classes, 1)), target._MIN_PROBABILITY
+    counts, least = np.repeat(step.classes, np.maximum(step.classes, 1)), target.MIN_PROBABILITY
     return x * np.asarray(1 - least * counts) + np.where(counts > 0, least, 0)
 
 
@@ -92,7 +92,7 @@ def _convert_matrix_scaling(step: MatrixScaling, x: Tensor) -> Tensor:
 @convert.register
 def _convert_indicator_link(step: link.IndicatorLink, x: Tensor) -> Tensor:
     shares = (x * np.array([-1, 1]) if x.width == 1 else x) * step.scale + step.prior
-    positive = (shares + (shares * shares + (2 * link._SOFTNESS * step.prior) ** 2).sqrt()) / 2
+    positive = (shares + (shares * shares + (2 * link.SOFTNESS * step.prior) ** 2).sqrt()) / 2
     a, b, c = map(float, step.coefficients)
     logarithms = positive.maximum(np.exp(losses.safe_log(np.zeros(1)))).log()
     return (shares * a + logarithms * b + c * losses.safe_log(step.prior)).softmax()

@@ -37,7 +37,9 @@ def list_clashing_columns(schema: Schema) -> list[str]:
 
 def find_unconverted(fitted: FittedModel) -> Predictor | None:
     """Find a predictor with no ONNX form: the model's own, or a base or member of it."""
-    parts = (part for part in privacy._walk(fitted.model) if isinstance(part, Predictor))
+    parts = (
+        part for part in privacy.list_stored_parts(fitted.model) if isinstance(part, Predictor)
+    )
     return next((part for part in parts if type(part) not in convert.registry), None)
 
 

@@ -52,7 +52,7 @@ def _convert_naive_bayes(model: naive_bayes.NaiveBayesModel, x: Tensor) -> Tenso
     if len(model.numbers):
         values, precision = (x[model.numbers] - model.center) / model.size, 1 / model.variances
         present = (~values.is_nan()).cast()
-        values = values.fill_nan(0).clip(-naive_bayes._FARTHEST, naive_bayes._FARTHEST)
+        values = values.fill_nan(0).clip(-naive_bayes.FARTHEST, naive_bayes.FARTHEST)
         constants = model.means**2 * precision + np.log(model.variances)
         total += values @ (model.means * precision) - (values * values) @ (precision / 2)
         total -= present @ (constants / 2)
@@ -79,7 +79,7 @@ def _convert_neighbors(model: neighbors.NeighborsModel, x: Tensor) -> Tensor:
         votes, targets = votes / votes.sum(), found.look_up(model.y)
         if not model.classes:
             return (votes * targets).sum()
-        votes += neighbors._TIE_BREAK * 0.5 ** np.arange(model.k)
+        votes += neighbors.TIE_BREAK * 0.5 ** np.arange(model.k)
         indicators = targets.reshape(model.k, 1).equals(np.arange(model.classes)).cast()
         shares = votes @ indicators + 0.25 / (model.k * model.classes)
         return shares / shares.sum()

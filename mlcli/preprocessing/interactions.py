@@ -23,7 +23,7 @@ _BINS, _EDGE_ROWS = 8, 127
 _MAX_CROSSED, _MAX_CROSSED_LEVELS = 30, 4096
 # Numbers whose spreads differ by less than this factor may be in the same units.
 _SIMILAR_SPREAD = 3
-_LARGEST = 1e30
+LARGEST = 1e30
 _ADDITIVE = {"trees": 100, "learning_rate": 0.4, "leaves": 2}
 _PILOT = {"trees": 30, "learning_rate": 0.25, "leaves": 6, "bins": 64, "early_stopping": False}
 
@@ -45,7 +45,7 @@ class PairFeatures(Transformer):
             ]
             for code, combine in enumerate((np.add, np.multiply, np.divide)):
                 combine(a, b, out=a, where=(self.operations == code)[:, None])
-        return np.asarray(np.where(np.abs(a) < _LARGEST, a, np.nan).T)
+        return np.asarray(np.where(np.abs(a) < LARGEST, a, np.nan).T)
 
     def take(self, kept: Array | slice) -> "PairFeatures":
         return PairFeatures(*(getattr(self, item.name)[..., kept] for item in fields(self)))

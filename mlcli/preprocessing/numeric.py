@@ -21,7 +21,7 @@ from mlcli.engines.column_stats import (
 _MAX_FLAGS = 1000
 _FLAG_CELLS = 50_000_000
 # A value this many spreads from the centre says nothing more, and its square fits in float32.
-_FARTHEST = 1e12
+FARTHEST = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +68,9 @@ class NumericPreprocessor(Transformer):
         with unbuffered(over="ignore"):
             np.subtract(numbers, self.center, out=out)
             out /= self.scale
-            if not -_FARTHEST <= out.min(initial=0) <= out.max(initial=0) <= _FARTHEST:
+            if not -FARTHEST <= out.min(initial=0) <= out.max(initial=0) <= FARTHEST:
                 np.copyto(out, (self.fill - self.center) / self.scale, where=np.isnan(out))
-                np.clip(out, -_FARTHEST, _FARTHEST, out=out)
+                np.clip(out, -FARTHEST, FARTHEST, out=out)
 
     def describe(self, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
         flags = []
@@ -111,7 +111,7 @@ def _scales(
     """For each number the value for blanks, the centre and the spread."""
     fill, center, scale = found.mean, found.mean, found.deviation
     if scaling == "none":
-        if (largest := max(-found.low.min(initial=0), found.high.max(initial=0))) > _FARTHEST:
+        if (largest := max(-found.low.min(initial=0), found.high.max(initial=0))) > FARTHEST:
             raise UserError(
                 f"A feature reaches {largest:.3g}, too large to use unscaled.",
                 "Leave out --scale none.",

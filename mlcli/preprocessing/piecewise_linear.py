@@ -14,7 +14,7 @@ from mlcli.engines.column_stats import compute_column_statistics
 _SAMPLE_ROWS = 10_000
 # No number ends up farther than this many deviations from its mean.
 _REACH = 3.0
-_SEGMENT_HEIGHT = 0.7
+SEGMENT_HEIGHT = 0.7
 # With this many numbers, assume image-like data and scale sparse columns by range.
 _WIDE = 200
 # Standardised, a pixel that is inked half of the time spans about this much.
@@ -44,7 +44,7 @@ class PiecewiseLinearEncoder(Transformer):
         plain, width = len(self.center), len(self.center) + len(self.sources)
         require_memory(4 * width * len(x), "The network's inputs", "Try --set bins=1.")
         out = np.empty((len(x), width), np.float32)
-        slopes = _SEGMENT_HEIGHT / (self.highs - self.lows)
+        slopes = SEGMENT_HEIGHT / (self.highs - self.lows)
 
         def encode(rows: slice) -> None:
             distance = x[rows] - self.center

@@ -10,7 +10,7 @@ from mlcli.core.model import Transformer
 
 _KNOTS, _SAMPLE_ROWS = 65, 10_000
 # No number ends up farther than this many standard deviations from its mean.
-_REACH = 4.0
+REACH = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class QuantileEncoder(Transformer):
         out = np.empty((len(x), x.shape[1] + len(self.numbers)))
         out[:, : x.shape[1]] = x
         standard = (x[:, self.numbers] - self.center) / self.scale
-        out[:, self.numbers] = standard / np.sqrt(1 + (standard / _REACH) ** 2)
+        out[:, self.numbers] = standard / np.sqrt(1 + (standard / REACH) ** 2)
         for i, column in enumerate(self.numbers):
             out[:, x.shape[1] + i] = np.interp(x[:, column], self.quantiles[i], self.ranks[i])
         return out

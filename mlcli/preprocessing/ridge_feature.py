@@ -16,7 +16,7 @@ from mlcli.engines.linear import principal_axes
 from mlcli.preprocessing.numeric import NumericPreprocessor, fit_numeric_preprocessor
 
 # Scaled features are clipped here, so that no outlier tilts the linear fit.
-_FARTHEST = 5
+FARTHEST = 5
 _MAX_DIRECTIONS = 1000
 _FOLDS = 5
 _PENALTIES = (0.3, 1, 3, 10, 30, 100, 300, 1000)
@@ -34,7 +34,7 @@ class RidgeFeature(Transformer):
         return np.asarray((self.make_design(x) - self.center) @ self.directions)
 
     def make_design(self, x: Array) -> Array:
-        return np.asarray(np.clip(self.design.transform(x), -_FARTHEST, _FARTHEST))
+        return np.asarray(np.clip(self.design.transform(x), -FARTHEST, FARTHEST))
 
 
 def fit_ridge_feature(
@@ -42,7 +42,7 @@ def fit_ridge_feature(
 ) -> tuple[Transformer, Array]:
     """Ridge regression with the penalty that leave-one-out prefers, and those predictions."""
     design = fit_numeric_preprocessor(data, "standard")
-    x = np.clip(design.transform(data.x), -_FARTHEST, _FARTHEST)
+    x = np.clip(design.transform(data.x), -FARTHEST, FARTHEST)
     center = data.weights @ x / len(x)
     root = np.sqrt(data.weights)[:, None]
     x -= center

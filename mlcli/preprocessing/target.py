@@ -13,7 +13,7 @@ from mlcli.core.stored import InvalidModel
 from mlcli.engines.losses import MAX_LOGARITHM
 
 # No probability is ever nearer than this to 0 or 1.
-_MIN_PROBABILITY = 1e-6
+MIN_PROBABILITY = 1e-6
 # A deviance is infinite at a prediction of 0, so the least is this share of the mean.
 _MIN_SHARE_OF_MEAN = 0.01
 
@@ -31,7 +31,7 @@ class ClipProbabilities(Transformer):
 
     def transform(self, x: Array) -> Array:
         counts = np.repeat(self.classes, np.maximum(self.classes, 1))
-        return np.asarray(x * (1 - _MIN_PROBABILITY * counts) + _MIN_PROBABILITY * (counts > 0))
+        return np.asarray(x * (1 - MIN_PROBABILITY * counts) + MIN_PROBABILITY * (counts > 0))
 
 
 @dataclass(frozen=True)

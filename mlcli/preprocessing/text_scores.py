@@ -54,7 +54,7 @@ class TextScorer(Transformer):
 
     def describe(self, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
         column = features[self.feature].column
-        return tuple(Feature(f"{column} ({name})", column) for name in self.names)
+        return tuple(Feature(f"{column} ({name})", column, is_score=True) for name in self.names)
 
 
 @dataclass(frozen=True, eq=False)

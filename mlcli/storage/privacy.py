@@ -15,7 +15,7 @@ from mlcli.tasks.fitted_model import FittedModel, RunRecord
 
 def holds_training_rows(fitted: FittedModel) -> bool:
     """Say whether the model, or any base or member of it, predicts from stored training rows."""
-    return any(map(_stores_rows, _walk(fitted.model)))
+    return any(map(_stores_rows, list_stored_parts(fitted.model)))
 
 
 def _stores_rows(part: Any) -> bool:
@@ -26,13 +26,13 @@ def _stores_rows(part: Any) -> bool:
     )
 
 
-def _walk(value: object) -> Iterator[Stored]:
+def list_stored_parts(value: object) -> Iterator[Stored]:
     if isinstance(value, Stored):
         yield value
         value = tuple(getattr(value, item.name) for item in fields(cast(Any, value)))
     if isinstance(value, tuple):
         for item in value:
-            yield from _walk(item)
+            yield from list_stored_parts(item)
 
 
 def redact_record(record: RunRecord, fitted: FittedModel, folder: Path) -> RunRecord:

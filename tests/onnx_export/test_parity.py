@@ -21,7 +21,7 @@ from mlcli.kernels.trees import FEATURE, LEAF, RULE
 from mlcli.onnx_export.columns import convert_column
 from mlcli.onnx_export.converter import convert
 from mlcli.preprocessing.trend import TrendModel
-from mlcli.storage.privacy import _walk
+from mlcli.storage.privacy import list_stored_parts
 from mlcli.storage.type_tags import STORED_TYPES, get_tag, import_stored_type
 from mlcli.tasks import get_task
 
@@ -70,7 +70,7 @@ def test_every_stored_type_is_converted_or_refused():
 @pytest.mark.parametrize(("name", "target"), [case for case in ALGORITHM_CASES if case[1]])
 def test_every_algorithm_predicts_the_same_or_is_refused(name, target):
     model = train(target, name).model
-    if REFUSED["a mixture"].isdisjoint(map(get_tag, _walk(model.fitted.model))):
+    if REFUSED["a mixture"].isdisjoint(map(get_tag, list_stored_parts(model.fitted.model))):
         check_parity(model, make_new_rows())
     else:
         with pytest.raises(library.UserError, match=f"{name} model cannot be exported"):
@@ -115,7 +115,7 @@ def test_derived_features_and_a_log_link_are_exported():
     model = library.train(
         frame, "y", params={"learning_rate": 0.5, "interactions": 2}, group="none"
     ).model
-    tags = set(map(get_tag, _walk(model.fitted.model)))
+    tags = set(map(get_tag, list_stored_parts(model.fitted.model)))
     assert {"preprocess.cross", "preprocess.log", "output.exp"} <= tags
     frame.loc[:3, "b"], frame.loc[4:5, "shop"], frame.loc[6, "row"] = [0, -1, np.nan, 1e-40], "", ""
     check_parity(model, frame)
@@ -123,7 +123,7 @@ def test_derived_features_and_a_log_link_are_exported():
 
 def test_pair_features_are_blank_where_they_are_undefined():
     model, frame = library.load(MODELS / "format-2" / "pair-features.mlcli"), make_products(50)
-    assert "preprocess.pairs" in map(get_tag, _walk(model.fitted.model))
+    assert "preprocess.pairs" in map(get_tag, list_stored_parts(model.fitted.model))
     frame.loc[:3, "a"], frame.loc[2:7, "b"] = 0, [0, 1e-40, 0, -1, np.nan, 1e-40]
     check_parity(model, frame)
 
@@ -188,7 +188,7 @@ def test_splits_of_many_levels_go_the_same_way():
 )
 def test_a_stored_model_predicts_the_same_or_is_refused(mlcli, path):
     model = library.load(path)
-    tags = set(map(get_tag, _walk(model.fitted)))
+    tags = set(map(get_tag, list_stored_parts(model.fitted)))
     if tags & set().union(*REFUSED.values()) or model.task == "reduction":
         mlcli("export", path).refused("cannot be exported")
         return

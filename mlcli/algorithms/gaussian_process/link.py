@@ -14,7 +14,7 @@ from mlcli.engines.optimizers import quasi_newton
 
 _MAX_CELLS, _MAX_STEPS = 60_000, 25
 # An estimated probability is bent away from 0 over this share of the class's frequency.
-_SOFTNESS = 0.15
+SOFTNESS = 0.15
 # The mean and precision of the Gaussian prior on the coefficients.
 _PRIOR, _PRECISION = np.array([1.0, 1.0, 0.0]), 0.3
 
@@ -33,7 +33,7 @@ class IndicatorLink(Transformer):
 
     def expand(self, x: Array) -> Array:
         shares = self.prior + self.scale * (np.hstack([-x, x]) if x.shape[1] == 1 else x)
-        positive = (shares + np.hypot(shares, 2 * _SOFTNESS * self.prior)) / 2
+        positive = (shares + np.hypot(shares, 2 * SOFTNESS * self.prior)) / 2
         terms = np.broadcast_arrays(shares, safe_log(positive), safe_log(self.prior))
         return np.stack(terms, axis=2)
 

@@ -144,7 +144,9 @@ def _fit_class_slopes(data: Dataset, values: Array, intercept: Array) -> Array:
     directions = np.eye(data.n_classes)[list_encoded_classes(data)]
     directions = np.diff(directions) if data.n_classes == 2 else directions
     coefficients = sum(len(feature.levels) or 1 for feature in data.features) * len(directions)
-    if len(data) > _ROWS_PER_COEFFICIENT * coefficients:
+    # The score of a text is on the scale of log odds already.
+    has_score = any(feature.is_score for feature in data.features)
+    if len(data) > _ROWS_PER_COEFFICIENT * coefficients and not has_score:
         return np.zeros_like(directions)
     rows = slice(None, None, 1 + values.size // _MAX_CELLS)
     loss, scores = get_default_loss(data), values[rows] @ directions
@@ -154,4 +156,5 @@ def _fit_class_slopes(data: Dataset, values: Array, intercept: Array) -> Array:
             loss.evaluate(intercept + factor * scores, data.y[rows])[0] @ data.weights[rows]
         )
 
-    return np.asarray(_CLASS_SHRINKAGE * min(_FACTORS, key=compute_cost) * directions)
+    shrinkage = 1.0 if has_score else _CLASS_SHRINKAGE
+    return np.asarray(shrinkage * min(_FACTORS, key=compute_cost) * directions)
