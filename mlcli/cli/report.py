@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mlcli.cli.evaluate import By
 from mlcli.cli.options import Json, configured, present
 from mlcli.workflows.config import Config
 
@@ -23,7 +24,12 @@ Drift = Annotated[
     "out", "threads", "time_limit", "runs_dir", out="Where the page goes. Default: report.html."
 )
 def command(
-    models: Models = None, *, config: Config, drift: Drift = None, as_json: Json = False
+    models: Models = None,
+    *,
+    config: Config,
+    drift: Drift = None,
+    by: By = None,
+    as_json: Json = False,
 ) -> None:
     """One HTML file on a run, or on several side by side.
 
@@ -38,7 +44,7 @@ def command(
 
     def write(progress: Callable[[str, int, int], None]) -> Report:
         opened = [open_model(name, config) for name in models or ()] or [open_model(None, config)]
-        write_report(made := report(opened, config, progress, drift))
+        write_report(made := report(opened, config, progress, drift, by or ()))
         return made
 
     present(write, as_json)

@@ -80,15 +80,16 @@ def _with_structure(spec: RunSpec, model: LoadedModel) -> RunSpec:
     )
 
 
-def load_part(model: LoadedModel, on: str | None) -> Part:
+def load_part(model: LoadedModel, on: str | None, kept: Sequence[str] = ()) -> Part:
     """Load a new table, or with `on` a part of the training data, which may have been moved.
 
-    Rows of a new table that the model learned from are left out, unless it has no others.
+    Rows of a new table that the model learned from are left out, unless it has no others. The
+    columns `kept` keep their spelling.
     """
     given = model.request.data
     if not given or on is not None:
-        return load_parts(model, [on or "dev"])[0]
-    reader = NewDataReader(model.schema, _with_structure(model.new_data_spec, model))
+        return load_parts(model, [on or "dev"], kept)[0]
+    reader = NewDataReader(model.schema, _with_structure(model.new_data_spec, model), kept)
     table, fingerprint = reader.read(given)
     part = Part(given, reader.encode(table), table, np.arange(table.rows), table.findings)
     record = model.record
@@ -120,13 +121,13 @@ def _drop_learned(part: Part, is_learned: Array) -> Part:
     return replace(part, data=part.data.take(rows), rows=rows, findings=findings)
 
 
-def load_parts(model: LoadedModel, names: Sequence[str]) -> list[Part]:
+def load_parts(model: LoadedModel, names: Sequence[str], kept: Sequence[str] = ()) -> list[Part]:
     """Load parts of the training data, reading each table once."""
     tables: dict[str, Table] = {}
     parts = []
     for name in names:
         key, spec = model.locate_part(name)
-        reader = NewDataReader(model.schema, _with_structure(spec, model))
+        reader = NewDataReader(model.schema, _with_structure(spec, model), kept)
         if key not in tables:
             tables[key] = reader.read(spec.data or "", model.record.fingerprints[key])[0]
         table, rows = tables[key], np.arange(tables[key].rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.formatting import format_number, quote
+from mlcli.core.learner import PREDICTIVE
 from mlcli.core.parallel import limit_threads
 from mlcli.core.splitters import PARTS
 from mlcli.io.numbers import is_plain
@@ -13,9 +14,15 @@ from mlcli.metrics.scoring import flatten_metrics
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.run import Scores
-from mlcli.tasks.supervised.evaluation import PredictionReport
+from mlcli.tasks.supervised.evaluation import (
+    NO_BREAKDOWN,
+    Breakdown,
+    PredictionReport,
+    evaluate_supervised,
+)
 from mlcli.tasks.supervised.new_table import diagnose_new_table
 from mlcli.workflows.config import Config
+from mlcli.workflows.predictions_file import PredictionsFile
 from mlcli.workflows.results import Evaluation
 from mlcli.workflows.trained_model import TrainedModel
 
@@ -49,18 +56,33 @@ class ScoreLimit:
 
 
 def evaluate(
-    model: TrainedModel, request: Config, on: str | None = None, limits: Sequence[ScoreLimit] = ()
+    model: TrainedModel,
+    request: Config,
+    on: str | None = None,
+    limits: Sequence[ScoreLimit] = (),
+    breakdown: Breakdown = NO_BREAKDOWN,
 ) -> Evaluation:
     if on not in (None, *PARTS):
         raise unknown_name_error("part", str(on), PARTS)
     task, loaded = get_task(model.task), model.bind(request)
     request.refuse_for_task(model.task, task.title)
+    inputs = [request.data, model.path, *model.list_input_files()]
+    file = PredictionsFile(request.predictions, inputs) if request.predictions else None
     with limit_threads(request.threads):
-        scores = task.evaluate(loaded, on)
-    missed = filter(None, (limit.check(flatten_metrics(scores.metrics)) for limit in limits))
+        if breakdown == NO_BREAKDOWN:
+            scores = task.evaluate(loaded, on)
+        elif model.task in PREDICTIVE:
+            scores = evaluate_supervised(loaded, on, breakdown)
+        else:
+            raise UserError(
+                f"--by and --interval need a model of a target, and {model.algorithm} has none."
+            )
+    found = [*filter(None, (limit.check(flatten_metrics(scores.metrics)) for limit in limits))]
+    if file and isinstance(scores.report, PredictionReport):
+        found += file.write(scores.report.scored_rows)
     is_new_table = bool(request.data) and scores.on not in PARTS
     return Evaluation(
-        **vars(replace(scores, findings=(*scores.findings, *missed))),
+        **vars(replace(scores, findings=(*scores.findings, *found))),
         task=model.task,
         algorithm=model.algorithm,
         model_path=model.path,

@@ -1,6 +1,7 @@
 """Gathering everything that a report shows about one run or several."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from mlcli.tasks import get_task
 from mlcli.tasks.base import TableTask
 from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.parts import load_fitted_parts
+from mlcli.tasks.supervised.evaluation import Breakdown
 from mlcli.workflows.config import Config
 from mlcli.workflows.diagnose import LearningCurve, compute_learning_curve
 from mlcli.workflows.drift import DriftResult, measure_drift
@@ -25,6 +27,8 @@ from mlcli.workflows.result import Result
 from mlcli.workflows.results import Evaluation
 from mlcli.workflows.suggestions import complete_suggestion
 from mlcli.workflows.trained_model import TrainedModel
+
+_USUAL_LEVEL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +61,9 @@ def report(
     request: Config,
     progress: Progress = ignore_progress,
     new_data: str | None = None,
+    by: Sequence[str] = (),
 ) -> Report:
-    """Gather the report. `new_data` names a table to check for drift."""
+    """Gather the report. `new_data` names a table to check for drift, and `by` subgroups."""
     path = request.out or "report.html"
     inputs = [file for model in models for file in (model.path, *model.list_input_files())]
     check_output(path, [*inputs, new_data])
@@ -70,13 +75,25 @@ def report(
             for model in models
         ]
         runs = [
-            replace(_report_run(model, request, session), drift=drift)
+            replace(_report_run(model, request, session, tuple(by)), drift=drift)
             for model, drift in zip(models, drifts, strict=True)
         ]
     return Report(path, runs)
 
 
-def _report_run(model: TrainedModel, request: Config, session: Session) -> RunReport:
+def _evaluate_with_coverage(
+    model: TrainedModel, request: Config, on: str | None, by: tuple[str, ...]
+) -> Evaluation:
+    """Check the usual intervals too, if the model has them and its dev rows can check them."""
+    if on is None:
+        with suppress(UserError):
+            return evaluate(model, request, on, (), Breakdown(by, _USUAL_LEVEL))
+    return evaluate(model, request, on, (), Breakdown(by))
+
+
+def _report_run(
+    model: TrainedModel, request: Config, session: Session, by: tuple[str, ...]
+) -> RunReport:
     config, loaded = model.get_training_config(), model.bind(request)
     repeat = complete_suggestion(suggest_training(model.algorithm), config)
     found = RunReport(model.path, loaded.record, config.data or config.env or "", repeat)
@@ -86,9 +103,8 @@ def _report_run(model: TrainedModel, request: Config, session: Session) -> RunRe
             found = replace(
                 found, learning_curve=compute_learning_curve(Refitter(model, parts, None, session))
             )
-        found = replace(
-            found, evaluation=evaluate(model, request, "train" if len(parts) == 1 else None)
-        )
+        on = "train" if len(parts) == 1 else None
+        found = replace(found, evaluation=_evaluate_with_coverage(model, request, on, by))
     except UserError as refusal:
         return replace(found, left_out=refusal.problem)
     if not parts:

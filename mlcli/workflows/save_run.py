@@ -31,10 +31,27 @@ class RunDestination:
             config.out or str(self.store.model_path(self.id)),
             keeps_record,
         )
-        check_model_output(self.path, [config.data, config.dev, config.test])
+        # A call from Python may ask for nothing but the predictions.
+        self._keeps_model = keeps_record or bool(config.out)
+        tables = [config.data, config.dev, config.test]
+        if self._keeps_model:
+            check_model_output(self.path, tables)
+        self._predictions = None
+        if config.predictions:
+            from mlcli.workflows.predictions_file import PredictionsFile
+
+            self._predictions = PredictionsFile(config.predictions, [*tables, self.path])
 
     def save(self, result: ResultT, **more: Any) -> ResultT:
-        """Write the model, and then the record, to which `more` is added."""
+        """Write the model, its record with `more` added, and any held-out predictions."""
+        if self._keeps_model:
+            result = self._save_model(result, more)
+        if self._predictions and result.held_out:
+            findings = self._predictions.write(result.held_out)
+            result = replace(result, findings=(*result.findings, *findings))
+        return result
+
+    def _save_model(self, result: ResultT, more: dict[str, Any]) -> ResultT:
         result = replace(result, id=self.id)
         if result.trained is not None:
             trained = replace(result.trained, record=result.to_record(), path=self.path)
@@ -91,6 +108,8 @@ class TuneDestination(RunDestination):
             raise UserError(
                 f"-o names the model, and {path} is the name that its config would get."
             )
+        if not self._keeps_model:
+            return
         if path.exists() and not path.read_bytes().startswith(_CONFIG_MARK.encode()):
             # The obvious name is the user's own file.
             self._config_path = self.store.model_path(self.id).with_suffix(".yaml")
@@ -100,6 +119,8 @@ class TuneDestination(RunDestination):
         from mlcli.workflows.config_file import to_yaml
 
         result, options = self.save(result), dict(result.winner_options)
+        if not self._keeps_model:
+            return result
         for key in TABLE_KEYS:
             if is_path(options.get(key)):
                 options[key] = make_relative(self._config_path.parent, options[key])

@@ -8,6 +8,7 @@ import numpy as np
 from mlcli.core.dataset import TargetInfo
 from mlcli.core.formatting import quote
 from mlcli.core.matrix import Array
+from mlcli.metrics.error_costs import EXPECTED_COST
 from mlcli.metrics.predictions import Predictions, compute_class_scores
 from mlcli.metrics.registry import list_metrics
 from mlcli.render.blocks import TableBlock, View
@@ -18,6 +19,13 @@ from mlcli.render.views.common import (
     make_metrics_table,
     make_prediction_charts,
     recall_diagnosis,
+)
+from mlcli.render.views.decisions import (
+    view_coverage,
+    view_decision,
+    view_held_out_decision,
+    view_lift,
+    view_subgroups,
 )
 from mlcli.tasks.supervised.evaluation import PredictionReport, TargetScores
 from mlcli.tasks.supervised.runs import SupervisedReport
@@ -57,6 +65,8 @@ def view_training(result: TrainResult, report: SupervisedReport) -> View:
                 target.column
             ]
         names = _choose_metrics(target, report.uses_order)
+        if EXPECTED_COST in result.baseline and not result.held_out:
+            names = (*names, EXPECTED_COST)
         blocks.append(make_metrics_table(rows, names, target.column if has_several else ""))
     document: dict[str, Any] = {
         "priors": result.priors,
@@ -69,7 +79,7 @@ def view_training(result: TrainResult, report: SupervisedReport) -> View:
     elif report.ablations:
         document["labelled_only"] = report.ablations[report.targets[0].column]
         document["unlabelled_rows"] = report.unlabelled_rows
-    return View(document, blocks)
+    return View(document, blocks).extend(view_held_out_decision(result))
 
 
 def _choose_metrics(target: TargetInfo, uses_order: bool) -> Sequence[str]:
@@ -93,6 +103,7 @@ def view_evaluation(evaluation: Evaluation, report: PredictionReport) -> View:
     plots = [
         chart for scores in report.targets for chart in make_prediction_charts(scores.predictions)
     ]
+    plots += [chart for view in views.values() for chart in view.plots]
     return View(
         {"targets": documents} if len(views) > 1 else next(iter(documents.values())),
         blocks,
@@ -114,8 +125,13 @@ def _view_target(scores: TargetScores) -> View:
     table = make_interval_table(
         scores.metrics, scores.intervals, scores.baseline, target.column, note
     )
-    return View(document, [table]).extend(
-        _view_classes(predictions) if target.classes else _view_residuals(predictions)
+    return (
+        View(document, [table])
+        .extend(view_decision(predictions))
+        .extend(_view_classes(predictions) if target.classes else _view_residuals(predictions))
+        .extend(view_lift(predictions))
+        .extend(view_coverage(scores.coverage, bool(target.classes)))
+        .extend(view_subgroups(scores.subgroups))
     )
 
 
