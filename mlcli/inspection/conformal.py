@@ -16,8 +16,8 @@ from mlcli.core.matrix import Array, get_dense_block, take_rows
 from mlcli.core.splitters import list_choice_folds
 from mlcli.core.stored import InvalidModel, Stored
 from mlcli.inspection.error_scale import ErrorScale, fit_error_scale
-from mlcli.metrics.decisions import count_independent_rows
 from mlcli.metrics.predictions import Predictions
+from mlcli.metrics.uncertainty import count_independent_rows
 
 _LEVELS = np.concatenate(
     [np.arange(0, 800, 50) / 1000, np.arange(800, 990, 10) / 1000, [0.99, 0.995, 0.998, 0.999]]
@@ -27,7 +27,8 @@ _MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 10_000, 1000, 2_000_000
 _FOLDS, _BANDS = 4, 5
 # A band's own scores count as much as all the scores once it has this many rows.
 _BAND_PRIOR_ROWS = 100
-_SKEWS, _SKEW_PRIOR_ROWS = np.arange(-0.8, 0.9, 0.1), 100
+_SKEWS, _SKEW_PRIOR_ROWS = np.arange(-8, 9) / 10, 100
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,8 @@ class ConformalIntervals(Stored):
         """Compute each row's lower and upper bound."""
         predicted = outputs[:, 0]
         margins = self.scores.find(level, predicted) * self.scale.predict(predicted, x, features)
+        # Where many scores are equal, rounding must not leave them all outside.
+        margins = margins * (1 + _ROUNDING) + _ROUNDING**2 * (np.abs(predicted) + self.scale.unit)
         bounds = outputs + np.outer(margins, [self.skew - 1, self.skew + 1])
         return np.asarray(np.maximum(bounds, self.floor))
 
@@ -89,7 +92,7 @@ class ConformalSets(Stored):
     def predict(self, level: float, outputs: Array) -> Array:
         """Mark the classes in each row's set."""
         limits = self.scores.find(level, outputs[:, 0])[:, None]
-        return np.asarray(_score_classes(outputs) <= limits * (1 + 1e-6))
+        return np.asarray(_score_classes(outputs) <= limits * (1 + _ROUNDING))
 
 
 Conformal = ConformalIntervals | ConformalSets

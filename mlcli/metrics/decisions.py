@@ -7,7 +7,7 @@ import numpy as np
 
 from mlcli.core.matrix import Array
 from mlcli.metrics.predictions import Predictions
-from mlcli.metrics.uncertainty import Z95, Estimate, estimate_design_effect, list_clusterings
+from mlcli.metrics.uncertainty import Z95, Estimate, count_independent_rows
 
 _LIFT_SHARES = np.array([1, 5, 10, 20, 30, 40, 50, 75, 100]) / 100
 
@@ -48,15 +48,6 @@ class LiftRow:
     recall: float
     # The precision over that of flagging at random.
     lift: float
-
-
-def count_independent_rows(values: Array, scored: Predictions) -> float:
-    """Kish's effective number of rows, over the design effect of groups or time on `values`."""
-    effects = [
-        estimate_design_effect(values, scored.weights, clusters)
-        for clusters in list_clusterings(scored.groups, scored.time)
-    ]
-    return float(scored.weights.sum() ** 2 / (scored.weights @ scored.weights) / max([1, *effects]))
 
 
 def estimate_rate(is_true: Array, scored: Predictions, among: Array | None = None) -> Rate:

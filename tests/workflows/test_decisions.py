@@ -123,7 +123,7 @@ def test_lift_and_subgroups_agree_with_the_predictions(mlcli):
     document = mlcli("evaluate", "m.mlcli", write(new, "new.csv"), *by, "--json").json
     held = pd.read_csv("p.csv")
     held["shop"] = new.shop.to_numpy()[held["row"] - 1]
-    assert list(document["by"]["shop"]) == ["01", "02", "(blank)"]
+    assert list(document["by"]["shop"]) == ["02", "01", "(blank)"]
     assert len(document["by"]["x"]) == 5
     for level, rows in held.groupby("shop"):
         found, misses = document["by"]["shop"][level or "(blank)"], rows[rows["actual"] == "yes"]

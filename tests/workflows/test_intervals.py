@@ -73,6 +73,13 @@ def test_a_target_that_was_never_negative_has_no_negative_bound():
         assert (model.predict(frame, interval=0.9)["lower"].min() == 0) == is_floored
 
 
+def test_errors_that_are_mostly_zero_are_covered_despite_rounding():
+    frame = mixed_frame()[["a", "c"]].assign(y=5.5 * (np.arange(400) % 97 == 0))
+    model = library.train(frame, "y", task="regression", algorithm="decision-tree").model
+    new = mixed_frame(seed=1)
+    assert find_covered(model.predict(new, interval=0.9), 0 * new.a).mean() > 0.88
+
+
 def test_sets_cover_and_hold_the_most_probable_class(mlcli):
     write_mixed("grade", 4000)
     mlcli("train", "data.csv", "-t", "grade", "--drop", "b", "-a", "naive-bayes", "-o", "m.mlcli")

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlcli.core.formatting import format_number
 from mlcli.metrics.decisions import compute_lift, summarize_decision
 from mlcli.metrics.predictions import Predictions
 from mlcli.render.blocks import Cell, Chart, Series, TableBlock, View
 from mlcli.render.views.common import format_interval
-from mlcli.tasks.supervised.coverage import CoverageReport
-from mlcli.tasks.supervised.subgroups import SubgroupScores
 from mlcli.workflows.results import TrainResult
+
+if TYPE_CHECKING:
+    from mlcli.tasks.supervised.coverage import CoverageReport
+    from mlcli.tasks.supervised.subgroups import SubgroupScores
 
 # The columns of each table of subgroups, as far as the target has them. The JSON has all.
 _SUBGROUP_TABLES = (
@@ -64,7 +66,7 @@ def view_lift(scored: Predictions) -> View:
     )
 
 
-def view_coverage(report: CoverageReport | None, has_classes: bool) -> View:
+def view_coverage(report: "CoverageReport | None", has_classes: bool) -> View:
     if report is None:
         return View({})
     size = "mean_size" if has_classes else "mean_width"
@@ -88,7 +90,7 @@ def view_coverage(report: CoverageReport | None, has_classes: bool) -> View:
     return View({"coverage": document}, [TableBlock(title, header, rows)])
 
 
-def view_subgroups(by: Mapping[str, Mapping[str, SubgroupScores]]) -> View:
+def view_subgroups(by: Mapping[str, Mapping[str, "SubgroupScores"]]) -> View:
     document = {
         column: {level: asdict(own) for level, own in levels.items()}
         for column, levels in by.items()
@@ -102,7 +104,7 @@ def view_subgroups(by: Mapping[str, Mapping[str, SubgroupScores]]) -> View:
 
 
 def _make_subgroup_table(
-    column: str, levels: Mapping[str, SubgroupScores], names: Sequence[str]
+    column: str, levels: Mapping[str, "SubgroupScores"], names: Sequence[str]
 ) -> TableBlock:
     rows: list[list[Cell]] = []
     for level, own in levels.items():

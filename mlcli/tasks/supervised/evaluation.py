@@ -1,14 +1,10 @@
 """Scoring a fitted supervised model, with confidence intervals."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from mlcli.core.findings import Finding
 from mlcli.core.formatting import pluralize
-from mlcli.core.matrix import Array
-from mlcli.inspection.conformal import Conformal
 from mlcli.io.target import with_positive
 from mlcli.metrics.error_costs import EXPECTED_COST
 from mlcli.metrics.predictions import Predictions, split_class_weights
@@ -17,21 +13,17 @@ from mlcli.metrics.uncertainty import compute_intervals
 from mlcli.tasks.fitted_model import LoadedModel
 from mlcli.tasks.parts import Part, load_part, select_fit
 from mlcli.tasks.run import Scores, TaskReport
-from mlcli.tasks.supervised.coverage import (
-    CoverageReport,
-    check_ranges,
-    cross_fit_ranges,
-    summarize_coverage,
-)
-from mlcli.tasks.supervised.ranges import require_conformal
 from mlcli.tasks.supervised.scored_rows import ScoredRows, make_scored_rows
-from mlcli.tasks.supervised.subgroups import SubgroupScores, divide_rows, score_subgroup
 from mlcli.tasks.threshold import (
     cross_fit_threshold,
     get_threshold_metric,
     parse_error_costs,
     resolve_threshold,
 )
+
+if TYPE_CHECKING:
+    from mlcli.tasks.supervised.coverage import CoverageReport
+    from mlcli.tasks.supervised.subgroups import SubgroupScores
 
 
 @dataclass(frozen=True)
@@ -52,9 +44,9 @@ class TargetScores:
     metrics: dict[str, float]
     baseline: dict[str, float]
     intervals: dict[str, tuple[float, float]]
-    coverage: CoverageReport | None = None
+    coverage: "CoverageReport | None" = None
     # By column, and then by its value.
-    subgroups: dict[str, dict[str, SubgroupScores]] = field(default_factory=dict)
+    subgroups: "dict[str, dict[str, SubgroupScores]]" = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,12 +86,8 @@ def predict_part(model: LoadedModel, part: Part) -> list[Predictions]:
 def evaluate_supervised(
     model: LoadedModel, on: str | None, breakdown: Breakdown = NO_BREAKDOWN
 ) -> Scores:
-    level = breakdown.interval
-    conformal = () if level is None else require_conformal(model.fitted, level)
     model, on = select_fit(model, on)
     part, validation = load_part(model, on, breakdown.by), model.record.validation
-    columns = map(part.table.require, breakdown.by)
-    divisions = {name: divide_rows(part.table, name, part.rows) for name in columns}
     each, findings = predict_part(model, part), list(part.findings)
     if on != "train" and on in validation.learned_parts:
         message = (
@@ -117,15 +105,11 @@ def evaluate_supervised(
     positions = part.table.list_positions()[part.rows]
     scored_rows = make_scored_rows(each, model.schema, part.data.y, positions, source)
     targets = [
-        _break_down(
-            TargetScores(own, own.metrics(), baseline.metrics(), compute_intervals(own)),
-            part,
-            np.flatnonzero(scored_rows.is_scored[:, i]),
-            divisions,
-            None if level is None else (conformal[i], level),
-        )
-        for i, (own, baseline) in enumerate(zip(each, baselines, strict=True))
+        TargetScores(own, own.metrics(), baseline.metrics(), compute_intervals(own))
+        for own, baseline in zip(each, baselines, strict=True)
     ]
+    if breakdown != NO_BREAKDOWN:
+        targets = [_break_down(own, i, model, part, breakdown) for i, own in enumerate(targets)]
     by_target = {scores.predictions.target.column: scores.intervals for scores in targets}
     return Scores(
         on=part.name,
@@ -139,24 +123,25 @@ def evaluate_supervised(
 
 
 def _break_down(
-    scores: TargetScores,
-    part: Part,
-    rows: Array,
-    divisions: Mapping[str, Mapping[str, Array]],
-    ranges: tuple[Conformal, float] | None,
+    scores: TargetScores, index: int, model: LoadedModel, part: Part, breakdown: Breakdown
 ) -> TargetScores:
-    """Add the coverage and the subgroups of a target, which these `rows` of the part have."""
+    """Add the coverage and the subgroups of the target at `index`."""
+    from mlcli.tasks.supervised.coverage import check_ranges, cross_fit_ranges, summarize_coverage
+    from mlcli.tasks.supervised.ranges import require_conformal
+    from mlcli.tasks.supervised.subgroups import divide_rows, score_subgroup
+
     scored, outcomes, coverage = scores.predictions, None, None
-    if ranges:
+    (rows,) = part.data.split_by_target()[index].has_target.nonzero()
+    if (level := breakdown.interval) is not None:
+        conformal = require_conformal(model.fitted, level)[index]
         check = cross_fit_ranges if part.is_dev else check_ranges
-        outcomes = check(*ranges, scored, part.data, rows)
-        coverage = summarize_coverage(ranges[1], outcomes, scored)
+        outcomes = check(conformal, level, scored, part.data, rows)
+        coverage = summarize_coverage(level, outcomes, scored)
     subgroups = {
         column: {
-            level: score_subgroup(scored.take(own), outcomes and outcomes.take(own))
-            for level, is_member in levels.items()
-            if len(own := np.flatnonzero(is_member[rows]))
+            name: score_subgroup(scored.take(own), outcomes and outcomes.take(own))
+            for name, own in divide_rows(part.table, column, part.rows[rows]).items()
         }
-        for column, levels in divisions.items()
+        for column in map(part.table.require, breakdown.by)
     }
     return replace(scores, coverage=coverage, subgroups=subgroups)

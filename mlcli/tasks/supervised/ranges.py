@@ -79,7 +79,7 @@ def _spell_sets(is_member: Array, classes: Sequence[str]) -> Column:
     packed = np.ascontiguousarray(np.packbits(is_member, axis=1))
     codes = pd.factorize(packed.view(f"S{packed.shape[1]}")[:, 0].astype(object))[0]
     members = [
-        [classes[i] for i in np.flatnonzero(is_member[row])]
+        [classes[i] for i in np.flatnonzero(is_member[row]).tolist()]
         for row in np.unique(codes, return_index=True)[1]
     ]
     is_ambiguous = any(_SEPARATOR in label for label in classes)

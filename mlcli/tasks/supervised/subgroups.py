@@ -31,7 +31,7 @@ class SubgroupScores:
 
 
 def divide_rows(table: Table, column: str, rows: Array) -> dict[str, Array]:
-    """Mark, for each value of a column, which of these `rows` have it."""
+    """Find, for each value of a column, the places among `rows` that have it."""
     table = replace(table, findings=[]).take(rows)
     cells = to_strings(table.columns[column])
     levels = fit_levels(cells, column, [])
@@ -51,7 +51,8 @@ def divide_rows(table: Table, column: str, rows: Array) -> dict[str, Array]:
             "Use a column with fewer values.",
         )
     subgroups = {name: codes == code for code, name in names.items()}
-    return subgroups | {_BLANK: (codes < 0) | subgroups.get(_BLANK, False)}
+    subgroups[_BLANK] = (codes < 0) | subgroups.get(_BLANK, False)
+    return {name: np.flatnonzero(own) for name, own in subgroups.items() if own.any()}
 
 
 def score_subgroup(scored: Predictions, outcomes: RangeOutcomes | None) -> SubgroupScores:
