@@ -72,7 +72,8 @@ def list_tables(folder, names):
         yield "synthetic", make_synthetic(), "y", "regression"
     for table in real_tables(folder):
         if table.header and (not names or table.name in names):
-            frame = pd.read_csv(table.path, sep=None, engine="python").dropna(subset=table.target)
+            frame = pd.read_csv(table.path, sep=None, engine="python", skipinitialspace=True)
+            frame = frame.dropna(subset=table.target)
             if table.task == "classification":
                 frame = frame.astype({table.target: str})
                 frame = frame[frame.groupby(table.target)[table.target].transform("size") >= 30]

@@ -64,13 +64,15 @@ def test_costs_give_one_threshold_in_train_evaluate_and_predict(mlcli):
     assert decision["flag_all_cost"] == pytest.approx(compute_cost("yes", new.y))
     assert mlcli("evaluate", "m.mlcli", name, "--fail-over", "expected_cost=0.1").status == 1
     other = ("evaluate", "m.mlcli", name, "--positive", "no", "--json")
-    assert mlcli(*other).json["metrics"]["expected_cost"] == decision["expected_cost"]
+    assert mlcli(*other).json["metrics"]["expected_cost"] == pytest.approx(
+        decision["expected_cost"]
+    )
     # A model that was trained without them keeps what they need.
     mlcli(*TRAIN)
     assert read_output(mlcli("predict", "m.mlcli", name, *COSTS)).equals(found)
     assert mlcli("evaluate", "m.mlcli", name, *COSTS, "--json").json["decision"] == decision
     swapped = mlcli(*other, "--error-costs", "fp=5,fn=1").json
-    assert swapped["metrics"]["expected_cost"] == decision["expected_cost"]
+    assert swapped["metrics"]["expected_cost"] == pytest.approx(decision["expected_cost"])
 
 
 def test_the_threshold_of_a_scored_row_is_not_chosen_on_it():

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from tables import ROOT, mixed_frame, read_output, write, write_mixed
 
 import mlcli as library
@@ -130,6 +131,13 @@ def test_the_blend_and_several_targets_have_ranges(mlcli):
     ]
 
 
+def test_a_server_answers_with_ranges():
+    model, new = library.train(make_noisy(600, 0), "y", **LINEAR).model, make_noisy(3, 1)
+    with TestClient(library.make_app(model, interval=0.9)) as client:
+        answer = client.post("/predict", json=new.to_dict("records")).json()
+    assert np.allclose(pd.DataFrame(answer["predictions"]), model.predict(new, interval=0.9))
+
+
 def test_what_cannot_be_given_is_refused(mlcli):
     write_mixed("amount", 100)
     train = ("train", "data.csv", "-t", "amount", "-a", "knn", "-o", "m.mlcli")
@@ -139,6 +147,7 @@ def test_what_cannot_be_given_is_refused(mlcli):
     mlcli(*predict, 0.99).refused("at most 0.95", "99 independent")
     for level in (90, 0, "nan"):
         mlcli(*predict, level).refused("such as 0.9")
+    mlcli(*predict, 0.9, "--submission").refused("only the predictions")
     mlcli(*train, "--split", 100)
     mlcli(*predict, 0.9).refused("held-out rows", "--cv 5")
     mlcli("train", "data.csv", "-a", "pca", "-o", "m.mlcli")

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from mlcli.core.dataset import Feature
 from mlcli.core.errors import UserError
@@ -13,7 +12,7 @@ from mlcli.core.learner import PREDICTIVE
 from mlcli.core.matrix import Array
 from mlcli.inspection.conformal import Conformal, ConformalIntervals
 from mlcli.io.encoders import TableEncoder
-from mlcli.io.table import Column, Table
+from mlcli.io.table import Column, Table, renumber_by_appearance
 from mlcli.io.verbatim import CopiedColumn
 from mlcli.tasks.fitted_model import FittedModel
 from mlcli.tasks.supervised.scored_rows import make_suffix
@@ -77,7 +76,7 @@ def _encode_inputs(
 def _spell_sets(is_member: Array, classes: Sequence[str]) -> Column:
     """Join each row's classes. Where a label holds the separator, sets are JSON lists."""
     packed = np.ascontiguousarray(np.packbits(is_member, axis=1))
-    codes = pd.factorize(packed.view(f"S{packed.shape[1]}")[:, 0].astype(object))[0]
+    codes = renumber_by_appearance(packed.view(f"V{packed.shape[1]}")[:, 0].astype(object))
     members = [
         [classes[i] for i in np.flatnonzero(is_member[row]).tolist()]
         for row in np.unique(codes, return_index=True)[1]
