@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from mlcli.core.errors import UserError
+from mlcli.tasks.supervised.evaluation import Breakdown
 from mlcli.workflows import compare as compare_workflow
 from mlcli.workflows import evaluate as evaluate_workflow
 from mlcli.workflows import inspect as inspect_workflow
@@ -133,6 +134,8 @@ def evaluate(
     data: "Data | None" = None,
     *,
     on: str | None = None,
+    by: Columns = (),
+    interval: float | None = None,
     **options: Any,
 ) -> Evaluation:
     """Score a model on a part of its training data, or on another labelled table.
@@ -144,15 +147,21 @@ def evaluate(
         A table to score. With `on`, it is the training table, for a model that cannot find that.
     on : {"dev", "test", "train"}, optional
         The part to score. Without `data` the default is dev.
+    by : str or list of str, optional
+        Columns whose subgroups are scored too, under "by" in the result's `to_dict()`.
+    interval : float, optional
+        Check how often intervals or sets of this level hold the truth, under "coverage".
     **options
-        `threshold`, `positive`, `threads`, `runs_dir`, and the reading options.
+        `threshold`, `error_costs`, `positive`, `predictions`, `threads`, `runs_dir`, and the
+        reading options.
 
     Returns
     -------
     Evaluation
     """
     request = make_config({"data": data, **options}, EVALUATE_KEYS, "evaluate")
-    return evaluate_workflow.evaluate(_resolve_model(model, request), request, on)
+    breakdown = Breakdown((by,) if isinstance(by, str) else tuple(by), interval)
+    return evaluate_workflow.evaluate(_resolve_model(model, request), request, on, (), breakdown)
 
 
 def drift(model: AnyModel, data: Data, **options: Any) -> DriftResult:
@@ -174,6 +183,7 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     max_body: float = 10,
+    interval: float | None = None,
     explain: bool = False,
     reasons: int | None = None,
     explained_class: object = None,
@@ -181,14 +191,14 @@ def serve(
 ) -> None:
     """Answer requests for predictions over HTTP, until interrupted. Needs the extra `serve`.
 
-    `max_body` is the size of the largest request, in megabytes. `explain`, `reasons` and
-    `explained_class` are as in `predict`. `options` are `threshold`, `threads`, `runs_dir` and the
-    reading options.
+    `max_body` is the size of the largest request, in megabytes. `interval`, `explain`, `reasons`
+    and `explained_class` are as in `predict`. `options` are `threshold`, `error_costs`, `threads`,
+    `runs_dir` and the reading options.
     """
     from mlcli.workflows import serve as serve_workflow
 
     request = make_config(options, SERVE_KEYS, "serve")
-    extras = Extras(explain, reasons, explained_class)
+    extras = Extras(explain, reasons, explained_class, interval)
     opened = _resolve_model(model, request)
     serve_workflow.serve(opened, request, host, port, max_body, extras=extras)
 
@@ -197,6 +207,7 @@ def make_app(
     model: AnyModel,
     *,
     max_body: float = 10,
+    interval: float | None = None,
     explain: bool = False,
     reasons: int | None = None,
     explained_class: object = None,
@@ -206,7 +217,7 @@ def make_app(
     from mlcli.workflows import serve as serve_workflow
 
     request = make_config(options, SERVE_KEYS, "make_app")
-    extras = Extras(explain, reasons, explained_class)
+    extras = Extras(explain, reasons, explained_class, interval)
     return serve_workflow.make_app(_resolve_model(model, request), request, max_body, extras)
 
 
@@ -271,10 +282,9 @@ def _choose_destination(
     kind: type[DestinationT], config: Config, options: Mapping[str, Any]
 ) -> DestinationT | None:
     """Only a keyword asks for a file. A YAML config may name one that is meant for the command."""
-    out, runs_dir = options.get("out"), options.get("runs_dir")
-    if not (out or runs_dir):
-        return None
-    return kind(config if out else replace(config, out=None), keeps_record=bool(runs_dir))
+    unasked: dict[str, Any] = {key: None for key in ("out", "predictions") if not options.get(key)}
+    config, keeps_record = replace(config, **unasked), bool(options.get("runs_dir"))
+    return kind(config, keeps_record) if config.out or config.predictions or keeps_record else None
 
 
 def _pluralize_algorithm(options: dict[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,7 @@ CASES = {
         f"{PAIR} -a ensemble -s members=gradient-boosting,knn --cv 3 --drop note "
         "-s members.gradient-boosting.trees=3",
     ),
+    "calibration": ("new.csv", f"{SEVERAL} -a decision-tree -s max_depth=2 --drop note --cv 2"),
     "gaussian-process": ("new.csv", f"{GRADE} -a gaussian-process --drop note"),
     "extra-trees": ("new.csv", f"{AMOUNT} -a extra-trees -s trees=3"),
     "embeddings": ("new.csv", f"{PAIR} -a neural-network -s hidden=4 --drop note"),

@@ -4,6 +4,10 @@ from typing import Annotated
 
 import typer
 
+Interval = Annotated[
+    float | None,
+    typer.Option(metavar="LEVEL", help="Add a range that holds the truth this often, such as 0.9."),
+]
 Explain = Annotated[
     bool, typer.Option("--explain", help="Add each column's part in the prediction, as shap_COL.")
 ]

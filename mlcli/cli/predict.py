@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.extras import Explain, ExplainedClass, Reasons
+from mlcli.cli.extras import Explain, ExplainedClass, Interval, Reasons
 from mlcli.cli.options import Json, Model, configured, present
-from mlcli.workflows.config import READING_KEYS, Config
+from mlcli.workflows.config import DECISION_KEYS, READING_KEYS, Config
 
 Keep = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="Copy an input column; repeat it.")
@@ -26,7 +26,7 @@ Probability = Annotated[
 
 
 @configured(
-    *("data", "out", "threshold", *READING_KEYS, "threads", "runs_dir"),
+    *("data", "out", *DECISION_KEYS, *READING_KEYS, "threads", "runs_dir"),
     out="A .csv, .tsv, .jsonl, .parquet or .xlsx file. Default: CSV on standard output.",
     threshold="Probability or anomaly score from which a row is flagged.",
 )
@@ -37,6 +37,7 @@ def command(
     exact: Exact = False,
     submission: Submission = False,
     probability: Probability = False,
+    interval: Interval = None,
     explain: Explain = False,
     reasons: Reasons = None,
     explained_class: ExplainedClass = None,
@@ -48,7 +49,7 @@ def command(
     Examples:
       mlcli predict model.mlcli new.csv --keep id -o predictions.csv
       mlcli predict model.mlcli test.csv --submission -o submission.csv
-      mlcli predict model.mlcli new.csv --explain --reasons 3
+      mlcli predict model.mlcli new.csv --interval 0.9 --explain --reasons 3
       cat new.csv | mlcli predict model.mlcli -
     """
     from mlcli.workflows.extras import Extras
@@ -57,7 +58,7 @@ def command(
     from mlcli.workflows.trained_model import open_model
 
     write, form = sys.stdout.buffer.write, choose_submission(submission, probability)
-    extras = Extras(explain, reasons, explained_class)
+    extras = Extras(explain, reasons, explained_class, interval)
     present(
         lambda _: predict(
             open_model(model, config), config, keep or [], as_json, write, exact, form, extras

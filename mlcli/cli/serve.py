@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from mlcli.cli.extras import Explain, ExplainedClass, Reasons
+from mlcli.cli.extras import Explain, ExplainedClass, Interval, Reasons
 from mlcli.cli.options import Json, Model, configured
 from mlcli.workflows.config import SERVE_KEYS, Config
 
@@ -26,6 +26,7 @@ def command(
     host: Host = "127.0.0.1",
     port: Port = 8000,
     max_body: MaxBody = 10,
+    interval: Interval = None,
     explain: Explain = False,
     reasons: Reasons = None,
     explained_class: ExplainedClass = None,
@@ -51,5 +52,5 @@ def command(
         line = f"Serving at {url}/predict. Stop with Ctrl-C."
         print(json.dumps({"url": url}) if as_json else line, flush=True)
 
-    extras = Extras(explain, reasons, explained_class)
+    extras = Extras(explain, reasons, explained_class, interval)
     serve(open_model(model, config), config, host, port, max_body, announce, extras)

@@ -257,6 +257,12 @@ class ScoringSpec:
         metavar="P|METRIC",
         tasks=(*_SUPERVISED, "anomaly"),
     )
+    error_costs: str | None = setting(
+        None,
+        "What a false positive and a false negative cost. The threshold is then the cheapest.",
+        metavar="fp=A,fn=B",
+        tasks=_SUPERVISED,
+    )
     goal: str | None = setting(
         None,
         "The score that is attainable, such as accuracy=0.97.",
@@ -341,6 +347,9 @@ class OutputSpec:
         flags=("-o", "--out"),
         metavar="FILE",
         is_common=True,
+    )
+    predictions: str | None = setting(
+        None, "Write the held-out predictions, beside the truth.", metavar="FILE", tasks=_SUPERVISED
     )
     runs_dir: str | None = setting(
         None, f"Where runs are kept. Default: ${RUNS_VARIABLE}, or runs.", metavar="DIR"

@@ -121,6 +121,11 @@ class Table:
     header_rows: tuple[dict[str, str], ...] = ()
     # Whether it is read to be compared with training, so that wholly new categories are no fault.
     may_differ: bool = False
+    # Each row's place among the rows that were read, if any have been left out.
+    positions: Array | None = None
+
+    def list_positions(self) -> Array:
+        return np.arange(self.rows) if self.positions is None else self.positions
 
     def take(self, rows: Array) -> "Table":
         """Keep these rows, which are in rising order."""
@@ -135,6 +140,7 @@ class Table:
             self,
             columns={name: _drop_unused(column[rows]) for name, column in self.columns.items()},
             rows=len(rows),
+            positions=self.list_positions()[rows],
             locate=lambda row: self.locate(rows[row]),
             get_series=get_series if self.get_series else None,
         )

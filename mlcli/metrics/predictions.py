@@ -9,6 +9,7 @@ import numpy as np
 from mlcli.core.dataset import Dataset, TargetInfo, split_outputs
 from mlcli.core.matrix import Array
 from mlcli.engines.losses import Tweedie
+from mlcli.metrics.error_costs import EXPECTED_COST, ErrorCosts
 from mlcli.metrics.ranking import Ranking
 from mlcli.metrics.registry import get_metric, list_metrics
 
@@ -47,6 +48,7 @@ class Predictions:
     groups: Array | None = None
     time: Array | None = None
     class_weights: Array | None = None
+    error_costs: ErrorCosts | None = None
     # The predicted classes, where each row has a threshold of its own.
     decisions: Array | None = None
     exposure: Array | None = None
@@ -114,6 +116,11 @@ class Predictions:
     def compute_zero_one_losses(self) -> Array:
         return np.asarray(1.0 * (self.predicted != self.y))
 
+    def compute_error_costs(self) -> Array:
+        assert self.error_costs is not None
+        positive = self.target.positive
+        return self.error_costs.compute(self.predicted == positive, self.labels == positive)
+
     def compute_log_losses(self) -> Array:
         return np.asarray(-np.log(self._chance_of_truth))
 
@@ -175,7 +182,10 @@ class Predictions:
         with np.errstate(divide="ignore", invalid="ignore"):
             measure = self._of_classes if self.target.classes else self._of_numbers
             found = measure(weights / weights.sum())
-        return {name: float(found[name]) for name in list_metrics(self.target)}
+            metrics = {name: float(found[name]) for name in list_metrics(self.target)}
+            if self.error_costs:
+                metrics[EXPECTED_COST] = float(weights @ self.compute_error_costs() / weights.sum())
+        return metrics
 
     def _of_numbers(self, shares: Array) -> dict[str, float]:
         error = float(shares @ self.compute_squared_errors())

@@ -62,6 +62,8 @@ METRICS = {
         Metric("roc_auc", True, _CLASSES, default_rank=2),
         Metric("average_precision", True, _CLASSES),
         Metric("log_loss", False, _CLASSES, operator.methodcaller("compute_log_losses"), 1),
+        # Only where the errors have costs.
+        Metric("expected_cost", False, (), operator.methodcaller("compute_error_costs")),
         Metric("rank_mae", False, ("ordinal",), _absolute),
         Metric("quadratic_kappa", True, ("ordinal",)),
         Metric("poisson_deviance", False, _NUMBERS, _deviance, 0, needs_cost=True),

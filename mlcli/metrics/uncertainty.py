@@ -99,6 +99,15 @@ def estimate_design_effect(values: Array, weights: Array, clusters: Array) -> fl
     return most if alone.error < 1e-12 else min((together.error / alone.error) ** 2, most)
 
 
+def count_independent_rows(values: Array, scored: Predictions) -> float:
+    """Kish's effective number of rows, over the design effect of groups or time on `values`."""
+    effects = [
+        estimate_design_effect(values, scored.weights, clusters)
+        for clusters in list_clusterings(scored.groups, scored.time)
+    ]
+    return float(scored.weights.sum() ** 2 / (scored.weights @ scored.weights) / max([1, *effects]))
+
+
 def _make_bootstrap(scored: Predictions, clusters: Array | None) -> Bootstrap:
     if clusters is None:
         return Bootstrap.of(scored, None, 1.0)

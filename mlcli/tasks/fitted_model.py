@@ -21,6 +21,7 @@ from mlcli.io.schema import Schema
 from mlcli.io.table import Column, Table
 from mlcli.metrics.baseline import Baseline
 from mlcli.tasks import TASK_NAMES
+from mlcli.tasks.calibration import Calibration
 from mlcli.tasks.validation import Validation
 
 
@@ -43,10 +44,14 @@ class FittedModel(Stored):
     # The reading options of the training file.
     header: bool | None = None
     sep: str | None = None
+    # What intervals and thresholds are made from. Models of earlier versions have none.
+    calibration: Calibration | None = None
 
     def check(self) -> None:
         if self.task not in TASK_NAMES or self.algorithm not in registry.ALGORITHMS:
             raise InvalidModel("its task or its algorithm is unknown")
+        if self.calibration and not self.calibration.matches(self.require_schema().targets):
+            raise InvalidModel("its calibration does not match its targets")
         if (summary := self.training_summary) and not (
             0
             <= summary.places.min()

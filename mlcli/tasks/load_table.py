@@ -142,7 +142,7 @@ def _encode(
     labelled = np.flatnonzero(split_ids <= PARTS.index(learned[-1])) if typed.supervised else train
     schema = typed.fit_schema(train, _fit_targets(typed, labelled, spec), spec, findings)
     keeps_typed = spec.n_folds > 1 or len(learned) > 1 or table.rows <= _SHORT_ROWS
-    dev_columns = None
+    dev_columns, positions = None, {"data": table.list_positions()}
     used = {
         encoder.column: typed.features[encoder.column].kind for encoder in schema.encoder.encoders
     }
@@ -162,7 +162,7 @@ def _encode(
             parts[part], fingerprints[part], ready = _read_ready_part(name, schema, spec, table)
             if part == "dev" and part in learned:
                 dev_columns = schema.encoder.parse(ready)
-            rows[part] = len(parts[part])
+            rows[part], positions[part] = len(parts[part]), ready.list_positions()
         if name or (part == "dev" and len(dev) and has_structure):
             findings += check_overlap(
                 parts["train"].split_by_target()[0], parts[part].split_by_target()[0], part
@@ -188,6 +188,7 @@ def _encode(
         fingerprints=fingerprints,
         schema=schema,
         split_ids=split_ids,
+        positions=positions,
         train=parts["train"],
         dev=parts.get("dev"),
         typed=replace(typed, table=table.drop_rows()) if keeps_typed else None,

@@ -36,6 +36,8 @@ class TableSplits(DataSplits):
     typed: TypedTable | None = None
     # The feature columns of a ready dev part.
     dev_columns: dict[str, Column] | None = None
+    # By option, each row's place in its table.
+    positions: dict[str, Array] = field(default_factory=dict)
     # Where runs are scored out of fold. They stay in a merge that has just their rows.
     folds: Folds | None = None
     # The parts that the saved model is to learn from.

@@ -58,7 +58,7 @@ def batch(
     grid = load_grid(path)
     base = grid.base.update(flags.get_given())
     options = replace(grid.options, **validate_settings(BatchOptions, own, "option"))
-    base.refuse(("out", "cv", "trials", "ranges"), "A batch")
+    base.refuse(("out", "predictions", "cv", "trials", "ranges"), "A batch")
     configs, store = _list_configs(replace(grid, base=base), path), RunStore(base.runs_folder)
     # Standard input can be read only once, and a cluster's workers cannot read our disk.
     names = {name for config in configs for key in TABLE_KEYS if (name := getattr(config, key))}

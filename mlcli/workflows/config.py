@@ -30,7 +30,7 @@ from mlcli.core.specs import (
 from mlcli.storage.atomic import shorten_path
 
 TABLE_KEYS = ("data", "dev", "test")
-PATH_KEYS = (*TABLE_KEYS, "out", "runs_dir")
+PATH_KEYS = (*TABLE_KEYS, "out", "predictions", "runs_dir")
 DEFAULT_RUNS_FOLDER = "runs"
 _LEADING_KEYS = ("data", "target", "algorithm", "algorithms", "params")
 
@@ -44,8 +44,9 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
         values = {normalize_key(key): value for key, value in values.items()}
         if isinstance(values.get("split"), list | tuple):
             values["split"] = "/".join(map(str, values["split"]))
-        if isinstance(weights := values.get("class_weight"), dict):
-            values["class_weight"] = ",".join(f"{key}={value}" for key, value in weights.items())
+        for name in ("class_weight", "error_costs"):
+            if isinstance(pairs := values.get(name), dict):
+                values[name] = ",".join(f"{key}={value}" for key, value in pairs.items())
         changes = validate_settings(Config, values, "key", where)
         if changes.get("algorithm"):
             changes["algorithm"] = registry.normalize_name(changes["algorithm"])
@@ -76,7 +77,8 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
 
     def to_record(self) -> dict[str, Any]:
         """Convert to the plain options that a run's record keeps."""
-        config = replace(self._map_paths(lambda path: str(Path(path).absolute())), runs_dir=None)
+        config = self._map_paths(lambda path: str(Path(path).absolute()))
+        config = replace(config, predictions=None, runs_dir=None)
         return {key: to_plain_json(getattr(config, key)) for key in get_options()}
 
     def with_short_paths(self) -> "Config":
@@ -90,7 +92,7 @@ class Config(OutputSpec, ResourceSpec, SearchSpec, AlgorithmSpec, RunSpec):
 
     def without_algorithm(self) -> "Config":
         """Drop what only one command takes. A suggestion must not overwrite a model, either."""
-        own = (*list_keys(AlgorithmSpec, SearchSpec), "alone", "scheduler", "out")
+        own = (*list_keys(AlgorithmSpec, SearchSpec), "alone", "scheduler", "out", "predictions")
         return replace(self, **{key: get_options()[key].default for key in own})
 
     def with_algorithm(self, algorithm: str, changes: Mapping[str, Any]) -> "Config":
@@ -151,7 +153,20 @@ TRAIN_KEYS = list_keys(*_FITTING, without=("algorithms", "scheduler"))
 COMPARE_KEYS = list_keys(*_FITTING, without=("algorithm", "alone"))
 TUNE_KEYS = list_keys(*_FITTING, SearchSpec, without=("algorithm", "alone"))
 READING_KEYS = list_keys(ReadingSpec)
-EVALUATE_KEYS = ("data", "threshold", "positive", *READING_KEYS, "threads", "runs_dir")
+DECISION_KEYS = ("threshold", "error_costs")
+EVALUATE_KEYS = (
+    *("data", *DECISION_KEYS, "positive", *READING_KEYS),
+    *("threads", "predictions", "runs_dir"),
+)
 DRIFT_KEYS = ("data", "group", *READING_KEYS, "threads", "runs_dir")
-SERVE_KEYS = ("threshold", "header", "sep", "encoding", "decimal", "dates", "threads", "runs_dir")
+SERVE_KEYS = (
+    *DECISION_KEYS,
+    "header",
+    "sep",
+    "encoding",
+    "decimal",
+    "dates",
+    "threads",
+    "runs_dir",
+)
 INSPECT_KEYS = ("data", "target", "drop", "types", "task", *READING_KEYS)

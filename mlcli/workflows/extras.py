@@ -15,6 +15,8 @@ class Extras:
     reasons: int | None = None
     # The class that is explained, if not the usual one.
     explained_class: object = None
+    # The share of rows whose range is to hold the truth.
+    interval: float | None = None
 
     def __post_init__(self) -> None:
         if self.reasons is not None and self.reasons not in range(1, _MAX_REASONS + 1):

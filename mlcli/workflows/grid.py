@@ -44,6 +44,7 @@ def load_grid(path: str) -> Grid:
     lists = {key: listed if isinstance(listed, list) else [listed] for key, listed in lists.items()}
     if fixed := {*map(normalize_key, lists)} & {
         "out",
+        "predictions",
         "runs_dir",
         "cv",
         "scheduler",

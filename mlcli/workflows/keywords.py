@@ -7,9 +7,9 @@ from typing import Any
 
 from mlcli.core.errors import UserError, unknown_name_error
 from mlcli.io.source import make_source
-from mlcli.workflows.config import READING_KEYS, TABLE_KEYS, Config, get_options
+from mlcli.workflows.config import DECISION_KEYS, READING_KEYS, TABLE_KEYS, Config, get_options
 
-PREDICT_KEYS = ("data", "threshold", *READING_KEYS, "threads")
+PREDICT_KEYS = ("data", *DECISION_KEYS, *READING_KEYS, "threads")
 
 
 def make_config(

@@ -23,7 +23,7 @@ from mlcli.workflows.trained_model import TrainedModel
 _FIRST_OUTPUT = re.compile(r"prediction(_.+)?|cluster|pc1|anomaly|action")
 _OUTPUT = re.compile(
     rf"{_FIRST_OUTPUT.pattern}|p_.+|pc\d+|anomaly_score|value|confidence|lift|because|suggestions"
-    r"|shap_.+|reason_.+"
+    r"|shap_.+|reason_.+|(lower|upper|set)(_.+)?"
 )
 # A submission has the columns of a file of true labels, so only its name tells them apart.
 _SUBMISSION_NAME = re.compile(

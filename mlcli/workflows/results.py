@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from mlcli.core import registry
-from mlcli.core.errors import RunFailed
+from mlcli.core.errors import RunFailed, UserError
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.core.formatting import format_number, pluralize
 from mlcli.io.frame import make_frame_of_rows
@@ -13,6 +13,8 @@ from mlcli.metrics.registry import choose_default_metric
 from mlcli.metrics.scoring import flatten_metrics
 from mlcli.tasks.fitted_model import RunRecord
 from mlcli.tasks.run import DataSummary, Scores, TaskReport
+from mlcli.tasks.supervised.evaluation import PredictionReport
+from mlcli.tasks.supervised.scored_rows import ScoredRows
 from mlcli.workflows.result import Result
 from mlcli.workflows.trained_model import TrainedModel
 
@@ -39,6 +41,8 @@ class TrainResult(RunRecord, Result):
         By part and then by metric, as in ``metrics["dev"]["log_loss"]``.
     baseline : dict
         The metrics of always predicting the mean or the class frequencies.
+    predictions : DataFrame
+        The held-out predictions behind the dev metrics, with the index of their rows.
     curve : History
         The cost after each step of the fit.
     diagnosis : Diagnosis
@@ -56,6 +60,7 @@ class TrainResult(RunRecord, Result):
     given_params: tuple[str, ...]
     # How fast the model predicts rows that are already read.
     rows_per_second: float | None = None
+    held_out: ScoredRows | None = None
     # Both are None if the fit diverged.
     report: TaskReport | None = None
     trained: TrainedModel | None = None
@@ -65,6 +70,12 @@ class TrainResult(RunRecord, Result):
         if self.trained is None:
             raise RunFailed("There is no model, because the fit diverged.", self.diagnosis.evidence)
         return self.trained
+
+    @property
+    def predictions(self) -> "pd.DataFrame":
+        if self.held_out is None:
+            raise UserError("Only a model of a target, with dev rows or folds, has these.")
+        return self.held_out.to_frame()
 
     @property
     def model_path(self) -> str | None:
@@ -154,6 +165,11 @@ class Leaderboard(Result):
         return self.results[0].metrics
 
     @property
+    def predictions(self) -> "pd.DataFrame":
+        """The winner's held-out predictions."""
+        return self.winner.predictions
+
+    @property
     def diagnosis(self) -> Diagnosis:
         return self.winner.diagnosis
 
@@ -205,6 +221,8 @@ class Evaluation(Scores, Result):
         By metric, as in ``metrics["accuracy"]``.
     intervals : dict
         The 95% confidence interval of each metric that has one.
+    predictions : DataFrame
+        The predictions that were scored, with the index of their rows.
     findings : sequence of Finding
     """
 
@@ -215,6 +233,12 @@ class Evaluation(Scores, Result):
     trained_on: str
     # The verdict on a new table, or else that of training.
     diagnosis: Diagnosis
+
+    @property
+    def predictions(self) -> "pd.DataFrame":
+        if not isinstance(self.report, PredictionReport):
+            raise UserError("Only a model of a target has these.")
+        return self.report.scored_rows.to_frame()
 
     def __repr__(self) -> str:
         score = _format_score(self.metrics, choose_default_metric(self.metrics))

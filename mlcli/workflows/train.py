@@ -20,6 +20,7 @@ from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel
 from mlcli.tasks.run import DataSplits, Run
 from mlcli.tasks.supervised.diagnosis import is_borderline
+from mlcli.tasks.supervised.held_out import calibrate, collect_held_out, require_held_out
 from mlcli.tasks.table_splits import TableSplits
 from mlcli.tasks.validation import Validation
 from mlcli.workflows.config import Config
@@ -43,6 +44,8 @@ def train(config: Config, progress: Progress = ignore_progress) -> TrainResult:
 def train_on_splits(splits: DataSplits, config: Config, session: Session) -> TrainResult:
     """Fit the config's algorithm. A fit that diverges gives a result without a model."""
     learner = registry.create(config.chosen_algorithm, config.params)
+    if config.predictions:
+        require_held_out(splits)
     # The refit has a third more rows than the fit.
     session = reserve_refit_time(splits, session, 0.55 / splits.spec.n_folds)
     try:
@@ -130,6 +133,7 @@ def make_result(
         validation=replace(run.validation, structure=splits.structure),
         report=run.report,
         rows_per_second=run.rows_per_second,
+        held_out=collect_held_out(splits, run, config.sources),
     )
     fitted = FittedModel(
         algorithm=run.algorithm,
@@ -143,6 +147,7 @@ def make_result(
         background=run.background,
         header=config.header,
         sep=config.sep,
+        calibration=calibrate(splits, run),
     )
     return replace(result, trained=TrainedModel(fitted, result.to_record(), None, config.sources))
 

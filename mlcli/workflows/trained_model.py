@@ -24,6 +24,7 @@ from mlcli.storage.table_paths import list_table_paths, locate_tables
 from mlcli.tasks import get_task
 from mlcli.tasks.fitted_model import FittedModel, LoadedModel, RunRecord
 from mlcli.tasks.parts import load_parts
+from mlcli.tasks.supervised.ranges import make_range_columns, require_conformal
 from mlcli.workflows.config import DEFAULT_RUNS_FOLDER, Config
 from mlcli.workflows.extras import EXPLAINED_OUTPUT, NO_EXTRAS, Extras
 from mlcli.workflows.keywords import PREDICT_KEYS, make_config
@@ -75,6 +76,7 @@ class TrainedModel:
         keep: str | Sequence[str] = (),
         submission: bool = False,
         probability: bool = False,
+        interval: float | None = None,
         explain: bool = False,
         reasons: int | None = None,
         explained_class: object = None,
@@ -92,6 +94,9 @@ class TrainedModel:
             Give only an ID column, or those of `keep`, and the prediction under the target's name.
         probability : bool, default=False
             As `submission`, but with probabilities in place of classes.
+        interval : float, optional
+            Add `lower` and `upper`, or for classes `set`, which hold the truth for this share of
+            new rows.
         explain : bool, default=False
             Add the Shapley values `shap_base` and `shap_COLUMN`. Unless they add up to the
             prediction, the result's `attrs["explained_output"]` says what they add up to.
@@ -101,8 +106,8 @@ class TrainedModel:
             The class to explain. By default it is the positive one of two. Of more, the values
             are about the first class, and the reasons about each row's predicted class.
         **options
-            `threshold`, `threads`, and the reading options `header`, `sep`, `encoding`, `decimal`,
-            `dates`, `sheet` and `query`.
+            `threshold`, `error_costs`, `threads`, and the reading options `header`, `sep`,
+            `encoding`, `decimal`, `dates`, `sheet` and `query`.
 
         Returns
         -------
@@ -116,7 +121,7 @@ class TrainedModel:
         )
         kept = [keep] if isinstance(keep, str) else keep
         form = choose_submission(submission, probability)
-        extras = Extras(explain, reasons, explained_class)
+        extras = Extras(explain, reasons, explained_class, interval)
         with limit_threads(config.threads):
             batches = self.predict_batches(config, kept, findings, submission=form, extras=extras)
             frame = join_frames([*map(make_frame, batches)], data)
@@ -178,6 +183,8 @@ class TrainedModel:
                 "A submission holds only the predictions.",
                 "Ask for other columns in a second call.",
             )
+        if extras.interval is not None:
+            require_conformal(self.fitted, extras.interval)
         explainer = self.explainer if extras.needs_shapley_values else None
         if submission and not kept:
             kept = [find_id_column(self.fitted, self.record)]
@@ -187,6 +194,8 @@ class TrainedModel:
             copied = {name: copy_column(table, name) for name in map(table.require, kept)}
             if table.rows:
                 columns = task.predict(self.fitted, table, spec)
+                if extras.interval is not None:
+                    columns |= make_range_columns(self.fitted, table, columns, extras.interval)
                 if explainer:
                     columns |= explainer.make_columns(table, columns, extras)
                 if submission:

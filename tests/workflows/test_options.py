@@ -30,6 +30,7 @@ CHANGES = {
     "log_target": ("amount", {}, True),
     "class_weight": ("pair", {}, "yes=5,no=1"),
     "threshold": ("pair", {}, "0.9"),
+    "error_costs": ("pair", {}, "fp=1,fn=5"),
     "task": ("grade", {}, "regression"),
     "goal": ("amount", {}, "rmse=0.001"),
     "metric": ("amount", {}, "mae"),

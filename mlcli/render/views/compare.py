@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mlcli.core.formatting import format_number
+from mlcli.metrics.error_costs import EXPECTED_COST
 from mlcli.render.blocks import Block, Cell, DiagnosisBlock, Facts, TableBlock, View, make_bar_chart
 from mlcli.render.suggestions import diagnosis_to_json
 from mlcli.render.views.common import format_verdict
+from mlcli.render.views.decisions import view_held_out_decision
 from mlcli.render.views.files import describe_cost, describe_saved_model, measure_model_file
 from mlcli.render.views.train import describe_validation, import_task_view
 from mlcli.workflows.results import Leaderboard, LeaderboardEntry
@@ -16,9 +18,10 @@ def view_leaderboard(board: Leaderboard) -> View:
     winner, best, metric = board.winner, board.results[0], board.metric
     part = f"{board.cv}-fold" if board.cv else "dev" if "dev" in best.metrics else "all"
     # Beside the metric stands the one that people read most easily.
-    extra = [
-        name for name in ("accuracy", "r2") if name in best.validation_metrics and name != metric
+    readable = [
+        name for name in (EXPECTED_COST, "accuracy", "r2") if name in best.validation_metrics
     ]
+    extra = [name for name in readable if name != metric][:1]
     rows = [_make_row(entry, best, [metric, *extra]) for entry in board.results]
     rows.append(["", "baseline", None, *map(board.baseline.get, (metric, *extra)), "", ""])
     header = [
@@ -37,6 +40,8 @@ def view_leaderboard(board: Leaderboard) -> View:
         Facts(import_task_view(winner.task).describe_data(winner)),
         TableBlock(f"Ranked by {metric}", header, rows, note),
     ]
+    decision = view_held_out_decision(winner)
+    blocks += decision.blocks
     blocks += [Facts(facts)] if (facts := _describe_winner(board)) else []
     blocks.append(DiagnosisBlock(winner.diagnosis, winner.model_path))
     if winner.model_path:
@@ -62,7 +67,7 @@ def view_leaderboard(board: Leaderboard) -> View:
     }
     scores = {entry.algorithm: entry.validation_metrics.get(metric) for entry in board.results}
     return View(
-        document,
+        document | decision.document,
         blocks,
         board.findings,
         plots=[make_bar_chart(f"{metric} on {part}", metric, scores)],

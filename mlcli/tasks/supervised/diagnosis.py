@@ -128,6 +128,8 @@ def _suggest(
 def _favor_rare_class(splits: TableSplits) -> dict[str, str]:
     """Find an option, not yet used, that makes the model predict a rare class more often."""
     spec, targets = splits.spec, splits.train.targets
+    if spec.error_costs:
+        return {}
     if len(targets) == 1 and targets[0].positive is not None and spec.threshold is None:
         # F1 is about the positive class, which need not be the rare one.
         is_rare = splits.train.drop_unlabelled().prior[targets[0].positive] < 0.5

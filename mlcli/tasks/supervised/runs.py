@@ -15,7 +15,6 @@ from mlcli.core.specs import RunSpec
 from mlcli.core.timing import measure_time
 from mlcli.metrics.baseline import fit_baseline
 from mlcli.metrics.predictions import split_class_weights
-from mlcli.metrics.registry import THRESHOLD_METRICS
 from mlcli.model_selection.cross_validation import (
     CVResult,
     Fold,
@@ -29,7 +28,13 @@ from mlcli.preprocessing.pipeline import Pipeline
 from mlcli.preprocessing.steps import build_pipeline
 from mlcli.tasks.run import Run, TaskReport
 from mlcli.tasks.table_splits import TableSplits
-from mlcli.tasks.threshold import choose_threshold, cross_fit_threshold
+from mlcli.tasks.threshold import (
+    choose_threshold,
+    cross_fit_threshold,
+    get_threshold_metric,
+    parse_error_costs,
+    with_error_costs,
+)
 from mlcli.tasks.validation import Validation
 
 # The optimism of a choice falls as 1/rows. From this many dev rows it is not worth two more fits.
@@ -149,9 +154,10 @@ def with_validation_outputs(splits: TableSplits, result: CVResult, outputs: Arra
 def make_run(splits: TableSplits, learner: Learner[Any], result: CVResult) -> Run:
     """Choose the threshold of a fit, and compute its metrics."""
     (fit,), train, spec = result.fits, splits.train, splits.spec
-    threshold_metric = spec.threshold if spec.threshold in THRESHOLD_METRICS else None
+    threshold_metric = get_threshold_metric(spec) if "dev" in result.predictions else None
     with measure_time(result.seconds, "score"):
-        threshold = choose_threshold(spec.threshold, train.targets, result)
+        result = with_error_costs(result, parse_error_costs(train.targets, spec))
+        threshold = choose_threshold(spec, train.targets, result)
         class_weights = compute_class_weights(splits)
         result = result.with_decision_rule(
             threshold, split_class_weights(class_weights, train.targets)

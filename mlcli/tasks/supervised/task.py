@@ -18,9 +18,9 @@ from mlcli.core.specs import RunSpec
 from mlcli.core.splitters import PARTS
 from mlcli.core.timing import measure_time
 from mlcli.ensemble.blending import average_models, with_members
-from mlcli.io.labels import LabelColumn
 from mlcli.io.table import Column, Table
 from mlcli.metrics.baseline import fit_baseline
+from mlcli.metrics.error_costs import EXPECTED_COST
 from mlcli.metrics.predictions import predict_classes, split_class_weights
 from mlcli.metrics.registry import THRESHOLD_METRICS, get_cost_metric, list_metrics
 from mlcli.model_selection.cross_validation import Fold, cross_validate
@@ -38,8 +38,9 @@ from mlcli.tasks.supervised.runs import (
     fit_and_score,
     make_run,
 )
+from mlcli.tasks.supervised.scored_rows import make_prediction_columns, make_suffix
 from mlcli.tasks.table_splits import TableSplits
-from mlcli.tasks.threshold import parse_threshold
+from mlcli.tasks.threshold import parse_error_costs, parse_threshold, resolve_threshold
 from mlcli.tasks.validation import Validation
 
 
@@ -50,6 +51,7 @@ class Supervised(TableTask):
         splits = load_table(spec, learners, name)
         targets, on_dev = splits.train.targets, spec.threshold in THRESHOLD_METRICS
         parse_threshold(targets, "0.5" if on_dev else spec.threshold)
+        parse_error_costs(targets, spec)
         if on_dev and splits.dev is None:
             raise UserError("A threshold is chosen on dev, and there is no dev part.")
         if spec.log_target and all(target.classes for target in targets):
@@ -93,6 +95,7 @@ class Supervised(TableTask):
         if len(splits.train.targets) > 1:
             return ["relative_cost"]
         names = list_metrics(splits.train.targets[0])
+        names += (EXPECTED_COST,) if splits.spec.error_costs else ()
         return sorted(names, key=lambda name: name != get_cost_metric(splits.train.targets[0]))
 
     def refit(self, splits: TableSplits, run: Run, context: FitContext) -> Run:
@@ -121,20 +124,16 @@ class Supervised(TableTask):
         targets, columns = fitted.require_schema().targets, dict[str, Column]()
         infos = [target.info for target in targets]
         outputs = split_outputs(self.apply(fitted, table), infos)
-        threshold = parse_threshold(infos, spec.threshold, fitted.threshold)
+        if spec.threshold is not None:
+            spec.refuse(["error_costs"], "With --threshold, predicting")
+        threshold = resolve_threshold(fitted, spec)
         class_weights = split_class_weights(fitted.class_weights, infos)
         for target, values, weights in zip(targets, outputs, class_weights, strict=True):
-            suffix = f"_{target.column}" if len(targets) > 1 else ""
-            if not target.classes:
-                columns[f"prediction{suffix}"] = values[:, 0]
-                continue
-            labels = predict_classes(values, target.info, threshold, weights)
-            columns[f"prediction{suffix}"] = LabelColumn(
-                labels, list(target.classes), target.label_type
-            )
-            columns |= {
-                f"p{suffix}_{label}": values[:, i] for i, label in enumerate(target.classes)
-            }
+            predicted = values[:, 0]
+            if target.classes:
+                predicted = predict_classes(values, target.info, threshold, weights)
+            suffix = make_suffix(target, targets)
+            columns |= make_prediction_columns(target, suffix, predicted, values)
         return columns
 
 
