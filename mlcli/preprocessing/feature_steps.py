@@ -19,6 +19,7 @@ from mlcli.preprocessing.interactions import (
     encode_cross,
     find_category_crosses,
     find_pair_features,
+    refine_products,
 )
 from mlcli.preprocessing.pipeline import FittedStep, Step
 from mlcli.preprocessing.target_encoder import (
@@ -83,7 +84,8 @@ class FeatureConstruction(Step):
         # The words of a text take no part in pairs or crosses.
         train = replace(train, x=get_dense_block(train.x))
         (sample, residuals), found = compute_residuals(train, context.spawn(), is_additive=True), []
-        if len((pairs := find_pair_features(sample, residuals, self.pairs)).operations):
+        pairs = refine_products(find_pair_features(sample, residuals, self.pairs), sample)
+        if len(pairs.operations):
             found.append(
                 _MadeFeatures(pairs, pairs.transform(train.x), pairs.describe(train.features))
             )

@@ -104,6 +104,34 @@ def find_pair_features(sample: Dataset, residuals: Array, most: int) -> PairFeat
     return candidates.take(_select(bins.__getitem__, count, residuals, most))
 
 
+def refine_products(pairs: PairFeatures, sample: Dataset) -> PairFeatures:
+    """Turn a product into a ratio, either way up, where a linear fit to the target gains by it.
+
+    Beside the effect of each number alone, a ratio leaves much the same residuals as a product.
+    """
+    refined = pairs.take(np.arange(len(pairs.operations)))
+    for i in np.flatnonzero(pairs.operations != SUM):
+        columns = pairs.columns[:, [i]]
+        options = [pairs.take(np.array([i]))] + [
+            PairFeatures(np.array([RATIO]), own, np.zeros((2, 1)), np.ones((2, 1)))
+            for own in (columns, columns[::-1])
+            if np.nanmin(sample.x[:, own[1]]) > 0
+        ]
+        best = min(options, key=lambda option: _measure_linear_error(option, sample))
+        for item in fields(best):
+            getattr(refined, item.name)[..., [i]] = getattr(best, item.name)
+    return refined
+
+
+def _measure_linear_error(pair: PairFeatures, sample: Dataset) -> float:
+    x = np.column_stack(
+        [np.ones(len(sample)), sample.x[:, pair.columns[:, 0]], pair.transform(sample.x)]
+    )
+    known = ~np.isnan(x).any(axis=1)
+    x, y = x[known] / np.abs(x[known]).max(axis=0, initial=1e-300), center_targets(sample)[known]
+    return float(np.mean((y - x @ np.linalg.lstsq(x, y)[0]) ** 2)) if known.any() else np.inf
+
+
 def encode_cross(
     cross: CategoryCross, data: Dataset, rng: np.random.Generator
 ) -> tuple[Transformer, Array]:

@@ -20,7 +20,7 @@ def test_a_linear_model_gains_the_interactions_and_explain_credits_their_columns
     flags = ["train", write(make_products(1200)), "-t", "y", "-a", "linear-regression", "--json"]
     plain, richer = mlcli(*flags).json, mlcli(*flags, "--pairs", 1, "--crosses", 1).json
     (added,) = (own["message"] for own in richer["findings"] if own["code"] == "interactions")
-    assert "'a / b'" in added or "'a * b'" in added
+    assert "'a / b'" in added
     assert "row & seat" in added
     assert richer["metrics"]["dev"]["rmse"] < 0.6 * plain["metrics"]["dev"]["rmse"]
     importance = {

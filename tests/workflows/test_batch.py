@@ -239,7 +239,7 @@ def test_tune_starts_from_the_defaults_and_its_config_repeats_the_winner(process
     assert repeated["train"] == tuned["metrics"]["train"]
     # The search reports its own score, which lacks the winner's luck.
     best = min(trial["score"] or 99 for trial in trials)
-    assert repeated["dev"]["rmse"] == best < tuned["metrics"]["dev"]["rmse"]
+    assert repeated["dev"]["rmse"] == best <= tuned["metrics"]["dev"]["rmse"]
     frame = pd.read_csv("data.csv")
     frame.loc[read_split_ids("deep/best.mlcli") == 2, ["a", "amount"]] *= -3
     write(frame)

@@ -125,3 +125,15 @@ def test_tune_blends_its_trials_and_its_config_repeats_the_blend(process):
     assert any(name[-1].isdigit() for name in tuned["params"]["members"])
     again = process("train", "-c", tuned["config_file"], "--json").json
     assert again["metrics"]["dev"] == pytest.approx(tuned["metrics"]["dev"])
+
+
+def test_tune_reports_the_score_of_its_search_and_not_of_its_luckiest_trial():
+    reported, luckiest = [], []
+    for seed in range(3):
+        frame = read_amounts(150).assign(amount=np.random.default_rng(seed).normal(size=150))
+        options = {"algorithm": "knn", "ranges": {"k": "20..60"}, "trials": 13, "cv": "none"}
+        tuned = library.tune(frame, "amount", **options)
+        assert library.evaluate(tuned).metrics == pytest.approx(tuned.metrics["dev"])
+        reported.append(tuned.metrics["dev"]["rmse"])
+        luckiest.append(min(trial.score for trial in tuned.trials[1:] if trial.score))
+    assert sum(reported) > sum(luckiest)
