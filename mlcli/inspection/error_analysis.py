@@ -11,7 +11,6 @@ from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.matrix import Array
 from mlcli.engines.mutual_information import bin_by_quantile
 from mlcli.metrics.predictions import Predictions
-from mlcli.preprocessing.text import fit_word_features
 
 _BANDS = 8
 _MIN_ROWS = 10
@@ -49,6 +48,8 @@ def find_worst_slices(scored: Predictions, data: Dataset) -> list[dict[str, Any]
     worst: dict[str, tuple[float, dict[str, Any]]] = {}
     tested = 0
     if data.has_text:
+        from mlcli.preprocessing.text import fit_word_features
+
         words = fit_word_features(data, _SLICED_WORDS, _SLICED_WORDS)
         data = transform_features(words, words.describe(data.features), data)
     for values, feature in zip(data.x.T, data.features, strict=True):

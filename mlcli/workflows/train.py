@@ -66,6 +66,9 @@ def _settle_borderline(
 ) -> Diagnosis:
     """Judge a quick fit again out of fold, if its verdict may be the luck of the dev rows."""
     spec, (fewest, most) = splits.spec, _BORDERLINE_DEV_ROWS
+    if run.algorithm != registry.DEFAULT:
+        # It needs a boosting reference in each fold too, which would be most of a small run's work.
+        fewest *= 3
     if not isinstance(splits, TableSplits) or splits.task not in SUPERVISED:
         return diagnosis
     is_cheap = (

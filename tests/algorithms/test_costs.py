@@ -10,7 +10,7 @@ from tables import write
 import mlcli as api
 from mlcli.core.cost import CostSettings
 from mlcli.core.dataset import Dataset, TargetInfo
-from mlcli.ensemble.blend_weights import fit_blend_weights
+from mlcli.ensemble.blend_weights import fit_blend_weights, make_blend_prior
 from mlcli.estimators import (
     AutoRegressor,
     GradientBoostingClassifier,
@@ -140,7 +140,8 @@ def test_blend_weights_minimize_the_cost(params):
     rng = np.random.default_rng(0)
     y, target = rng.gamma(2, size=20_000), TargetInfo("y", cost=CostSettings(**params).make_cost())
     truth, members = Dataset(np.empty((len(y), 0)), (), y, (target,)), np.array([1.0, 5.0])
-    blend = fit_blend_weights(np.tile(members[:, None], (len(y), 1, 1)), truth, np.ones(2))
+    prior = make_blend_prior(["knn", "bagging"])
+    blend = fit_blend_weights(np.tile(members[:, None], (len(y), 1, 1)), truth, prior)
     best = np.quantile(y, 0.9) if "quantile" in params else y.mean()
     assert blend.weights @ members == pytest.approx(best, abs=0.02)
 
