@@ -291,3 +291,20 @@ def test_diagnose_says_whether_more_rows_would_help(mlcli):
     assert not mlcli("diagnose", "--json").json["learning_curve"]["more_rows_help"]
     assert "Validation curve" in mlcli("diagnose", "--vary", "degree").out
     mlcli("diagnose", "--vary", "degre").refused("'degree'")
+
+
+def test_a_close_call_is_judged_out_of_fold_and_a_clear_one_is_not(mlcli):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 1600))
+
+    def diagnose(bend, *flags):
+        write(pd.DataFrame({"x": x, "y": x + bend * x**2 + noise}))
+        return mlcli("train", "data.csv", "-a", "linear-regression", "--json", *flags).json[
+            "diagnosis"
+        ]
+
+    assert "4 folds" in diagnose(0.36)["evidence"]
+    assert "folds" not in diagnose(0.36, "--cv", "none")["evidence"]
+    clear = diagnose(2)
+    assert clear["verdict"] == "underfitting"
+    assert "folds" not in clear["evidence"]

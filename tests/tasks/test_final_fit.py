@@ -6,6 +6,8 @@ import pytest
 from tables import codes_of, mixed_frame, read_output, read_split_ids, write, write_mixed
 
 import mlcli as library
+from mlcli.core.specs import RunSpec
+from mlcli.tasks.load_table import load_table
 
 MEMORIZE = ["-t", "amount", "-a", "knn", "-s", "k=1", "-o", "m.mlcli", "--json"]
 
@@ -166,3 +168,11 @@ def test_class_weights_move_the_decision_and_not_the_probabilities(target, weigh
     assert dev["log_loss"] == plain.metrics["dev"]["log_loss"]
     assert dev["recall"] != plain.metrics["dev"]["recall"]
     assert library.evaluate(weighted).metrics == dev
+
+
+def test_a_dev_file_keeps_its_groups_apart_from_those_of_train():
+    frame = pd.read_csv(write_mixed("amount", 300)).assign(shop=lambda own: own.index // 10)
+    names = {"data": write(frame[:200], "train.csv"), "dev": write(frame[200:], "dev.csv")}
+    splits = load_table(RunSpec(target=("amount",), group="shop", **names), [], None)
+    assert len(set(splits.dev.groups)) == 10
+    assert set(splits.dev.groups).isdisjoint(splits.train.groups)
