@@ -9,6 +9,7 @@ import pytest
 from tables import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PEERS = ("lightgbm", "mapie", "mapie.classification", "mapie.regression", "shap")
 BENCHMARKS = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
 
 
@@ -49,6 +50,12 @@ def test_a_pages_python_runs(name):
 
 def test_the_documented_benchmarks_can_be_imported():
     names = sorted(set(re.findall(r"python benchmarks/(\w+)\.py", BENCHMARKS)))
-    command = [sys.executable, "-c", f"import {', '.join(names)}"]
+    # The peers are not installed for the tests.
+    mocks = f"sys.modules.update(dict.fromkeys({PEERS}, unittest.mock.MagicMock()))"
+    command = [
+        sys.executable,
+        "-c",
+        f"import sys, unittest.mock; {mocks}; import {', '.join(names)}",
+    ]
     done = subprocess.run(command, cwd=ROOT / "benchmarks", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

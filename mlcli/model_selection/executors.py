@@ -17,13 +17,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
-from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from mlcli import __version__
-from mlcli.core.deadline import cut_off_at_exit, enforce_time_limit
+from mlcli.core.deadline import enforce_time_limit
 from mlcli.core.errors import RunFailed, TimedOut, UserError
 from mlcli.core.parallel import limit_threads
 from mlcli.core.resources import count_processors
@@ -35,7 +34,7 @@ K = TypeVar("K")
 R = TypeVar("R")
 
 
-_CONNECT_SECONDS = 3
+_CONNECT_SECONDS, _MIN_FORKED_SECONDS = 3, 20
 _WORKER_SECONDS = 30
 _RUNS_ARE_KEPT = "Runs that finished are kept."
 
@@ -111,15 +110,6 @@ class _SerialExecutor(Executor):
         future: futures.Future[Any] = futures.Future()
         future.set_result(_perform(job, self._data, self._progress))
         return future
-
-
-class _ThreadExecutor(Executor):
-    def __init__(self, data: Any, progress: Progress, pool: futures.Executor, count: int) -> None:
-        self._data, self._progress, self._pool = data, progress, pool
-        self.size, self.threads = count, 1
-
-    def _submit(self, job: Job[R], timeout: float | None) -> Any:
-        return self._pool.submit(copy_context().run, _perform, job, self._data, self._progress)
 
 
 class _ProcessExecutor(Executor):
@@ -219,12 +209,9 @@ def _require_version(package: str, ours: str, theirs: Iterable[str]) -> None:
 
 @contextmanager
 def open_executor(
-    resources: ResourceSpec, data: Any, progress: Progress, jobs: int = 0, in_threads: bool = False
+    resources: ResourceSpec, data: Any, progress: Progress, jobs: int = 0
 ) -> Iterator[Executor]:
-    """The cluster if there is one; else a process per core, up to `jobs`; else this process.
-
-    With `in_threads`, this process runs a job on each core.
-    """
+    """The cluster if there is one; else a process per core, up to `jobs`; else this process."""
     if resources.scheduler:
         with _client(resources.scheduler) as client:
             try:
@@ -240,15 +227,19 @@ def open_executor(
         finally:
             executor.pool.stop()
             executor.pool.join()
-    elif in_threads and (count := count_workers(resources)) > 1:
-        pool = futures.ThreadPoolExecutor(count)
-        try:
-            with cut_off_at_exit():
-                yield _ThreadExecutor(data, progress, pool, count)
-        finally:
-            pool.shutdown(wait=False)
     else:
         yield _SerialExecutor(data, progress)
+
+
+def count_quick_workers(resources: ResourceSpec) -> int:
+    """Count the worker processes that are worth starting for short jobs. 0 means none.
+
+    Threads would queue for the interpreter, and only a forked process starts at once. A short time
+    limit is kept in this process, where it does not count the time of compiling.
+    """
+    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    has_time = (resources.time_limit or math.inf) >= _MIN_FORKED_SECONDS
+    return count if can_fork and has_time and (count := count_workers(resources)) > 1 else 0
 
 
 def count_workers(resources: ResourceSpec) -> int:

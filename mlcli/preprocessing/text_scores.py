@@ -14,7 +14,7 @@ from mlcli.core.dataset import Dataset, Feature
 from mlcli.core.deadline import is_past, require_time, split_time
 from mlcli.core.fitting import FitContext
 from mlcli.core.limits import require_memory
-from mlcli.core.matrix import Array, get_term_counts
+from mlcli.core.matrix import Array, get_dense_block, get_term_counts
 from mlcli.core.model import Transformer
 from mlcli.core.parallel import map_blocks, parallel_map, parallel_stream
 from mlcli.core.splitters import SortedKFold
@@ -26,7 +26,7 @@ from mlcli.preprocessing.tfidf import compute_idf, compute_tfidf
 # The first is the default, which another must beat by `_MIN_GAIN` of the unexplained variance.
 _COSTS, _MIN_GAIN = (0.25, 0.03, 2.0), 0.01
 # The search takes a sample of a long table, and scores folds until they hold enough rows.
-_SEARCH_ROWS, _SCORED_ROWS = 12_000, 2000
+_SEARCH_ROWS, _SCORED_ROWS, _FEW_WORDS = 12_000, 2000, 5000
 # More folds give better scores, which a small table needs and can afford.
 _MIN_FOLDS, _MAX_FOLDS, _FOLD_ROWS = 3, 10, 100_000
 _MAX_EPOCHS, _TOLERANCE = 12, 0.04
@@ -151,7 +151,10 @@ def fit_text_scorer(data: Dataset, feature: int, context: FitContext) -> tuple[T
 
     weights, scores = np.zeros((counts.shape[1], len(names)), np.float32), np.zeros(outputs.shape)
     if row_weights.any():
-        cost = make_problem(int(outputs.sum(axis=0).argmax())).choose_cost()
+        # Beside other columns, a few short texts such as names gain nothing by the search.
+        is_aside = data.n_features > 1 and get_dense_block(data.x)[:, feature].sum() < _FEW_WORDS
+        commonest = make_problem(int(outputs.sum(axis=0).argmax()))
+        cost = _COSTS[0] if is_aside else commonest.choose_cost()
         jobs = [(output, fold) for output in range(len(names)) for fold in folds]
         fits = parallel_stream(lambda job: make_problem(job[0]).fit_fold(job[1], cost), jobs)
         for (output, fold), (own, held) in zip(jobs, fits, strict=True):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mlcli.core import registry
 from mlcli.core.findings import Diagnosis, Finding
 from mlcli.metrics.uncertainty import is_tied
-from mlcli.model_selection.executors import open_executor
+from mlcli.model_selection.executors import count_quick_workers, open_executor
 from mlcli.model_selection.session import Progress, Session, ignore_progress, open_session
 from mlcli.tasks.run import DataSplits
 from mlcli.tasks.supervised.selection import cross_fit_selection
@@ -43,8 +43,9 @@ def rank_algorithms(splits: DataSplits, config: Config, session: Session) -> Lea
     settings = {
         name: settings[name] for name in config.algorithms or list_suitable_algorithms(splits)
     }
-    in_threads = get_folds(splits) is not None
-    with open_executor(config, splits, session.progress, in_threads=in_threads) as executor:
+    # Without folds the table is large, and each fit uses every core by itself.
+    workers = count_quick_workers(config) if get_folds(splits) else 0
+    with open_executor(config, splits, session.progress, workers) as executor:
         ranking = Ranker(
             splits, settings, executor, session, bool(config.algorithms), bool(config.cv)
         ).rank()

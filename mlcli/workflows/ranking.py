@@ -13,7 +13,7 @@ from mlcli.core.errors import RunFailed, TimedOut, UserError
 from mlcli.core.learner import PATIENCE_SECONDS, PREDICTIVE, SUPERVISED, Learner
 from mlcli.ensemble.blending import Ensemble
 from mlcli.model_selection.cross_validation import CVResult
-from mlcli.model_selection.executors import Executor, Job, open_executor
+from mlcli.model_selection.executors import Executor, Job, count_quick_workers, open_executor
 from mlcli.model_selection.folds import choose_fold_count
 from mlcli.model_selection.session import Session
 from mlcli.tasks import get_task
@@ -170,6 +170,7 @@ class Ranker:
                 self._leave_out(name, "failed", outcome)
             else:
                 runs[name] = outcome
+            session.progress("Algorithms", len(runs) + len(self._left_out), len(forecasts))
         return {name: runs[name] for name in self._settings if name in runs}
 
     def _fit_folds(self, splits: TableSplits, runs: Mapping[str, Run]) -> dict[str, Run]:
@@ -195,6 +196,9 @@ class Ranker:
                 results[name][index] = outcome
             elif self._needs_folds and not isinstance(outcome, TimedOut):
                 self._leave_out(name, "failed", outcome)
+            self._session.progress(
+                "Folds", sum(map(len, results.values())), len(chosen) * len(indices)
+            )
         whole = [name for name in runs if len(results.get(name, ())) == len(indices)]
         if not self._holds_enough(whole, weights):
             return {}
@@ -225,7 +229,7 @@ class Ranker:
 
 def blend_members(splits: TableSplits, learner: Ensemble, config: Config, session: Session) -> Run:
     """Score each member of an ensemble out of fold, and blend them."""
-    with open_executor(config, splits, session.progress, in_threads=True) as executor:
+    with open_executor(config, splits, session.progress, count_quick_workers(config)) as executor:
         settings = learner.list_member_params(splits.train)
         ranking = Ranker(
             splits, settings, executor, session, is_named=True, needs_folds=True

@@ -72,8 +72,9 @@ def test_boosting_follows_a_product_of_heavy_tailed_columns():
     result = library.train(train, "y", split="75/25")
     assert result.best_params["log_link"]
     assert measure_error(result, new) < 0.5 * root_mean_squared_error(new["y"], reference)
-    far = result.model.predict(new.assign(a=1e30, b=1e-30))["prediction"]
-    assert far.max() < 11 * train["y"].max()
+    with pytest.warns(UserWarning, match="usual size"):
+        far = result.model.predict(new.assign(a=1e8 * new["a"]))["prediction"]
+    assert train["y"].max() < far.max() < 11 * train["y"].max()
 
 
 def test_boosting_is_near_ridge_regression_on_categories_of_many_levels():

@@ -100,7 +100,7 @@ def test_without_time_for_the_folds_the_holdout_decides(monkeypatch):
         raise TimedOut("No time.")
 
     monkeypatch.setattr(ranking, "fit_other_fold", run_out_of_time)
-    board = library.compare(read_amounts(), "amount", algorithms=MEMBERS)
+    board = library.compare(read_amounts(), "amount", algorithms=MEMBERS, threads=1)
     assert (board.cv, board.winner.validation.folds) == (None, 1)
     assert board.winner.validation.learned_parts == ("train", "dev")
     assert library.evaluate(board.winner).metrics == pytest.approx(board.metrics["dev"])

@@ -49,8 +49,12 @@ class GaussianProcess(Learner[Predictor]):
         high=10_000,
         tune=(10, 30, 80),
     )
-    batch_size: int = setting(
-        320, "Rows in each of those steps.", low=2, high=5000, tune=(200, 320, 600)
+    batch_size: int | None = setting(
+        None,
+        "Rows in each of those steps. auto is 320, or 200 under 1,000 rows.",
+        low=2,
+        high=5000,
+        tune=(200, 320, 600),
     )
     length_scale: float | None = setting(
         None, "The starting length scale. auto is the square root of the inputs.", above=0, high=1e6
@@ -73,6 +77,7 @@ class GaussianProcess(Learner[Predictor]):
     def resolve_params(self, data: Dataset) -> Self:
         inputs = len({feature.column for feature in data.features})
         automatic = {
+            "batch_size": 200 if len(data) < 1000 else 320,
             "length_scale": round((inputs * (1 + self.ranks)) ** 0.5, 2),
             "expert_rows": 2000
             if len(data) <= 2000
@@ -81,7 +86,7 @@ class GaussianProcess(Learner[Predictor]):
         return self._with_defaults(automatic)
 
     def _fit(self, data: Dataset, valid: Dataset | None, monitor: Monitor) -> Predictor:
-        assert self.length_scale and self.expert_rows
+        assert self.length_scale and self.expert_rows and self.batch_size
         data = _drop_duplicates(data, monitor.rng).sample(_MAX_ROWS, monitor.rng)
         size = min(len(data), max(self.expert_rows, self.batch_size))
         require_memory(48 * size**2, "A Gaussian process", "Lower expert_rows.")
@@ -113,7 +118,8 @@ class GaussianProcess(Learner[Predictor]):
     def _fit_covariance(
         self, seen: Observations, groups: Array | None, columns: Array, monitor: Monitor
     ) -> Covariance:
-        scales = np.full(len(columns), self.length_scale)
+        assert self.batch_size
+        size, scales = self.batch_size, np.full(len(columns), self.length_scale)
         covariance = Covariance(scales, 1.0, self.linear, self.noise)
 
         def draw_batches() -> Iterator[Observations]:
@@ -123,12 +129,12 @@ class GaussianProcess(Learner[Predictor]):
                 if groups is not None and groups.max() >= _MIN_GROUPS:
                     # Two rows of one group would teach it to recognize groups.
                     rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
-                rows = rows[: 10 * self.batch_size]
-                if len(rows) > self.batch_size:
+                rows = rows[: 10 * size]
+                if len(rows) > size:
                     gaps = (seen.x[rows] - seen.x[rows[0]]) / covariance.length_scales
-                    far = self.batch_size // 2
+                    far = size // 2
                     order = far + np.argsort(np.einsum("ij,ij->i", gaps, gaps)[far:])
-                    rows = np.append(rows[:far], rows[order[: self.batch_size - far]])
+                    rows = np.append(rows[:far], rows[order[: size - far]])
                 yield seen.take(rows)
 
         monitor.begin("negative log likelihood", "step", self.iterations, can_diverge=False)
@@ -143,10 +149,8 @@ class GaussianProcess(Learner[Predictor]):
 
     def estimate_fit_time(self, data: Dataset) -> float:
         rows, inputs = min(len(data), _MAX_ROWS), 2 * data.n_features
-        size, batch = (
-            min(rows, self.resolve_params(data).expert_rows or 1),
-            min(rows, self.batch_size),
-        )
+        full = self.resolve_params(data)
+        size, batch = (min(rows, count or 1) for count in (full.expert_rows, full.batch_size))
         step = batch**2 * (3e-8 + 6e-11 * batch + 2e-10 * inputs)
         return self.iterations * step + 1.4 * rows * size * (2e-8 + 3e-11 * size + 2e-10 * inputs)
 
