@@ -16,6 +16,10 @@ from mlcli.core.specs import ResourceSpec
 Progress: TypeAlias = Callable[[str, int, int], None]
 
 
+# A process has spent about this long on imports before its clock starts.
+_START_UP_SECONDS = 0.3
+
+
 def ignore_progress(label: str, done: int, total: int) -> None:
     """Progress that nobody displays."""
 
@@ -42,5 +46,6 @@ class Session:
 def open_session(resources: ResourceSpec, progress: Progress) -> Iterator[Session]:
     """Start the clock and limit the threads. The deadlines leave time for scoring and saving."""
     now, limit = read_clock(), resources.time_limit or math.inf
+    limit -= min(_START_UP_SECONDS, limit / 6)
     with limit_threads(resources.threads), enforce_time_limit(limit):
         yield Session(progress, now + 0.9 * limit, now + 0.9 * limit)

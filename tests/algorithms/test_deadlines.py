@@ -280,3 +280,12 @@ def test_the_silhouette_of_many_clusters_is_that_of_few(monkeypatch):
 @pytest.mark.parametrize("forecast", [0.0, 0.3, 0.5, 0.9])
 def test_no_candidate_is_said_to_take_no_time(forecast):
     assert "about" not in explain_skipping(forecast, 0.01)
+
+
+def test_boosting_that_is_out_of_time_before_its_first_tree_still_grows_one(monkeypatch):
+    monkeypatch.setattr(Monitor, "_is_next_step_too_long", lambda monitor, step: True)
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    fit = Pipeline(registry.create("gradient-boosting")).fit(
+        dataset(x, x[:, 0]), dataset(x, x[:, 0])
+    )
+    assert (fit.timed_out, fit.history.step) == (True, [0, 1])

@@ -204,7 +204,8 @@ class GradientBoosting(FlexibleCostLearner[Predictor]):
                 dev_cost = unit * float(costs.mean(dtype=float))
                 if stop and step >= fewest:
                     stop.update(np.hstack([single[dev] for single in own]), costs)
-            if not monitor.record(step, unit * cost, dev_cost):
+            # However late it starts, a model has a tree.
+            if not monitor.record(step, unit * cost, dev_cost) and step:
                 break
         monitor.require_descent()
         if monitor.history.kept is not None and fewest > 1:
