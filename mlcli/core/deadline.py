@@ -103,17 +103,6 @@ def enforce_time_limit(seconds: float) -> Iterator[None]:
 
 
 @contextmanager
-def cut_off_at_exit() -> Iterator[None]:
-    """Stop the work that the block has handed to other threads, once it is left, as by Ctrl-C."""
-    own = _Cutoff(math.inf)
-    try:
-        with _add_cutoff(own):
-            yield
-    finally:
-        own.at = -math.inf
-
-
-@contextmanager
 def pause_cutoff() -> Iterator[None]:
     """Suspend the cutoff during the block, and move it back by as much if the block was long.
 
@@ -158,18 +147,22 @@ def run_with_cutoff(work: Callable[[], T]) -> T:
     Under a time limit it runs on its own thread. No thread can be killed, so one that is cut off
     finishes its library call, and ends at its next look at the clock.
     """
-    if all(cutoff.at == math.inf for cutoff in _cutoffs.get()) or _is_awaited.get():
+    if not _cutoffs.get() or _is_awaited.get():
         return work()
     require_time()
-    future = Future[T]()
+    future, own = Future[T](), _Cutoff(math.inf)
 
     def run() -> None:
         try:
-            future.set_result(work())
+            with _add_cutoff(own):
+                future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
 
-    with cut_off_at_exit():
-        # Not a daemon: BLAS can crash if the interpreter shuts down in the middle of a call.
-        threading.Thread(target=hand_over(run), name="mlcli-time-limit").start()
+    # Not a daemon: BLAS can crash if the interpreter shuts down in the middle of a call.
+    threading.Thread(target=hand_over(run), name="mlcli-time-limit").start()
+    try:
         return wait_for_result(future)
+    finally:
+        # This also stops the work after Ctrl-C.
+        own.at = -math.inf

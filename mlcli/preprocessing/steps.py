@@ -15,13 +15,13 @@ from mlcli.core.fitting import FitContext
 from mlcli.core.formatting import join_limited, pluralize, quote
 from mlcli.core.learner import Learner
 from mlcli.core.specs import PreprocessingSpec
+from mlcli.engines.costs import MAX_EXTRAPOLATION
 from mlcli.engines.mutual_information import compute_mutual_information
 from mlcli.preprocessing.class_weight import ClassWeighting
 from mlcli.preprocessing.pipeline import FittedStep, Pipeline, Step
 from mlcli.preprocessing.target import InverseLogTarget
 
 _MAX_SELECTION_ROWS = 20_000
-_MAX_EXTRAPOLATION = 10
 
 
 def build_pipeline(learner: Learner[Any], spec: PreprocessingSpec) -> Pipeline:
@@ -158,7 +158,7 @@ class LogTarget(Step):
             # One row far outside the training range would otherwise outweigh all the others.
             # A trend in time may go on beyond any bound.
             largest = float(np.nanmax(train.y)) + inverse.shift
-            inverse = replace(inverse, ceiling=float(np.log(_MAX_EXTRAPOLATION * largest)))
+            inverse = replace(inverse, ceiling=float(np.log(MAX_EXTRAPOLATION * largest)))
 
         def apply(data: Dataset) -> Dataset:
             return replace(data, y=np.log(np.maximum(data.y, lowest / 2) + inverse.shift))
